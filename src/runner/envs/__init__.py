@@ -1,0 +1,1 @@
+"""Environments: building, stepping and restoring them, and their spaces."""

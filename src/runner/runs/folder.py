@@ -1,0 +1,176 @@
+"""The run folder: the record of a run, readable without torch or MLflow."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+import yaml
+
+from runner.config import RunConfig, parse
+from runner.errors import InputError
+
+FORMAT_VERSION = 1
+
+Status = Literal["finished", "failed", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What result.json holds. Figures that a run did not get as far as are None."""
+
+    status: Status
+    steps: int
+    seed: int
+    device: str
+    train_seconds: float
+    return_mean: float | None = None
+    return_std: float | None = None
+    expert_return: float | None = None
+    random_return: float | None = None
+    score: float | None = None
+    weights_sha256: str | None = None
+    mlflow_run_id: str | None = None
+    error: str | None = None
+    signal: int | None = None
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def exit_status(self) -> int:
+        if self.signal is not None:
+            return 128 + self.signal
+        return 0 if self.status == "finished" else 1
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A scratch path that replaces `path` once it is written whole and is on the disk."""
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, values: Any) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")
+
+
+def check_format(version: int, what: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{what} has format version {version}, and this gail-runner reads versions up to "
+            f"{FORMAT_VERSION}. Upgrade gail-runner to open it."
+        )
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.config_file = self.path / "config.yaml"
+        self.info_file = self.path / "run.json"
+        self.result_file = self.path / "result.json"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.policy_file = self.path / "policy.zip"
+        self.log_file = self.path / "train.log"
+        self.checkpoints = self.path / "checkpoints"
+
+    @classmethod
+    def existing(cls, path: Path | str) -> "RunFolder":
+        folder = cls(path)
+        if not folder.holds_run():
+            raise InputError(
+                f"{path} is not a run folder: it has no config.yaml. "
+                "Name the folder that the run printed when it began, under outputs/."
+            )
+        folder.read_info()
+        return folder
+
+    def holds_run(self) -> bool:
+        return self.config_file.is_file()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. The system frees the lock when its holder dies."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is writing to {self.path}. Wait for it to end, or stop it."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose a writable folder."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read_settings(self) -> dict[str, Any]:
+        """config.yaml as plain values."""
+        return self._read(self.config_file)
+
+    def read_config(self) -> RunConfig:
+        return parse(self.read_settings())
+
+    def write_config(self, config: RunConfig) -> None:
+        with atomic_path(self.config_file) as scratch:
+            scratch.write_text(yaml.safe_dump(config.model_dump(), sort_keys=False))
+
+    def read_info(self) -> dict[str, Any]:
+        """run.json: the run's name and the circumstances that it ran in."""
+        return self._read(self.info_file) if self.info_file.exists() else {}
+
+    def write_info(self, info: dict[str, Any]) -> None:
+        write_json(self.info_file, {"format_version": FORMAT_VERSION, **info})
+
+    def read_result(self) -> Result | None:
+        """None while the run goes on, and after a kill that left it no time to write."""
+        if not self.result_file.exists():
+            return None
+        values = self._read(self.result_file)
+        try:
+            return Result(**values)
+        except TypeError as error:
+            raise self._damaged(self.result_file, error) from None
+
+    def write_result(self, result: Result) -> None:
+        write_json(self.result_file, asdict(result))
+
+    def read_metrics(self) -> list[dict[str, float]]:
+        """The whole lines of metrics.jsonl: the last may be torn, or still being written."""
+        if not self.metrics_file.exists():
+            return []
+        try:
+            return [json.loads(line) for line in self.metrics_file.read_text().split("\n")[:-1]]
+        except ValueError as error:
+            raise self._damaged(self.metrics_file, error) from None
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            text = path.read_text()
+            if path.suffix == ".json":
+                values = json.loads(text)
+            else:
+                values = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise self._damaged(path, error) from None
+        if not isinstance(values, dict):
+            raise self._damaged(path, "it holds no mapping")
+        check_format(values.get("format_version", FORMAT_VERSION), path)
+        return values
+
+    @staticmethod
+    def _damaged(path: Path, cause: object) -> InputError:
+        return InputError(f"{path} cannot be read ({cause}). Restore it from a copy.")

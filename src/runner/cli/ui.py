@@ -1,0 +1,55 @@
+"""`ui [port=N]`: MLflow's web interface for the store that runs go to, on loopback."""
+
+import os
+import socket
+import sys
+from importlib.util import find_spec
+
+from pydantic import Field, create_model
+
+from runner.cli.arguments import parse_arguments
+from runner.config import Section
+from runner.errors import InputError
+from runner.tracking.patience import Patience
+from runner.tracking.store import OFFLINE, Store, explain
+from runner.tracking.uri import address, is_server, resolve_uri, sqlite_file
+
+HOST = "127.0.0.1"
+
+# Made by a call, because a name has a dot.
+_FIELDS: dict = {"port": (int, Field(5000, ge=1, le=65535)), "tracking.uri": (str | None, None)}
+Arguments = create_model("Arguments", __base__=Section, **_FIELDS)
+
+
+def main(words: list[str]) -> int:
+    values = parse_arguments("ui", Arguments, words).model_dump()
+    uri, port = resolve_uri(values["tracking.uri"]), values["port"]
+    if is_server(uri):
+        print(f"Runs go to an MLflow server, which has its own interface: open {address(uri)}")
+        return 0
+    if not all(find_spec(name) for name in ("mlflow", "flask", "uvicorn")):
+        raise InputError("The interface needs the whole of MLflow. Run `pip install mlflow`.")
+    _check_free(port)
+    database = sqlite_file(uri)
+    if database and not database.exists():
+        print(f"There are no runs in {database} yet. New ones will show as they start.")
+        try:
+            Store(uri, Patience())  # made under the lock, as a run may be starting too
+        except OSError as error:
+            raise InputError(
+                f"Cannot create {database} ({explain(error)}). Choose another tracking.uri."
+            ) from None
+    print(f"Open http://{HOST}:{port} for the runs in {address(uri)}. Ctrl-C stops.", flush=True)
+    # Job execution starts several more processes, for features that have no use here.
+    defaults = OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment = defaults | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": uri}
+    command = ["-P", "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
+    os.execve(sys.executable, [sys.executable, *command], environment)
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise InputError(f"Port {port} cannot be used: {cause}. Choose another: port=N.") from None

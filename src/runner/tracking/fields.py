@@ -1,0 +1,52 @@
+"""A run's settings, circumstances and result as MLflow params and tags."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from runner.config import flatten
+from runner.runs.folder import Result
+from runner.tracking.uri import redact
+
+RESULT_PREFIX = "result."
+
+# A param cannot change, so the settings that a resume may change are tags as well.
+_CHANGEABLE = re.compile(
+    r"total_steps|device|threads|learner\.cuda_graph|(eval|checkpoint|log|tracking)\..*"
+)
+_MAX_NAME, _MAX_VALUE = 240, 5000
+
+
+def legal_name(name: str) -> str:
+    """MLflow refuses most punctuation, and names that read as a path to somewhere else."""
+    parts = re.sub(r"[^\w\-. /]", "_", name)[:_MAX_NAME].split("/")
+    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
+
+
+def as_fields(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested values under dotted names, written as on the command line."""
+    return {legal_name(name): _as_text(value) for name, value in flatten(values, prefix).items()}
+
+
+def setting_tags(params: Mapping[str, str]) -> dict[str, str]:
+    return {f"config.{name}": text for name, text in params.items() if _CHANGEABLE.fullmatch(name)}
+
+
+def circumstance_tags(info: Mapping[str, Any]) -> dict[str, str]:
+    tags = as_fields({k: v for k, v in info.items() if k not in ("name", "format_version")})
+    if tags.get("git.commit", "null") != "null":
+        tags["mlflow.source.git.commit"] = tags["git.commit"]
+    return tags
+
+
+def result_tags(result: Result) -> dict[str, str]:
+    left_out = ("mlflow_run_id", "format_version")
+    values = {k: v for k, v in asdict(result).items() if v is not None and k not in left_out}
+    return as_fields(values, RESULT_PREFIX)
+
+
+def _as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+    return redact(text)[:_MAX_VALUE]

@@ -1,0 +1,172 @@
+"""Opening an MLflow store, and finding or making the one run of a folder in it."""
+
+import getpass
+import importlib
+import logging
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+
+from runner.errors import RunError
+from runner.tracking.link import Link
+from runner.tracking.patience import Patience
+from runner.tracking.uri import address, redact, sqlite_file
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+KEY_TAG = "runner.key"
+PARENT_TAG = "mlflow.parentRunId"
+STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
+
+# Each gives way to a value that the user has set.
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+_CLIENT = {
+    # MLflow's own retries hide a dead server for minutes, and may create a run twice.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+
+
+def import_mlflow() -> None:
+    for name, value in (OFFLINE | _CLIENT).items():
+        os.environ.setdefault(name, value)
+    importlib.import_module("mlflow")
+    # It logs a traceback, which may hold the URI, for errors that it also raises.
+    logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
+
+
+def explain(error: BaseException) -> str:
+    """One line about a failure of the store, with no secrets."""
+    if not isinstance(error, RunError):
+        while cause := error.__cause__ or (not error.__suppress_context__ and error.__context__):
+            error = cause
+    text = " ".join(redact(str(error)).split()) or type(error).__name__
+    return text[:300].rstrip(".")
+
+
+class Store:
+    def __init__(self, uri: str, patience: Patience) -> None:
+        patience.measure(import_mlflow)
+        from mlflow import MlflowClient
+
+        self.uri = uri
+        self.patience = patience
+        self._database = sqlite_file(uri)
+        if self._database:
+            _create_sqlite(self._database, patience)
+        self.client = MlflowClient(uri, registry_uri=uri)
+
+    def find_run(self, run_id: str | None) -> "Run | None":
+        """The run, unless this store does not have it or it was deleted."""
+        from mlflow.exceptions import MlflowException
+
+        if not run_id:
+            return None
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        self.patience.renew()
+        return run if run.info.lifecycle_stage == "active" else None
+
+    def open_run(self, folder: Path, experiment: str, name: str) -> "Run":
+        """The run of `folder`, made if need be. The caller holds the folder's `link_lock`."""
+        link = Link.read(folder)
+        run = self.find_run(link.run_id)
+        if run is None:
+            link = replace(link, experiment=experiment, name=name)
+            link.write(folder)
+            experiment_id = self._experiment_id(experiment)
+            tags = {KEY_TAG: link.key, "mlflow.source.name": "gail-runner"}
+            with suppress(KeyError, OSError):  # containers run under ids that have no name
+                tags["mlflow.user"] = getpass.getuser()
+            known = self._runs_with_key(experiment_id, link.key)
+            run = known[0] if known else self.client.create_run(experiment_id, None, tags, name)
+        replace(link, uri=address(self.uri), run_id=run.info.run_id).write(folder)
+        self.patience.renew()
+        return run
+
+    def delete_twins(self, run: "Run") -> None:
+        """Delete the empty run that a slow server made for a request whose sender had died."""
+        for other in self._runs_with_key(run.info.experiment_id, run.data.tags.get(KEY_TAG, "")):
+            if other.info.run_id != run.info.run_id and not other.data.params:
+                self.client.delete_run(other.info.run_id)
+
+    def set_tags(self, run_id: str, tags: Mapping[str, str]) -> None:
+        from mlflow.entities import RunTag
+
+        self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
+        self.patience.renew()
+
+    def attach(self, run_id: str, files: Iterable[Path]) -> None:
+        for file in files:
+            self.client.log_artifact(run_id, str(file))
+            self.patience.renew()
+
+    def end_run(self, run_id: str, status: str, when: float | None = None) -> None:
+        self.client.set_terminated(run_id, STATUSES[status], int(1000 * (when or time.time())))
+        self.patience.renew()
+
+    def _runs_with_key(self, experiment_id: str, key: str) -> "list[Run]":
+        return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")
+
+    def _experiment_id(self, name: str) -> str:
+        from mlflow.exceptions import MlflowException
+
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None:
+            # Beside the database, so that it is the same place from every working folder.
+            location = (self._database.parent / "mlartifacts").as_uri() if self._database else None
+            try:
+                return self.client.create_experiment(name, location)
+            except MlflowException:
+                experiment = self.client.get_experiment_by_name(name)  # another job was first
+                if experiment is None:
+                    raise
+        if experiment.lifecycle_stage != "active":
+            raise RunError(
+                f"the experiment '{name}' was deleted; restore it with `mlflow experiments "
+                "restore`, or choose another tracking.experiment"
+            )
+        return str(experiment.experiment_id)
+
+
+def _create_sqlite(path: Path, patience: Patience) -> None:
+    """Make the database unless it is there. MLflow's migrations survive neither a second process
+    nor a kill, so one process runs them on a scratch file, which takes the name once whole."""
+    from mlflow import MlflowClient
+
+    def exists() -> bool:
+        return path.exists() and path.stat().st_size > 0
+
+    if exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
+    while not lock.is_locked:
+        patience.renew()
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.5)
+    try:
+        if exists():
+            return
+        for file in path.parent.iterdir():
+            if re.fullmatch(rf"{re.escape(path.name)}\.\w{{32}}\.partial(-journal)?", file.name):
+                file.unlink()
+        scratch = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+        MlflowClient(f"sqlite:///{scratch}")
+        scratch.replace(path)
+    finally:
+        lock.release()

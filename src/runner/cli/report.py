@@ -1,0 +1,34 @@
+"""`report runs=SWEEP_DIR out=FILE.html`: compare runs on one page."""
+
+from pathlib import Path
+
+from runner.cli.arguments import parse_arguments
+from runner.config import Section
+from runner.errors import InputError
+from runner.reports import write_report
+
+
+class ReportArguments(Section):
+    runs: str
+    out: Path | None = None
+    plot: Path | None = None
+
+
+def main(words: list[str]) -> int:
+    arguments = parse_arguments("report", ReportArguments, words)
+    roots = _folders(arguments.runs)
+    for path in write_report(roots, arguments.out or roots[0] / "report.html", arguments.plot):
+        print(f"Wrote {path}")
+    return 0
+
+
+def _folders(text: str) -> list[Path]:
+    """Commas part folders, unless the whole is a folder: Hydra can put commas in their names."""
+    try:
+        whole = Path(text).expanduser().is_dir()
+    except OSError:  # a long list is too long to be a name
+        whole = False
+    names = [text] if whole else text.split(",")
+    if not all(names):
+        raise InputError(f"runs={text} lacks a folder's name. Give runs=DIR or runs=DIR1,DIR2.")
+    return [Path(name) for name in names]

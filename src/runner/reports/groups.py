@@ -1,0 +1,109 @@
+"""Runs that differ in nothing but their seed, and what they achieved together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from runner.reports.labels import differences, show
+from runner.reports.records import Record
+from runner.reports.statistics import Estimate, estimate_band, estimate_iqm
+
+# These cannot change a result.
+BOOKKEEPING = ("tracking", "checkpoint", "log")
+MAX_CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Point:
+    """A point of a learning curve. Its time is the median that the seeds took to get there."""
+
+    step: int
+    train_seconds: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Group:
+    """The finished runs of one setting in one environment, one a seed."""
+
+    env: str
+    label: str
+    runs: list[Record]
+
+    def figures(self, name: str) -> list[float]:
+        """A field of result.json, from the runs that have it."""
+        values = (getattr(run.outcome, name) for run in self.runs)
+        return [value for value in values if value is not None]
+
+    @property
+    def counts_gradient_steps(self) -> bool:
+        return self.runs[0].settings["algo.name"] == "bc"
+
+    @property
+    def median_seconds(self) -> float | None:
+        seconds = self.figures("train_seconds")
+        return float(np.median(seconds)) if seconds else None
+
+    @cached_property
+    def final_return(self) -> Estimate:
+        return estimate_iqm([self.figures("return_mean")])
+
+    @cached_property
+    def final_score(self) -> Estimate | None:
+        scores = self.figures("score")
+        return estimate_iqm([scores]) if len(scores) == len(self.runs) else None
+
+    @cached_property
+    def curve(self) -> list[Point]:
+        """The return over the steps that all seeds cover, interpolated between evaluations."""
+        tables = [
+            np.array([(e.step, e.train_seconds, e.return_mean) for e in run.evaluations]).T
+            for run in self.runs
+            if run.evaluations
+        ]
+        if not tables:
+            return []
+        first = max(table[0, 0] for table in tables)
+        last = max(first, min(table[0, -1] for table in tables))
+        steps = np.unique(np.concatenate([table[0] for table in tables]).clip(first, last))
+        count = min(len(steps), MAX_CURVE_POINTS)
+        steps = steps[np.linspace(0, len(steps) - 1, count).round().astype(int)]
+        seconds = np.median([np.interp(steps, table[0], table[1]) for table in tables], axis=0)
+        band = estimate_band(np.array([np.interp(steps, table[0], table[2]) for table in tables]))
+        return [
+            Point(int(step), float(time), estimate)
+            for step, time, estimate in zip(steps, seconds, band, strict=True)
+        ]
+
+
+def group_runs(records: Sequence[Record]) -> list[Group]:
+    """Label `records` and group the finished ones. Of a repeated seed, the last run counts."""
+    known = [(record, record.identity) for record in records if record.identity]
+    labels = differences(
+        [result_settings(record) for record, _ in known],
+        [record.overrides for record, _ in known],
+        omit=("seed", "env.id", *BOOKKEEPING),
+    ).labels
+    by_seed: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
+    for (record, identity), label in zip(known, labels, strict=True):
+        record.label = label
+        if record.status != "finished":
+            continue
+        runs = by_seed[show(identity.env), label]
+        if earlier := runs.get(identity.seed):
+            earlier.status = "repeat"
+            earlier.note = f"{record.name} has the same settings and seed, and a seed counts once."
+        runs[identity.seed] = record
+    return [
+        Group(env, label, [runs[seed] for seed in sorted(runs)])
+        for (env, label), runs in by_seed.items()
+    ]
+
+
+def result_settings(record: Record) -> dict[str, Any]:
+    """A run's settings, less the number of the GPU that it happened to be given."""
+    return record.settings | {"device": str(record.settings.get("device")).partition(":")[0]}

@@ -1,0 +1,69 @@
+"""The report as one HTML page that needs no other file."""
+
+import base64
+import math
+from collections.abc import Sequence
+
+import jinja2
+
+from runner.reports.comparison import LEADERS, Comparison, Environment
+from runner.reports.groups import BOOKKEEPING, Group, result_settings
+from runner.reports.labels import show, within
+from runner.reports.plots import colours, draw_curves
+from runner.reports.statistics import RESAMPLES, Estimate
+
+
+def render_page(comparison: Comparison, title: str, cautions: Sequence[str], table: str) -> str:
+    """`table` is the name of the CSV file beside the page."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("runner.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": _number, "extent": _extent, "settings": _settings}
+    return templates.get_template("page.html.jinja").render(
+        comparison=comparison,
+        title=title,
+        cautions=cautions,
+        table=table,
+        leaders=LEADERS,
+        resamples=RESAMPLES,
+        colours=lambda environment: colours(comparison, environment),
+        curves=lambda environment: _image(comparison, environment),
+    )
+
+
+def _image(comparison: Comparison, environment: Environment) -> str:
+    svg = draw_curves(comparison, [environment], "svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def _number(value: float | None, decimals: int | None = None) -> str:
+    """By default, with four significant digits or all those before the point."""
+    if value is None:
+        return "–"
+    if decimals is None:
+        decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
+    text = f"{value:.3g}" if decimals > 7 else f"{value:z,.{decimals}f}"
+    return text.replace("-", "−")
+
+
+def _extent(estimates: Sequence[Estimate]) -> tuple[float, float]:
+    """The ends of an axis on which all the intervals fit."""
+    ends = [end for e in estimates for end in (e.low, e.value, e.high) if end is not None]
+    low, high = min(ends), max(ends)
+    margin = 0.0 if high > low else max(1.0, abs(low))
+    return low - margin, high + margin
+
+
+def _settings(groups: Sequence[Group]) -> dict[str, list[str]]:
+    """Each key's value in each group, tuned values and all; those that differ come first."""
+    flat = [result_settings(group.runs[0]) for group in groups]
+    rows = {
+        key: [show(settings[key]) if key in settings else "–" for settings in flat]
+        for key in dict.fromkeys(key for settings in flat for key in settings)
+        if not within(key, ("seed", *BOOKKEEPING))
+    }
+    return dict(sorted(rows.items(), key=lambda row: len(set(row[1])) == 1))

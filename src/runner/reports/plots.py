@@ -1,0 +1,106 @@
+"""Learning curves: a row for each environment, against steps and against time."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Sequence
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from runner.reports.comparison import LEADERS, Comparison, Environment
+from runner.reports.groups import Group
+
+FORMATS = ("png", "svg", "pdf")
+
+_STYLE = {
+    "text.parse_math": False,  # a $ in a user's value is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gail-runner",
+    "pdf.fonttype": 42,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.formatter.useoffset": False,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+_UNDATED = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LEGEND_LETTERS = 105
+
+
+def draw_curves(comparison: Comparison, environments: Sequence[Environment], kind: str) -> bytes:
+    """The contents of an image file, of a `kind` in FORMATS."""
+    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
+        if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        heights = [3.6 + 0.22 * _legend_shape(environment)[1] for environment in environments]
+        figure = Figure(figsize=(10, sum(heights)), layout="constrained")
+        rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        for row, environment in zip(rows, environments, strict=True):
+            _draw_row(row, environment, colours(comparison, environment))
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, dpi=160, metadata=_UNDATED[kind])
+    return image.getvalue()
+
+
+def colours(comparison: Comparison, environment: Environment) -> dict[str, str]:
+    """While there are colours enough, a setting has the same one in every environment."""
+    labels = comparison.labels
+    if len(labels) > LEADERS:
+        labels = [group.label for group in environment.leaders]
+    return dict(zip(labels, map(str, mpl.colors.TABLEAU_COLORS.values()), strict=False))
+
+
+def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str]) -> None:
+    by_steps, by_time = row.subplots(1, 2, sharey=True)
+    only_cloning = all(group.counts_gradient_steps for group in environment.leaders)
+    legend: list[tuple[Artist, str]] = []
+    for group in environment.leaders:
+        colour, label = colour_of[group.label], group.label
+        _draw_curve(by_time, [point.train_seconds for point in group.curve], group, colour)
+        if group.counts_gradient_steps and not only_cloning:
+            # Cloning takes no environment steps, so here it is a level for the others to reach.
+            by_steps.axhline(group.final_return.value, color=colour, linestyle=":")
+            label += " (dotted: final)"
+        else:
+            _draw_curve(by_steps, [point.step for point in group.curve], group, colour)
+        legend.append((Line2D([], [], color=colour), textwrap.fill(label, _LEGEND_LETTERS)))
+
+    if experts := environment.expert_returns:
+        for axes in (by_steps, by_time):
+            for level in {experts[0], experts[-1]}:
+                line = axes.axhline(level, color="0.2", linestyle="--", linewidth=1)
+        legend.append((line, "expert" if len(experts) == 1 else "expert (lowest, highest)"))
+
+    by_steps.set_xlabel("gradient steps" if only_cloning else "environment steps")
+    by_steps.set_ylabel("return (IQM, 95% interval)")
+    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+    by_time.set_xlabel("training time (s)")
+    row.suptitle(environment.name)
+    handles, labels = zip(*legend, strict=True)
+    row.legend(handles, labels, loc="outside lower center", ncols=_legend_shape(environment)[0])
+
+
+def _draw_curve(axes: Axes, x: Sequence[float], group: Group, colour: str) -> None:
+    estimates = [point.estimate for point in group.curve]
+    axes.plot(x, [e.value for e in estimates], color=colour, marker="o" if len(x) == 1 else "")
+    lows = [e.value if e.low is None else e.low for e in estimates]
+    highs = [e.value if e.high is None else e.high for e in estimates]
+    if len(x) == 1:
+        axes.vlines(x, lows, highs, color=colour)
+    else:
+        axes.fill_between(x, lows, highs, color=colour, alpha=0.18, linewidth=0)
+
+
+def _legend_shape(environment: Environment) -> tuple[int, int]:
+    """The legend's columns, and its lines of text."""
+    widths = [len(group.label) + 16 * group.counts_gradient_steps for group in environment.leaders]
+    columns = max(1, min(4, _LEGEND_LETTERS // (max(widths) + 8)))
+    lines = 1 + sum(1 + width // _LEGEND_LETTERS for width in widths)
+    return columns, -(-lines // columns)

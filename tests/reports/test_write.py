@@ -51,7 +51,7 @@ def test_the_page_shows_the_figures_needs_no_other_file_and_repeats(add_run, swe
     assert "#2 learner=ppo 3 −20.00 [−40.00, 10.00]" in page.text
     assert "#1 learner=sac – 1.00 [1.00, 1.00]" in page.text
     assert "6 failed learner=sac on Pendulum-v1, seed 3 The loss is NaN." in page.text
-    assert "Too few seeds" in page.text
+    assert "Too few seeds: no setting has more than 3." in page.text
     assert [link for link in page.links if not link.startswith(("data:", "#"))] == ["./report.csv"]
 
     again = write_report([sweep], sweep.parent / "new" / "report.html")

@@ -32,6 +32,8 @@ def _few_seeds(comparison: Comparison) -> list[str]:
     if not few:
         return []
     names = [f"{group.label} on {group.env} has {len(group.runs)}" for group in few]
+    if len(few) == len(comparison.groups) > 1:
+        names = [f"no setting has more than {max(len(group.runs) for group in few)}"]
     return [
         f"Too few seeds: {_some(names)}. With fewer than {MIN_SEEDS} the intervals come out too "
         "narrow, and one seed gives none. Run more seeds before drawing a conclusion."

@@ -32,6 +32,7 @@ OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 _CLIENT = {
     # MLflow's own retries hide a dead server for minutes, and may create a run twice.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_CONFIGURE_LOGGING": "false",  # it would close the handlers of this process
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
@@ -43,6 +44,7 @@ def import_mlflow() -> None:
     importlib.import_module("mlflow")
     # It logs a traceback, which may hold the URI, for errors that it also raises.
     logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
+    logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def explain(error: BaseException) -> str:
@@ -94,7 +96,8 @@ class Store:
                 tags["mlflow.user"] = getpass.getuser()
             known = self._runs_with_key(experiment_id, link.key)
             run = known[0] if known else self.client.create_run(experiment_id, None, tags, name)
-        replace(link, uri=address(self.uri), run_id=run.info.run_id).write(folder)
+        if link.run_id_in(self.uri) != run.info.run_id:
+            replace(link, uri=address(self.uri), run_id=run.info.run_id).write(folder)
         self.patience.renew()
         return run
 

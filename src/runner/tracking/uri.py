@@ -14,8 +14,14 @@ _SQLITE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]*)(.*)", re.DOTALL)
 _SCHEMES = {"http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks"}
 _EXAMPLES = "Set tracking.uri to a database, such as sqlite:///mlflow.db, or to http://HOST:PORT."
 
-# People leave @, : and / unescaped in passwords, so one runs up to the last @ of its URI.
-_PASSWORD = re.compile(r"(://[^\s/:]*:)(?:(?!://)\S)*@")
+_PASSWORD = re.compile(
+    r"""(://[^\s/:]*:)                  # the user name
+    (?!\d+(?:/[^\s@?]*)?\?\w+=)         # not a port, with an @ later in the query
+    (?:(?!://)[^\s@])*@                 # the password, where people leave : and / unescaped
+    (?:(?:(?!://)[^\s@?])*@)*           # and @ too
+    """,
+    re.VERBOSE,
+)
 _WEB_TOKEN = re.compile(r"(https?://)[^\s/:]+@(?![^\s/]*@)", re.IGNORECASE)
 _SECRET_OPTION = re.compile(
     r"([?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|credential|auth|odbc_connect)[\w.-]*=)"

@@ -62,7 +62,7 @@ class Demonstrations:
 
 def flatten(**fields: Observations | None) -> dict[str, np.ndarray]:
     """One array a name: a dict's arrays become `FIELD/KEY`, and None is left out."""
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, value in fields.items():
         if isinstance(value, dict):
             flat |= {f"{name}/{key}": array for key, array in value.items()}

@@ -1,17 +1,25 @@
-"""From a path, or arrays, to checked demonstrations."""
+"""From a path, or from arrays, to checked demonstrations."""
 
-from collections.abc import Mapping
-from importlib import resources
-from pathlib import Path
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from runner.config import DemosConfig
+from runner.demos.advice import about_episodes, about_fit
+from runner.demos.blocks import Block, Hints
+from runner.demos.capacity import Needs, check_device
+from runner.demos.containers import find_blocks
 from runner.demos.demonstrations import Demonstrations
+from runner.demos.fitting import MisfitError, fit
+from runner.demos.formats import Source, find_sources
+from runner.demos.names import Names
+from runner.demos.recording import Recording, interpret
+from runner.demos.selection import Episodes, select
 from runner.envs.task import Task
 from runner.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def load(
@@ -22,46 +30,114 @@ def load(
     need_actions: bool = True,
     device_bytes: int | None = None,
 ) -> Demonstrations:
-    text = str(config.path)
-    path = Path(text).expanduser()
-    if text.startswith("bundled:"):
-        path = Path(str(resources.files("runner.conf") / "demos" / f"{text[8:]}.npz"))
-    if not path.is_file():
-        raise InputError(f"{text} does not exist. Set demos.path to a demonstration file.")
-    with np.load(path) as file:
-        return from_arrays(dict(file), config, task, seed, need_actions=need_actions)
+    """Read `config.path` for `task`. `device_bytes` is the room on the device that trains."""
+    where = str(config.path)
+    sources, notes = find_sources(where, Hints(config.keys, task))
+    recordings = read_sources(sources, config, task, device_bytes)
+    fitted, unfit = fit_all(recordings, task, need_actions)
+    demos = _finish(fitted, where, notes + unfit, config, task, seed)
+    check_device(where, demos.nbytes, device_bytes)
+    return demos
 
 
 def from_arrays(
-    data: Any, config: DemosConfig, task: Task, seed: int, *, need_actions: bool = True
+    data: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    config: DemosConfig,
+    task: Task,
+    seed: int,
+    *,
+    need_actions: bool = True,
 ) -> Demonstrations:
-    terminals = np.asarray(data["terminals"], bool)
-    timeouts = np.asarray(data["timeouts"], bool) & ~terminals
-    ends = np.union1d(np.flatnonzero(terminals | timeouts) + 1, [len(terminals)])[: config.episodes]
-    starts = np.r_[0, ends[:-1]]
-    offsets = np.random.default_rng(seed).integers(np.minimum(config.subsample, ends - starts))
-    rows = np.concatenate(
-        [np.arange(a, b, config.subsample) for a, b in zip(starts + offsets, ends, strict=True)]
-    )
-    return Demonstrations(
-        observations=_field(data, "observations", task.observation_space, rows),
-        next_observations=_field(data, "next_observations", task.observation_space, rows),
-        has_next=np.ones(len(rows), bool),
-        actions=_field(data, "actions", task.action_space, rows),
-        rewards=data["rewards"][rows].astype(np.float32),
-        terminals=terminals[rows],
-        timeouts=timeouts[rows],
-        episodes=len(ends),
-        return_mean=float(data["rewards"][: ends[-1]].sum(dtype=np.float64) / len(ends)),
-        termination_rate=float(terminals[: ends[-1]].mean()),
-    )
+    """As `load`, from a dict of arrays or a list of episodes. The result may share their memory."""
+    where, hints = "The demonstration data", Hints(config.keys, task)
+    blocks = find_blocks(data if isinstance(data, Mapping) else list(data), where, hints)
+    fitted, unfit = fit_all(_interpret(blocks, config, task), task, need_actions)
+    return _finish(fitted, where, unfit, config, task, seed)
 
 
-def _field(data: Mapping[str, Any], name: str, space: spaces.Space[Any], rows: np.ndarray) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _field(data, f"{name}/{key}", part, rows) for key, part in space.items()}
-    if data[name].shape[1:] != space.shape:
-        raise InputError(
-            f"{name} has shape {data[name].shape[1:]}, not {space.shape}. Choose the right env."
+def read_sources(
+    sources: list[Source], config: DemosConfig, task: Task | None, device_bytes: int | None = None
+) -> Iterator[Recording]:
+    """The recordings of the first `config.episodes`, once headers show that there is room."""
+    where, hints = str(config.path), Hints(config.keys, task)
+    names, needs = Names(hints), Needs()
+    for source in sources:
+        # A block is at least one episode, so later ones will not be read.
+        wanted = None if config.episodes is None else config.episodes - needs.blocks
+        if wanted == 0:
+            break
+        if source.format.growth is None:
+            for block in islice(source.blocks(hints), wanted):
+                needs.add(block, names, task)
+        else:
+            needs.stored += source.path.stat().st_size * source.format.growth
+            needs.blocks += 1
+    needs.check_memory(where)
+    if config.episodes is None:
+        check_device(where, needs.result // config.subsample, device_bytes)
+    return _interpret((block for each in sources for block in each.blocks(hints)), config, task)
+
+
+def fit_all(
+    recordings: Iterable[Recording], task: Task, need_actions: bool
+) -> tuple[list[Recording], list[str]]:
+    """The recordings in the layout of `task`, and warnings."""
+    fitted, notes = [], []
+    for recording in recordings:
+        fitted.append(fit(recording, task, need_actions))
+        if "actions" in recording.fields and "actions" not in fitted[-1].fields:
+            notes = [f"its actions are not those of {task.name}, and are not used."]
+    if not need_actions and not any(map(_has_pairs, fitted)):
+        raise MisfitError(
+            f"{fitted[0].where} has no next observations, nor episodes to take them from, and "
+            "algo.state_only learns from them. Add 'next_observations', or 'terminals' and "
+            "'timeouts'."
         )
-    return data[name][rows].astype(np.float32 if np.dtype(space.dtype).kind == "f" else space.dtype)
+    return fitted, notes
+
+
+def _has_pairs(recording: Recording) -> bool:
+    if recording.parts("next_observations"):
+        return True
+    boundaries = recording.boundaries
+    return boundaries.known and (recording.has_finals or boundaries.lengths.max() > 1)
+
+
+def _interpret(
+    blocks: Iterable[Block], config: DemosConfig, task: Task | None
+) -> Iterator[Recording]:
+    names, episodes = Names(Hints(config.keys, task)), 0
+    for block in blocks:
+        recording = interpret(block, names, task)
+        if config.episodes is not None and not recording.boundaries.known:
+            raise InputError(
+                f"{block.where} does not mark where its episodes end, so demos.episodes cannot "
+                "choose among them. Add 'terminals' and 'timeouts', or set demos.episodes=null."
+            )
+        episodes += len(recording.boundaries.lengths)
+        yield recording
+        if config.episodes is not None and episodes >= config.episodes:
+            return
+    if config.episodes is not None:
+        raise InputError(
+            f"demos.episodes={config.episodes}, but {config.path or 'the data'} has only "
+            f"{episodes}. Ask for {episodes} or fewer, or set demos.episodes=null for all."
+        )
+
+
+def _finish(
+    recordings: list[Recording],
+    where: str,
+    notes: list[str],
+    config: DemosConfig,
+    task: Task,
+    seed: int,
+) -> Demonstrations:
+    episodes = Episodes.first(config.episodes, recordings)
+    for note in (
+        *notes,
+        *about_episodes(recordings, episodes),
+        *about_fit(recordings, episodes, task),
+    ):
+        log.warning("%s: %s", where, note)
+    return select(recordings, episodes, config.subsample, seed, task)

@@ -1,0 +1,82 @@
+"""What a reader yields: a file's arrays under the file's own names, not yet read."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.envs.task import Task
+from runner.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array whose size is known from a header. `read` works while its reader is running."""
+
+    size: int
+    dtype: np.dtype
+    read: Callable[[], np.ndarray]
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Stored":
+        return cls(array.size, array.dtype, lambda: array)
+
+    @classmethod
+    def shaped(
+        cls, shape: Sequence[int], dtype: np.dtype, read: Callable[[], np.ndarray]
+    ) -> "Stored":
+        return cls(math.prod(shape), dtype, read)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Arrays that belong together: a whole flat file, or one episode of a file that lists them."""
+
+    where: str  # how messages name it
+    entries: Mapping[str, Stored]
+    table: bool = False  # one entry a column, so `obs_0` and `obs_1` make one vector
+    lines: Sequence[int] | None = None  # the line of a text file that each row came from
+    env_id: str | None = None  # the environment that the file says it was recorded in
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What helps to make sense of a file. `inspect` may have no task."""
+
+    keys: Mapping[str, str | list[str]]
+    task: Task | None
+
+
+@contextmanager
+def reading(where: object) -> Iterator[None]:
+    """Turn whatever a format's library raises on a bad file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{where} may not be read by this user. Change its permissions.") from None
+    except MemoryError:
+        raise InputError(
+            f"{where} does not fit in memory. Split it, or use a machine with more."
+        ) from None
+    except Exception as error:  # each library has its own kinds, and damage can raise any
+        cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
+        raise InputError(
+            f"{where} cannot be read ({cause}). It is cut off or damaged: copy or save it again."
+        ) from None
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts `episode_2` before `episode_10`."""
+    parts = re.split(r"(\d+)", name.lower())
+    return [*(int(part) if i % 2 else part for i, part in enumerate(parts)), -1, name]
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """Names for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(f"'{name[:60]}'" for name in names[:most]) + rest if names else "nothing"

@@ -36,7 +36,7 @@ def about_fit(recordings: list[Recording], episodes: Episodes, task: Task) -> It
     if limit and longest > limit and all(each.boundaries.known for each in recordings):
         yield (
             f"its longest episode has {longest} steps, but {task.name} stops at {limit}, so their "
-            "returns cannot be compared. Set +env.kwargs.max_episode_steps as it was recorded."
+            "returns cannot be compared. Set env.kwargs.max_episode_steps as it was recorded."
         )
     for name in recordings[0].fields:
         space = part_of(task.observation_space, name)

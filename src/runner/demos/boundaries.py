@@ -9,6 +9,7 @@ from runner.errors import InputError
 
 FLAGS = ("terminals", "timeouts", "dones")
 MARKS = (*FLAGS, "episode_starts", "episode_ids", "episode_lengths")
+_SAMPLE = 256  # rows that are enough to see whether a file is in order
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
     # Time limits leave no trace in a file that flags terminations only, or nothing.
     untimed = marks <= {"terminals"} or (marks == {"dones"} and not flagged.any())
     too_long = limit is not None and untimed and _lengths(last).max() > limit
-    if (too_long or not marks) and (jumps := _jumps(fields, count)) is not None:
+    if (too_long or not marks) and (jumps := _jumps(fields, count, count)) is not None:
         last[:-1] |= jumps
     elif too_long and limit is not None and marks:
         lengths = _lengths(last)
@@ -59,6 +60,14 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
             "'timeouts'."
         )
         return Boundaries(np.array([count]), np.zeros(1, bool), np.zeros(1, bool), False, [note])
+
+    jumps = _jumps(fields, count, _SAMPLE)
+    if jumps is not None and (jumps & ~last[: len(jumps)]).sum() > max(1, len(jumps) / 2):
+        notes.append(
+            "its rows do not follow one another: most next observations differ from the next "
+            "row's observation. If they are shuffled, thinned out or interleaved, episodes and "
+            "returns are wrong, and so is the score. Save whole episodes in order."
+        )
 
     lengths = _lengths(last)
     ends = lengths.cumsum() - 1
@@ -156,13 +165,13 @@ def _refuse_interleaving(ids: Field, last: np.ndarray, flagged: np.ndarray) -> N
             unfinished.add(values[end])
 
 
-def _jumps(fields: dict[str, Field], count: int) -> np.ndarray | None:
-    """Where a row's next observation is not the observation of the row after it."""
+def _jumps(fields: dict[str, Field], count: int, rows: int) -> np.ndarray | None:
+    """Where, in the first `rows`, a next observation is not that of the row after it."""
     jumps = None
     for name, field in fields.items():
         following = fields.get(f"next_{name}")
         if following and len(field) == count and following.values.shape == field.values.shape:
-            differs = following.values[:-1] != field.values[1:]
+            differs = following.values[:rows][:-1] != field.values[1:rows]
             differs = differs.any(axis=tuple(range(1, differs.ndim)))
             jumps = differs if jumps is None else jumps | differs
     return jumps

@@ -42,7 +42,7 @@ def fit(recording: "Recording", task: Task, need_actions: bool) -> "Recording":
         raise MisfitError(
             f"{recording.where} has no actions under a name that is known; besides the known "
             f"fields it holds {listing(recording.unused)}. Say which they are with "
-            f"+demos.keys.actions={example}, or learn without them with algo.state_only=true."
+            f"demos.keys.actions={example}, or learn without them with algo.state_only=true."
         )
     return replace(recording, fields=fields)
 
@@ -82,7 +82,7 @@ def _fit_observations(
             raise MisfitError(
                 f"{first.where}: the {field} are a dict of {listing(list(parts))}, but {what} "
                 f"have shape {space.shape}. {_OTHER_ENV}, or list the arrays to join with "
-                f"+demos.keys.{field}=[NAME,...]."
+                f"demos.keys.{field}=[NAME,...]."
             )
         return {field: _fit(first, space, what, table)}
     if missing := [key for key in space.spaces if key not in parts]:

@@ -104,12 +104,13 @@ class Names:
             example = "[COLUMN,COLUMN,...]" if block.table else "NAME"
             raise InputError(
                 f"{block.where} has no observations under a name that is known: it holds "
-                f"{listing(names)}. Say which they are with +demos.keys.observations={example}."
+                f"{listing(names)}. Say which they are with demos.keys.observations={example}."
             )
         if self._space_keys and all(f"observations/{key}" in found for key in self._space_keys):
             wanted = ("", *self._space_keys)
             found = {name: found[name] for name in found if name.partition("/")[2] in wanted}
-        return found
+        order = list(SYNONYMS)
+        return dict(sorted(found.items(), key=lambda item: order.index(item[0].partition("/")[0])))
 
     def _from_keys(self, block: Block) -> dict[str, list[str]]:
         found = {}
@@ -151,7 +152,7 @@ def _target(field: str, given: object) -> str:
     if known is None or (key and known not in OBSERVED):
         raise InputError(
             f"demos.keys.{field}={given}: '{field}' is not a field. Write "
-            f"+demos.keys.FIELD=NAME_IN_THE_FILE, with one of {', '.join(SYNONYMS)}."
+            f"demos.keys.FIELD=NAME_IN_THE_FILE, with one of {', '.join(SYNONYMS)}."
         )
     return known + slash + key
 
@@ -187,7 +188,7 @@ def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> dict[str
             raise InputError(
                 f"{block.where} has the columns {listing(list(columns.values()))} for {target}, "
                 f"but no number {gap}. Add it, or list the columns with "
-                f"+demos.keys.{field}=[COLUMN,COLUMN,...]."
+                f"demos.keys.{field}=[COLUMN,COLUMN,...]."
             )
     return {target: [columns[i] for i in sorted(columns)] for target, columns in parts.items()}
 
@@ -195,5 +196,5 @@ def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> dict[str
 def _ambiguous(block: Block, field: str, rivals: list[str]) -> InputError:
     return InputError(
         f"{block.where} is ambiguous: each of {listing(rivals)} could be the {field}. "
-        f"Choose with +demos.keys.{field}=NAME."
+        f"Choose with demos.keys.{field}=NAME."
     )

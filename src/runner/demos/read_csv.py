@@ -88,25 +88,29 @@ def _rows(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
+def _split(line: str, delimiter: str) -> list[str]:
+    """A would-be header's cells. `numpy.savetxt` starts it with `#`."""
+    cells = [cell.strip() for cell in next(_rows([line.lstrip("# ")[:100_000]], delimiter), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
 def _find_header(lines: Sequence[str], names: Names) -> _Header | None:
-    """The line and delimiter that give the most known names, else the last before the numbers."""
+    """The line and delimiter that give the most known names, else the widest above the numbers."""
     candidates = []
     for delimiter in _DELIMITERS:
+        data_widths = set()  # of the lines of numbers so far
         for number, line in enumerate(lines, 1):
-            cells = [
-                cell.strip() for cell in next(_rows([line.lstrip("# ")[:100_000]], delimiter), [])
-            ]
-            while cells and not cells[-1]:
-                cells.pop()
-            numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            known = sum(names.field(cell, table=True) is not None for cell in cells if cell)
-            if numeric > len(cells) / 2 and not known:
-                break
+            cells = _split(line, delimiter)
             # A wrong delimiter leaves the right one inside the cells.
-            if len(cells) > 1 and not (delimiter == " " and re.search(r"[,;\t|]", line)):
+            if (delimiter == " " or len(cells) < 2) and re.search(r"[,;\t|]", line):
+                continue
+            known = sum(names.field(cell, table=True) is not None for cell in cells if cell)
+            if not known and sum(bool(_NUMBER.fullmatch(c)) for c in cells) > len(cells) / 2:
+                data_widths.add(len(cells))
+            elif len(cells) not in data_widths and (known or (len(cells) > 1 and not data_widths)):
                 candidates.append(_Header(number, delimiter, cells, known))
-            elif known and re.fullmatch(r"[\w ]+", cells[0]):
-                candidates.append(_Header(number, ",", cells, known))
     if not candidates or lines[0].lstrip().startswith(("{", "[")):
         return None
     return max(candidates, key=lambda header: (header.known, len(header.names)))

@@ -34,17 +34,18 @@ def interpret(block: Block, names: Names, task: Task | None) -> Recording:
     matched = names.match(block)
     fields = {name: read_field(block, name, entries) for name, entries in matched.items()}
     used = {entry for entries in matched.values() for entry in entries}
+    limit = task.max_episode_steps if task else None
     finals = _final_rows(fields) if block.table else None
     if finals is not None:
         rest = np.flatnonzero(~finals)
         fields = {n: f if n.startswith(OBSERVED) else f.rows(rest) for n, f in fields.items()}
     elif not block.table and is_stacked(fields, task):
-        fields = unstack(fields)
+        fields = unstack(fields, limit)
 
     observed, *others = _parts(fields, "observations").values()
     timed = [fields[name] for name in ("actions", "rewards") if name in fields]
     timed += _parts(fields, "next_observations").values()
-    steps = timed[0] if timed else _steps_by_marks(fields, observed)
+    steps = timed[0] if timed else _steps_by_marks(fields, observed, limit)
     for field in others:
         check_same_length(field, observed)
     for field in timed:
@@ -55,7 +56,7 @@ def interpret(block: Block, names: Names, task: Task | None) -> Recording:
     if "rewards" in data:
         data["rewards"].scalars()
 
-    boundaries = find_boundaries(fields, steps, task.max_episode_steps if task else None)
+    boundaries = find_boundaries(fields, steps, limit)
     episodes = len(boundaries.lengths)
     if _parts(fields, "next_observations"):
         _check_next(fields, observed, steps)
@@ -86,7 +87,7 @@ def _parts(fields: dict[str, Field], field: str) -> dict[str, Field]:
     }
 
 
-def _steps_by_marks(fields: dict[str, Field], observed: Field) -> Field:
+def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None) -> Field:
     """What counts the transitions of a file that has observations only."""
     flags = [fields[name] for name in (*FLAGS, "episode_starts", "episode_ids") if name in fields]
     if given := fields.get("episode_lengths"):
@@ -94,6 +95,8 @@ def _steps_by_marks(fields: dict[str, Field], observed: Field) -> Field:
         if len(observed) == total + len(given):
             return observed.rows(np.arange(total))
         return observed
+    if len(observed) - 1 == limit and all(len(flag) == 1 for flag in flags):
+        return observed.rows(np.arange(len(observed) - 1))
     return next((flag for flag in flags if len(flag) > 1 or len(observed) == 2), observed)
 
 

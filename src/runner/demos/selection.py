@@ -40,7 +40,10 @@ class Episodes:
 def select(
     recordings: list[Recording], episodes: Episodes, subsample: int, seed: int, task: Task
 ) -> Demonstrations:
-    """Every `subsample`th transition of `episodes`, from recordings that fit `task`."""
+    """Every `subsample`th transition of `episodes`, from recordings that fit `task`.
+
+    To save memory, the recordings give up their observations.
+    """
     # An episode shorter than the stride still gives one transition.
     offsets = np.random.default_rng(seed).integers(np.minimum(subsample, episodes.lengths))
     pieces, done = [], 0
@@ -106,21 +109,29 @@ def _transitions(recording: Recording, offsets: np.ndarray, stride: int) -> dict
         rewards = recording.fields["rewards"].scalars()
         arrays["rewards"] = np.ascontiguousarray(rewards[rows], np.float32)
 
-    observed = {n: f.values for n, f in recording.fields.items() if "observations" in n}
+    observed = [name for name in recording.fields if "observations" in name]
     if recording.parts("next_observations"):
-        return arrays | {name: values[rows] for name, values in observed.items()}
+        return arrays | {name: recording.fields[name].values[rows] for name in observed}
 
-    now = np.arange(total) if isinstance(rows, slice) else rows
-    if recording.has_finals:
-        now = now + np.repeat(np.arange(chosen), counts)
-    else:
+    if not recording.has_finals:
         arrays["has_next"][last] = False
     arrays["has_next"] &= boundaries.known
-    following = now + arrays["has_next"]  # a row with no next observation repeats its own
-    for name, values in observed.items():
-        in_place = isinstance(rows, slice) and not recording.has_finals
-        arrays[name] = values[:total] if in_place else values.take(now, axis=0)
-        arrays[f"next_{name}"] = values.take(following, axis=0)
+    for name in observed:
+        values = recording.fields.pop(name).values
+        if not isinstance(rows, slice):
+            now = rows + np.repeat(np.arange(chosen), counts) if recording.has_finals else rows
+            arrays[name], arrays[f"next_{name}"] = values[now], values[now + arrays["has_next"]]
+            continue
+        # Index arrays would outweigh narrow rows, so these are copied by slices. The file's
+        # array is let go of before the next observations are made.
+        finals = values[last + np.arange(1, chosen + 1) if recording.has_finals else last]
+        if recording.has_finals:
+            starts = (ends - lengths + np.arange(chosen)).tolist()
+            spans = zip(starts, lengths.tolist(), strict=True)
+            values = np.concatenate([values[start : start + length] for start, length in spans])
+        arrays[name] = values[:total]
+        arrays[f"next_{name}"] = np.roll(arrays[name], -1, axis=0)
+        arrays[f"next_{name}"][last] = finals
     return arrays
 
 

@@ -36,7 +36,7 @@ def is_stacked(fields: dict[str, Field], task: Task | None) -> bool:
     return conformed(observed, space) is None and conformed(observed[0], space) is not None
 
 
-def unstack(fields: dict[str, Field]) -> dict[str, Field]:
+def unstack(fields: dict[str, Field], limit: int | None) -> dict[str, Field]:
     """Flat fields, with `episode_lengths`. Where the file has those, padding is dropped."""
     observed = next(field for name, field in fields.items() if name.startswith("observations"))
     stacked = {
@@ -50,6 +50,8 @@ def unstack(fields: dict[str, Field]) -> dict[str, Field]:
     timed = [stacked[name] for name in ("actions", "rewards", *_ENDS) if name in stacked]
     reference = timed[0] if timed else observed
     steps = reference.values.shape[1] if reference.values.ndim > 1 else 1
+    if not timed and steps - 1 == limit:
+        steps -= 1
     for name, field in stacked.items():
         allowed = (steps, steps + 1) if name.startswith("observations") else (steps,)
         if field.values.ndim < 2 or field.values.shape[1] not in allowed:

@@ -1,0 +1,105 @@
+"""`inspect`: what a demonstration file holds, and whether it fits the environment."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+from rich.console import Console
+from rich.table import Table
+
+from runner.cli.compose import compose
+from runner.config import AdversarialConfig
+from runner.demos.blocks import listing
+from runner.demos.summary import Summary, summarise
+from runner.envs.factory import EnvFactory
+from runner.errors import InputError
+
+
+def main(words: list[str]) -> int:
+    as_json = _wants_json(words)
+    overrides = [word for word in words if _key(word) != "json"]
+    keys = {_key(word) for word in overrides}
+    # The default environment says nothing about a file that the user brings.
+    check_env = "demos.path" not in keys or any(key.split(".")[0] == "env" for key in keys)
+
+    with redirect_stdout(sys.stderr):  # an environment may print
+        config = compose(overrides)
+        if config.demos.path is None:
+            raise InputError("There is nothing to inspect. Set demos.path to a file or a folder.")
+        task = EnvFactory(config.env).describe() if check_env else None
+        state_only = isinstance(config.algo, AdversarialConfig) and config.algo.state_only
+        summary = summarise(config.demos, task, config.seed or 0, need_actions=not state_only)
+
+    if as_json:
+        print(json.dumps(asdict(summary), allow_nan=False))
+    else:
+        _show(summary)
+    if summary.problem is not None:
+        raise InputError(summary.problem)
+    return 0
+
+
+def _key(word: str) -> str:
+    return word.partition("=")[0].lstrip("+~")
+
+
+def _wants_json(words: list[str]) -> bool:
+    values = [word.partition("=")[2].lower() for word in words if _key(word) == "json"]
+    if values and values[-1] not in ("true", "false"):
+        raise InputError(f"json={values[-1]} is not allowed. Write json=true or json=false.")
+    return values[-1:] == ["true"]
+
+
+def _show(summary: Summary) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for label, text in _facts(summary):
+        console.print(f"{label:<13}{text}", soft_wrap=True)
+
+    table = Table("Field", "In the file", "Shape", "Type", "Min", "Max", box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for name, field in summary.fields.items():
+        source = " to ".join(dict.fromkeys([field.names[0], field.names[-1]]))
+        shape = str(tuple(field.shape))
+        table.add_row(name, source, shape, field.dtype, f"{field.min:.4g}", f"{field.max:.4g}")
+    console.print("", table, "", sep="\n")
+
+    for warning in summary.warnings:
+        console.print(f"Warning: {warning}", soft_wrap=True)
+    if summary.fits is None:
+        verdict = "Not checked against an environment: add env=NAME, or env=custom env.id=ID."
+    else:
+        verdict = f"{'Fits' if summary.fits else 'Does not fit'} {summary.env}."
+    console.print(verdict, soft_wrap=True)
+
+
+def _facts(summary: Summary) -> list[tuple[str, str]]:
+    files = f", {summary.files} files" if summary.files > 1 else ""
+    endings = {
+        "terminated": summary.terminated,
+        "truncated": summary.truncated,
+        "unfinished": summary.unfinished,
+    }
+    ended = ", ".join(f"{count:,} {how}" for how, count in endings.items() if count)
+    transitions = f"{summary.transitions:,}"
+    if summary.selected_transitions not in (None, summary.transitions):
+        transitions += f" ({summary.selected_transitions:,} after subsampling)"
+    returns = "unknown" if "rewards" in summary.fields else "unknown: there are no rewards"
+    if summary.return_mean is not None:
+        returns = (
+            f"mean {summary.return_mean:.2f}, standard deviation {summary.return_std:.2f}, "
+            f"from {summary.return_min:.2f} to {summary.return_max:.2f}"
+        )
+    facts = [
+        ("Path", f"{summary.path} ({', '.join(summary.formats)}{files})"),
+        # Only the step limit tells a lone done flag's termination from its truncation.
+        ("Episodes", f"{summary.episodes:,}" + (f" ({ended})" if summary.fits else "")),
+        ("Transitions", transitions),
+        (
+            "Length",
+            f"mean {summary.length_mean:.1f}, from {summary.length_min} to {summary.length_max}",
+        ),
+        ("Return", returns),
+    ]
+    return [*facts, ("Not used", listing(summary.unused))] if summary.unused else facts

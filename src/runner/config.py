@@ -150,6 +150,10 @@ class RunConfig(Section):
     log: LogConfig
     tracking: TrackingConfig
 
+    @property
+    def imitates(self) -> bool:
+        return not isinstance(self.algo, RlConfig)
+
     def changed(self, changes: Mapping[str, Any]) -> "RunConfig":
         """A checked copy in which the dotted keys of `changes` have new values."""
         values = self.model_dump()
@@ -157,7 +161,9 @@ class RunConfig(Section):
             *parents, leaf = key.split(".")
             section = values
             for parent in parents:
-                section = section[parent]
+                section = section.setdefault(parent, {})
+                if not isinstance(section, dict):
+                    raise InputError(f"{key} is not a setting. `--cfg job` lists the settings.")
             section[leaf] = value
         return parse(values)
 

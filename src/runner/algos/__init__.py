@@ -1,0 +1,1 @@
+"""The algorithms: what a learner is trained on."""

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -116,6 +116,12 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def discard_if_empty(self) -> None:
+        with suppress(OSError):
+            if all(entry.name == ".lock" for entry in self.path.iterdir()):
+                (self.path / ".lock").unlink(missing_ok=True)
+                self.path.rmdir()
 
     def read_settings(self) -> dict[str, Any]:
         """config.yaml as plain values."""

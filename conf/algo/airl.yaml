@@ -1,0 +1,5 @@
+defaults:
+  - gail
+  - _self_
+
+name: airl

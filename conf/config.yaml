@@ -1,0 +1,54 @@
+defaults:
+  - _self_
+  - algo: gail
+  - learner: sac
+  - env: pendulum
+  - device: auto
+  - determinism: seeded
+  # Tuned values, from the general to the particular. The command line overrides them all.
+  - optional tuned/env: ${env}_${learner}
+  - optional tuned/algo: ${algo}_${learner}
+  - optional tuned/both: ${algo}_${env}_${learner}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # null draws one and records it
+threads: null  # torch's CPU threads; null chooses from the network's size and the usable cores
+
+env:
+  id: ???  # as for gymnasium.make, module:Name-v0 included
+  kwargs: {}  # passed to gymnasium.make
+  wrappers: []  # innermost first; each is module.Class or {name: module.Class, kwargs: {...}}
+  subprocess: false  # a process for each environment; pays when a step takes a millisecond
+
+demos:
+  path: null  # a file or a folder
+  episodes: null  # use the first N episodes; null uses all
+  subsample: 1  # use every Kth transition of each episode, from a seeded offset
+  keys: {}  # the file's own names for our fields, such as {observations: my_states}
+
+eval:
+  every: null  # steps between evaluations; null is a tenth of the run, 0 only at its end
+  episodes: 20
+  max_episode_steps: 10000  # guards against episodes that never end
+
+checkpoint:
+  every: null  # steps between checkpoints; null is a tenth of the run, 0 only at its end
+
+log:
+  every: 500  # steps between lines of metrics.jsonl
+
+tracking:
+  enabled: true  # mirror the run folder to MLflow
+  uri: null  # null takes MLFLOW_TRACKING_URI, else mlflow.db in the launch folder
+  experiment: gail-runner
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}-sweep
+  # The run writes config.yaml itself. Hydra's copy would hold a tracking URI's password.
+  output_subdir: null
+  job:
+    chdir: false

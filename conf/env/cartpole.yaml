@@ -1,0 +1,5 @@
+# @package _global_
+env:
+  id: CartPole-v1
+demos:
+  path: bundled:cartpole

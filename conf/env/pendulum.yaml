@@ -1,0 +1,5 @@
+# @package _global_
+env:
+  id: Pendulum-v1
+demos:
+  path: bundled:pendulum

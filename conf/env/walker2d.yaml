@@ -1,0 +1,3 @@
+# @package _global_
+env:
+  id: Walker2d-v5

@@ -1,0 +1,25 @@
+# @package _global_
+total_steps: 409600  # environment steps; gradient steps under algo=bc
+env:
+  n_envs: 16
+
+learner:
+  name: ppo
+  net_arch: [64, 64]  # hidden layers of the actor and of the critic
+  activation_fn: tanh  # or relu
+  features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
+  features_extractor_kwargs: {}
+  learning_rate: 1e-3
+  lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
+  batch_size: 256
+  gamma: 0.97
+  n_steps: 128  # steps of every environment in a rollout; a round of updates follows each
+  n_epochs: 10
+  gae_lambda: 0.95
+  clip_range: 0.2
+  ent_coef: 0.0
+  vf_coef: 0.5
+  max_grad_norm: 0.5
+  log_std_init: -0.5  # with actions measured in [-1, 1]
+  reward_scale: 0.15  # keeps the critic's targets near 1
+  fast: true  # false uses SB3's own update

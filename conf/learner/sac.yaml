@@ -1,0 +1,25 @@
+# @package _global_
+total_steps: 100000  # environment steps; gradient steps under algo=bc
+env:
+  n_envs: 4
+
+learner:
+  name: sac
+  net_arch: [64, 64]  # hidden layers of the actor and of each critic
+  activation_fn: relu  # or tanh
+  features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
+  features_extractor_kwargs: {}
+  learning_rate: 1e-3
+  lr_decay: 0.0  # all rates fall linearly to zero over this last fraction of the run
+  batch_size: 128
+  gamma: 0.98
+  tau: 0.01  # how fast the target critics follow
+  ent_coef: auto_0.1  # learned from this start; a number fixes it
+  target_entropy: auto  # auto is minus the number of action dimensions
+  buffer_size: 1000000  # at most; never more than total_steps is allocated
+  learning_starts: 500  # steps of random actions before the first update
+  train_freq: 1  # after this many steps of every environment,
+  gradient_steps: 4  # a round of this many updates
+  actor_average: 0.999  # the saved actor is a moving average with this decay an update; 0 is off
+  fast: true  # false uses SB3's own update
+  cuda_graph: false  # on a GPU, replay the fast updates as CUDA graphs

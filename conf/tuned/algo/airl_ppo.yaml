@@ -1,0 +1,5 @@
+# @package _global_
+algo:
+  discriminator:
+    batch_size: 256
+    updates: 20

@@ -1,0 +1,46 @@
+"""The demonstrations on the device, without their rewards."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.demos import Demonstrations
+from runner.envs.pool import Step, take
+from runner.errors import InputError
+from runner.learners.buffer import Buffer
+from runner.learners.encoder import Encoder
+
+_ROWS_AT_A_TIME = 16_384
+
+
+@dataclass(frozen=True)
+class Expert:
+    buffer: Buffer
+    termination_rate: float  # terminations for each transition, before any subsampling
+
+    @classmethod
+    def of(cls, demos: Demonstrations, encoder: Encoder, needs_next: bool) -> "Expert":
+        usable = np.flatnonzero(demos.has_next) if needs_next else np.arange(len(demos))
+        if not len(usable):
+            raise InputError(
+                "This algorithm learns from pairs of successive observations, and no row of the "
+                "demonstrations has its successor. Add next_observations, or use longer episodes."
+            )
+        encoder.check_room(
+            len(usable), "The demonstrations' table", "Set demos.episodes or demos.subsample."
+        )
+        buffer = Buffer(encoder, len(usable))
+        space = encoder.actions.space
+        for first in range(0, len(usable), _ROWS_AT_A_TIME):
+            rows = usable[first : first + _ROWS_AT_A_TIME]
+            no_actions = np.zeros((len(rows), *(space.shape or ())), space.dtype)
+            step = Step(
+                take(demos.observations, rows),
+                no_actions if demos.actions is None else demos.actions[rows],
+                take(demos.next_observations, rows),
+                np.zeros(len(rows)),
+                demos.terminals[rows],
+                demos.terminals[rows] | demos.timeouts[rows],
+            )
+            buffer.add(step)
+        return cls(buffer, demos.termination_rate)

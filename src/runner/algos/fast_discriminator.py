@@ -1,0 +1,102 @@
+"""GAIL's discriminator on vectors, with the gradients written out. Columns are samples."""
+
+import torch
+from torch import Tensor
+
+from runner.algos.discriminator import Batches, Discriminator
+from runner.algos.networks import ABSORBING_FLAG, GailNetwork
+from runner.config import DiscriminatorConfig
+from runner.learners.mlp import FlatParameters, Pass, layers_of
+from runner.learners.transitions import Transitions
+
+_tanh_backward = torch.ops.aten.tanh_backward.default
+
+
+class FastDiscriminator(Discriminator):
+    def __init__(self, network: GailNetwork, config: DiscriminatorConfig, batches: Batches) -> None:
+        self.flat = FlatParameters([layers_of(network.scorer.mlp)], "tanh")
+        super().__init__(network, config, batches)
+        self._vectors = network.vectors
+        self._mlp, size = self.flat.mlps[0], len(batches.mix)
+        self._scoring: dict[int, Pass] = {}  # by batch size
+        self._absorbing = Pass(self._mlp, 1)
+        self._absorbing.input.zero_()[-1].fill_(ABSORBING_FLAG)
+
+        # The columns are the expert's samples, the learner's, and the points between them.
+        self._pass = Pass(self._mlp, 3 * size)
+        self._expert, self._learner, self._between = self._pass.input.split(size, dim=1)
+        self._samples = self._pass.input[:, : 2 * size]
+        self._is_absorbing = batches.absorbing.view(-1)
+        self._sample_logits = self._pass.output[0, : 2 * size]
+        self._d_logits = self._pass.output_gradient[0, : 2 * size]
+        self._labels = torch.zeros_like(self._d_logits)
+        self._labels[:size].fill_(1)
+        self._hidden = [hidden[:, 2 * size :] for hidden in self._pass.hidden]
+        self._deltas = [delta[:, 2 * size :] for delta in self._pass.deltas]
+        self._weights = [weight[:, :-1] for weight in self._mlp.weights]
+        self._weight_gradients = [gradient[:, :-1] for gradient in self._mlp.gradients]
+
+    def score(self, batch: Transitions) -> Tensor:
+        if len(batch) not in self._scoring:
+            self._scoring[len(batch)] = Pass(self._mlp, len(batch), backward_columns=0)
+        scoring = self._scoring[len(batch)]
+        self._fill(scoring.input, batch)
+        return scoring.forward()[0].clone()
+
+    def gradients(self) -> list[Tensor]:
+        self._fill(self._expert, self.batches.expert)
+        self._fill(self._learner, self.batches.learner)
+        torch.where(self._is_absorbing, self._absorbing.input, self._samples, out=self._samples)
+        torch.lerp(self._expert, self._learner, self.batches.mix, out=self._between)
+        self._pass.forward()
+        self.logits.view(-1).copy_(self._sample_logits)
+
+        # Cross-entropy has ∂/∂logit = σ(logit) − label. The points between get 1, so that the same
+        # sweep leaves ∂f/∂(pre-activation) in their columns.
+        size = len(self.batches.mix)
+        torch.sigmoid(self._sample_logits, out=self._d_logits).sub_(self._labels).div_(size)
+        self._deltas[-1].fill_(1)
+        self._pass.propagate()
+        direct = self._differentiate_penalty(2 * self._penalty_weight / size)
+        self._pass.weight_gradients()
+        for gradient, term in zip(self._weight_gradients, direct, strict=True):
+            gradient.add_(term)
+        return [self.flat.gradient]
+
+    def _differentiate_penalty(self, scale: float) -> list[Tensor]:
+        """Backpropagate λ mean |∇f|² through the sweep that computed ∇f.
+
+        That sweep was δ(l) = (W(l+1)ᵀ δ(l+1)) (1 − h(l)²), ending in ∇f = W(1)ᵀ δ(1). The weights
+        appear in it directly, which gives the terms returned, and through the activations h,
+        which gives ordinary deltas. Those are left in the columns of the points between.
+        """
+        deltas, hidden = self._deltas, self._hidden
+        tangent = torch.mm(self._pass.transposed[0], deltas[0]).mul_(scale)
+        direct, through_hidden = [], []
+        for layer, h in enumerate(hidden):
+            direct.append(torch.mm(deltas[layer], tangent.T))
+            pushed = torch.mm(self._weights[layer], tangent)
+            tangent = _tanh_backward(pushed, h)
+            through_hidden.append(pushed.mul_(deltas[layer]).mul_(h))
+        direct.append(tangent.sum(1))
+
+        deltas[-1].zero_()
+        torch.mul(through_hidden[-1], -2, out=deltas[-2])
+        for layer in reversed(range(len(hidden) - 1)):
+            above = torch.mm(self._pass.transposed[layer + 1], deltas[layer + 1])
+            above = _tanh_backward(above, hidden[layer])
+            torch.add(above, through_hidden[layer], alpha=-2, out=deltas[layer])
+        return direct
+
+    def _fill(self, columns: Tensor, batch: Transitions) -> None:
+        row = 0
+        for vector in self._vectors(batch):
+            columns[row : row + vector.shape[1]].copy_(vector.T)
+            row += vector.shape[1]
+        columns[row].zero_()
+
+    def _trained_tensors(self) -> list[Tensor]:
+        return [self.flat.values]
+
+    def _score_absorbing(self) -> None:
+        self.absorbing_score.copy_(self._absorbing.forward()[0])

@@ -1,0 +1,77 @@
+"""The entry point. It imports a command only once that command is asked for."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from runner.errors import InputError, RunError
+
+COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui")
+
+HELP = """\
+gail-runner: adversarial imitation learning. `gail-runner` and `python -m runner` are the same.
+
+Usage:
+  python -m runner algo=gail learner=sac device=cuda      train
+  python -m runner -m learner=sac,ppo seed=0,1,2          sweep
+  python -m runner sweep=learners                         sweep from a preset
+  python -m runner resume=RUN_DIR [total_steps=N] [device=cpu]
+  python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE]
+  python -m runner record run=RUN_DIR episodes=N out=FILE.npz
+  python -m runner inspect demos.path=PATH env=... [json=true]
+  python -m runner sync run=RUN_DIR                       send MLflow what it missed
+  python -m runner report runs=SWEEP_DIR out=FILE.html
+  python -m runner ui                                     open MLflow on this folder's runs
+
+Choices (the default first):
+  algo          gail, airl, bc, rl
+  learner       sac, ppo
+  env           pendulum, cartpole, hopper, halfcheetah, walker2d, custom (needs env.id)
+  device        auto, cpu, cuda, cuda:N, simulated
+  determinism   seeded, strict, fast
+  sweep         seeds, learners, algorithms, determinism, demos, mujoco
+
+Common settings:
+  seed  total_steps  threads  env.id  env.kwargs  env.n_envs  demos.path  demos.episodes
+  demos.subsample  learner.net_arch  learner.batch_size  algo.bc_weight  algo.state_only
+  eval.every  eval.episodes  checkpoint.every  tracking.uri  tracking.experiment
+Add `--cfg job` to a training command to see every setting with its value.
+
+Exit status: 0 done, 1 the run failed, 2 bad input, 128+N stopped by signal N.
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if {"-h", "--help"} & set(words):
+        print(HELP, end="")
+        return 0
+    # As `python -m` does, so that the console script finds env.id=my_module:Name-v0 too.
+    if (here := os.getcwd()) not in sys.path:  # noqa: PTH109
+        sys.path.insert(0, here)
+    # Until a run takes over the signals, there is nothing to save.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return _dispatch(words)
+    except (InputError, RunError) as error:
+        from runner.tracking import redact
+
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _dispatch(words: list[str]) -> int:
+    from runner.console import log_to_stderr
+
+    log_to_stderr()
+    if words and words[0] in COMMANDS:
+        command, words = words[0], words[1:]
+    else:
+        command = "resume" if any(word.startswith("resume=") for word in words) else "train"
+    return importlib.import_module(f"runner.cli.{command}").main(words)

@@ -1,0 +1,52 @@
+"""The global random generators of Python, NumPy and torch."""
+
+# Users' environments and SB3 draw from NumPy's legacy global generator, so it must be managed.
+# ruff: noqa: NPY002
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+def generator_states(device: torch.device) -> dict[str, Any]:
+    name, keys, *rest = np.random.get_state()
+    states = {
+        "python": random.getstate(),
+        "numpy": (name, np.asarray(keys).tolist(), *rest),
+        "torch": torch.get_rng_state(),
+    }
+    if device.type == "cuda":
+        states["cuda"] = torch.cuda.get_rng_state(device)
+    return states
+
+
+def restore_generators(states: dict[str, Any], device: torch.device) -> None:
+    """States saved on another kind of device leave the GPU's generator as it was seeded."""
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])
+    torch.set_rng_state(states["torch"])
+    if device.type == "cuda" and "cuda" in states:
+        torch.cuda.set_rng_state(states["cuda"], device)
+
+
+@contextmanager
+def own_generators(seed: int, device: torch.device) -> Iterator[None]:
+    """Freshly seeded generators inside; outside, the streams go on as if nothing had happened."""
+    states = generator_states(device)
+    seed_generators(seed, device)
+    try:
+        yield
+    finally:
+        restore_generators(states, device)

@@ -1,0 +1,80 @@
+"""Building the environment that the settings describe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+
+from runner.config import EnvConfig
+from runner.envs.task import Task
+from runner.errors import InputError
+from runner.imports import import_subclass
+
+Env = gymnasium.Env[Any, Any]
+
+# `env.id` of a run whose environment came from a Python function.
+FROM_FUNCTION = "<function>"
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    config: EnvConfig
+    function: Callable[..., Env] | None = None  # stands in for gymnasium.make(env.id)
+
+    def __call__(self, **kwargs: Any) -> Env:
+        env = self._make(self.config.kwargs | kwargs)
+        for wrapper in self.config.wrappers:
+            wrap: Any = import_subclass(wrapper.name, gymnasium.Wrapper, "env.wrappers")
+            try:
+                env = wrap(env, **wrapper.kwargs)
+            except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+                raise InputError(
+                    f"env.wrappers: {wrapper.name} cannot wrap {self.config.id} ({error}). "
+                    "Check its kwargs and its place in the list."
+                ) from None
+        return env
+
+    def describe(self) -> Task:
+        with self() as env:
+            return Task(self.config.id, env.observation_space, env.action_space, _step_limit(env))
+
+    def _make(self, kwargs: dict[str, Any]) -> Env:
+        name = self.config.id
+        if self.function is not None:
+            env = self.function(**kwargs)
+            if not isinstance(env, gymnasium.Env):
+                raise InputError(
+                    f"The environment function returned a {type(env).__name__}. "
+                    "It must return one new gymnasium.Env each time."
+                )
+            return env
+        if name == FROM_FUNCTION:
+            raise InputError(
+                "This run's environment came from a Python function. Use the Python API, "
+                "and pass the same function as `env`."
+            )
+        try:
+            return gymnasium.make(name, **kwargs)
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise InputError(
+                f"env.id={name} needs a package that is not installed: {error}"
+            ) from None
+        except (gymnasium.error.Error, ImportError) as error:
+            raise InputError(
+                f"env.id={name} is not a known environment: {error} Use a registered Gymnasium "
+                "id, or module:Name-v0 to import the module that registers it."
+            ) from None
+        except (TypeError, ValueError, AssertionError, OSError) as error:
+            raise InputError(
+                f"{name} cannot be built ({error}). Check env.id and env.kwargs."
+            ) from None
+
+
+def _step_limit(env: Env) -> int | None:
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)

@@ -1,0 +1,47 @@
+"""Whole episodes under a given policy: for evaluation, baselines and recording."""
+
+import copy
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from runner.envs.episodic import derive_seed
+from runner.envs.factory import EnvFactory
+from runner.envs.pool import EnvPool, Step
+from runner.envs.spaces import Space
+from runner.envs.task import Observations
+
+Actor = Callable[[Observations], np.ndarray]
+
+# Episodes run side by side, so that one pass of the policy serves this many.
+_WIDTH = 10
+
+
+def pool_for(factory: EnvFactory, episodes: int) -> EnvPool:
+    width = factory.config.n_envs if factory.config.subprocess else _WIDTH
+    return EnvPool(factory, min(episodes, width))
+
+
+def random_actor(space: Space, width: int, *seed_path: int) -> Actor:
+    space = copy.deepcopy(space)
+    space.seed(derive_seed(*seed_path))
+    return lambda _: np.array([space.sample() for _ in range(width)])
+
+
+def play(
+    pool: EnvPool, actor: Actor, episodes: int, max_steps: int, *seed_path: int
+) -> Iterator[tuple[Step, np.ndarray]]:
+    """Steps, each with the episode number of every row, or -1 for a row that does not count.
+
+    Each environment plays one episode a round, so short episodes are not over-represented.
+    """
+    for first in range(0, episodes, len(pool)):
+        pool.start(*seed_path, first)
+        numbers = np.arange(first, first + len(pool))
+        numbers[numbers >= episodes] = -1
+        for _ in range(max_steps):
+            step = pool.step(actor(pool.observations))
+            yield step, numbers
+            numbers = np.where(step.ended, -1, numbers)
+            if (numbers < 0).all():
+                break

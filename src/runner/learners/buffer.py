@@ -1,0 +1,65 @@
+"""A ring of transitions on the device: SAC's replay, PPO's rollout, the demonstrations."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.devices.transfer import to_numpy
+from runner.envs.pool import Step
+from runner.learners.encoder import Encoder
+from runner.learners.transitions import Sampler
+
+
+class Buffer:
+    def __init__(self, encoder: Encoder, capacity: int) -> None:
+        self._encoder = encoder
+        self.storage = encoder.allocate(capacity)
+        self.capacity = capacity
+        self.position = 0
+        self.size = 0
+        # `size` again, where an update can use it without asking the host.
+        self.filled = torch.zeros((), dtype=torch.int64, device=encoder.device)
+        # The host's own record, so that `termination_rate` reads nothing from the device.
+        self._terminated = np.zeros(capacity, bool)
+        self._terminations = 0
+
+    @property
+    def termination_rate(self) -> float:
+        return self._terminations / self.size
+
+    def add(self, step: Step) -> None:
+        """A step must not run over the end of the ring."""
+        end = self.position + len(step.terminated)
+        for name, tensor in self._encoder.transitions(step).tensors.items():
+            self.storage.tensors[name][self.position : end] = tensor
+        flags = self._terminated[self.position : end]
+        self._terminations += np.count_nonzero(step.terminated) - np.count_nonzero(flags)
+        flags[:] = step.terminated
+        self.position = end % self.capacity
+        if end > self.size:
+            self._resize(end)
+
+    def clear(self) -> None:
+        self.position = self._terminations = 0
+        self._terminated[:] = False
+        self._resize(0)
+
+    def sampler(self, batch_size: int) -> Sampler:
+        return Sampler(self.storage, self.filled, self._encoder.allocate(batch_size))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"position": self.position, "filled": self.storage[: self.size].tensors}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The capacity may have grown with total_steps, if the ring had not yet wrapped."""
+        self._resize(len(state["filled"]["rows"]))
+        for name, tensor in self.storage[: self.size].tensors.items():
+            tensor.copy_(state["filled"][name])
+        self.position = state["position"] if self.size == self.capacity else self.size
+        self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
+        self._terminations = np.count_nonzero(self._terminated)
+
+    def _resize(self, size: int) -> None:
+        self.size = size
+        self.filled.fill_(size)

@@ -1,0 +1,48 @@
+"""The fixed normalisation of observation vectors."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from runner.devices.transfer import to_device
+from runner.envs.spaces import ObservationCodec, has_pixels
+
+# An expert may hold a quantity almost still. Its deviation is then widened until a random
+# policy's observations are about this many deviations away, so that no input is huge.
+_RANDOM_SPREAD = 5.0
+
+
+class Normaliser(nn.Module):
+    """x ↦ (x − mean) / deviation. Being fixed, it folds into a network's first layer."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, mean: np.ndarray, deviation: np.ndarray, device: torch.device) -> None:
+        super().__init__()
+        self.register_buffer("mean", to_device(mean.astype(np.float32), device))
+        self.register_buffer("deviation", to_device(deviation.astype(np.float32), device))
+
+    @classmethod
+    def fit(
+        cls, codec: ObservationCodec, typical: np.ndarray, random: np.ndarray, device: torch.device
+    ) -> "Normaliser":
+        """From (N, D) vectors: the expert's where there is one, and a random policy's."""
+        mean = typical.mean(axis=0, dtype=np.float64)
+        spread = np.sqrt(np.square(random - mean).mean(axis=0))
+        deviation = np.maximum(typical.std(axis=0, dtype=np.float64), spread / _RANDOM_SPREAD)
+        constant = deviation <= 1e-6 * np.abs(mean) + 1e-12
+        deviation[constant] = np.maximum(np.abs(mean[constant]), 1)
+        for part in codec.vectors.values():
+            if has_pixels(part.space):
+                deviation[part.columns] = 255
+            elif not isinstance(part.space, spaces.Box):
+                mean[part.columns], deviation[part.columns] = 0, 1
+        return cls(mean, deviation, device)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.mean) / self.deviation
+
+    def undo(self, vectors: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, vectors, self.deviation)

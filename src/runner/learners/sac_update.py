@@ -1,0 +1,178 @@
+"""SB3's SAC update for MLPs, with the gradients written out. Columns are samples."""
+
+from typing import Any
+
+import torch
+from stable_baselines3 import SAC
+from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
+from torch import Tensor
+
+from runner.config import SacConfig
+from runner.devices.graphs import Graphed
+from runner.learners.adam import Adam
+from runner.learners.base import Objective
+from runner.learners.distributions import HALF_LOG_2PI
+from runner.learners.mlp import FlatParameters, Pass, layers_of
+from runner.learners.transitions import Sampler
+
+SQUASH_EPSILON = 1e-6  # as in SB3's squashed Gaussian
+
+
+class FastSacUpdate:
+    def __init__(
+        self, model: SAC, config: SacConfig, sampler: Sampler, objective: Objective, graph: bool
+    ) -> None:
+        self._config, self._sampler, self._objective = config, sampler, objective
+        self._target_entropy = float(model.target_entropy)
+        self._learns_temperature = model.log_ent_coef is not None
+        self._run = Graphed(self._draw_and_step, model.device) if graph else self._draw_and_step
+
+        actor: Any = model.actor
+        actor_layers = [*layers_of(actor.latent_pi), [actor.mu, actor.log_std]]
+        self.actor = FlatParameters([actor_layers], config.activation_fn, spare=1)
+        self.critics, self.targets = (
+            FlatParameters([layers_of(q) for q in critic.q_networks], config.activation_fn)
+            for critic in (model.critic, model.critic_target)
+        )
+        # log α rides with the actor: the two take their steps at the same rate.
+        self.log_alpha = self.actor.spare
+        self.log_alpha.copy_(
+            model.ent_coef_tensor.log()
+            if model.log_ent_coef is None
+            else model.log_ent_coef.detach()
+        )
+        self._actor_adam = Adam([self.actor.values], config.learning_rate)
+        self._critic_adam = Adam([self.critics.values], config.learning_rate)
+        self._make_tensors(len(sampler.batch), sampler.batch.obs_size)
+
+    def _make_tensors(self, size: int, obs_size: int) -> None:
+        def twins(parameters: FlatParameters) -> tuple[Pass, Pass]:
+            first = Pass(parameters.mlps[0], size)
+            return first, Pass(parameters.mlps[1], size, reads=first)
+
+        # One actor pass serves both observations: s in the first B columns, s' in the rest.
+        self._pi = Pass(self.actor.mlps[0], 2 * size, backward_columns=size)
+        self._q_data, self._q_pi = twins(self.critics), twins(self.critics)
+        self._q_next = twins(self.targets)
+        self._mean, self._raw_log_std = self._pi.output.chunk(2)
+        self._d_mean, self._d_log_std = self._pi.output_gradient.chunk(2)
+        self._d_action_weights = [q.transposed[0][obs_size:] for q in self._q_pi]
+
+        new = self.actor.values.new_zeros
+        self.noise, self._log_std, self._spread, self._action, self._slope, self._padded_slope = (
+            new(self._mean.shape) for _ in range(6)
+        )
+        self._log_pi, self._alpha = new(2 * size), new(1)
+        self._log_pi_now, self._log_pi_next = self._log_pi.chunk(2)
+        self._now = [
+            tensor[:, :size]
+            for tensor in (self._action, self._slope, self._padded_slope, self._spread)
+        ]
+        self._log_std_now = self._log_std[:, :size], self._raw_log_std[:, :size]
+
+        batch = self._sampler.batch
+        self._batch_copies = [
+            (self._pi.input[:, :size], batch.obs.vector.T),
+            (self._pi.input[:, size:], batch.next_obs.vector.T),
+            (self._q_data[0].input, batch.obs_action.T),
+        ]
+        self._action_copies = [
+            (self._q_pi[0].input[:obs_size], self._pi.input[:, :size]),
+            (self._q_next[0].input[:obs_size], self._pi.input[:, size:]),
+            (self._q_pi[0].input[obs_size:], self._action[:, :size]),
+            (self._q_next[0].input[obs_size:], self._action[:, size:]),
+        ]
+        # As tensors, because torch would wrap a Python number in one at every call.
+        self._one, self._epsilon, self._share, self._log_pi_offset = (
+            new(()).fill_(value)
+            for value in (1, SQUASH_EPSILON, 1 / size, -len(self._mean) * HALF_LOG_2PI)
+        )
+
+    def run(self, rate: float) -> None:
+        self._actor_adam.set_rate(rate)
+        self._critic_adam.set_rate(rate)
+        for _ in range(self._config.gradient_steps):
+            self._run()
+
+    def _draw_and_step(self) -> None:
+        self._sampler.draw()
+        self.noise.normal_()
+        self.step()
+
+    def step(self) -> None:
+        """One update from the sampler's batch and `noise`."""
+        torch.exp(self.log_alpha, out=self._alpha)
+        self._sample_actions()
+        self._update_critics()
+        self._update_actor()
+        self.targets.values.lerp_(self.critics.values, self._config.tau)
+
+    def _sample_actions(self) -> None:
+        """a = tanh(μ + σε) and log π = −Σ (ε²/2 + log σ + log √2π + log(1 − a²))."""
+        for target, source in self._batch_copies:
+            target.copy_(source)
+        self._pi.forward()
+        torch.clamp(self._raw_log_std, LOG_STD_MIN, LOG_STD_MAX, out=self._log_std)
+        torch.exp(self._log_std, out=self._spread).mul_(self.noise)
+        torch.add(self._mean, self._spread, out=self._action).tanh_()
+        torch.addcmul(self._one, self._action, self._action, value=-1, out=self._slope)
+        terms = torch.add(self._slope, self._epsilon, out=self._padded_slope).log()
+        terms.add_(self._log_std).addcmul_(self.noise, self.noise, value=0.5)
+        torch.sub(self._log_pi_offset, terms.sum(0), out=self._log_pi)
+        for target, source in self._action_copies:
+            target.copy_(source)
+
+    def _update_critics(self) -> None:
+        """Each Q regresses on y = r + γ (1 − terminated) (min Q'(s', a') − α log π(a'|s'))."""
+        batch = self._sampler.batch
+        value = torch.minimum(self._q_next[0].forward(), self._q_next[1].forward())
+        value.addcmul_(self._alpha, self._log_pi_next, value=-1)
+        value.addcmul_(value, batch.terminated, value=-1)
+        target = torch.add(self._objective.reward(batch), value, alpha=self._config.gamma)
+        for q in self._q_data:
+            torch.sub(q.forward(), target, out=q.output_gradient).mul_(self._share)
+            q.backward()
+        self._critic_adam.step([self.critics.gradient])
+
+    def _update_actor(self) -> None:
+        """Descend mean(α log π − min Q), and for the temperature −log α (log π + H)."""
+        first, second = self._q_pi
+        torch.mul(first.forward() <= second.forward(), self._share, out=first.output_gradient)
+        torch.sub(self._share, first.output_gradient, out=second.output_gradient)
+        d_q = torch.mm(self._d_action_weights[0], first.propagate())  # ∂ mean(min Q) / ∂a
+        d_q.addmm_(self._d_action_weights[1], second.propagate())
+
+        action, slope, padded_slope, spread = self._now
+        alpha_share = self._alpha * self._share
+        d_q.addcmul_(action / padded_slope, alpha_share, value=-2)
+        torch.mul(d_q, slope, out=self._d_mean).neg_()
+        torch.mul(self._d_mean, spread, out=self._d_log_std).sub_(alpha_share)
+        self._d_log_std.mul_(torch.eq(*self._log_std_now))  # no gradient where it was clamped
+        self._pi.backward()
+        if self._learns_temperature:
+            torch.mean(self._log_pi_now, 0, keepdim=True, out=self.actor.spare_gradient)
+            self.actor.spare_gradient.add_(self._target_entropy).neg_()
+        self._objective.add_actor_gradients()
+        self._actor_adam.step([self.actor.gradient])
+
+    def metrics(self) -> dict[str, Tensor]:
+        """Of the last update, from what it left behind."""
+        errors = torch.cat([q.output_gradient for q in self._q_data]) / self._share
+        value = torch.minimum(self._q_pi[0].output, self._q_pi[1].output)
+        return {
+            "train/critic_loss": errors.square().mean(),
+            "train/actor_loss": (self._alpha * self._log_pi_now - value).mean(),
+            "train/ent_coef": self._alpha,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "log_alpha": self.log_alpha,
+            "actor_adam": self._actor_adam.state_dict(),
+            "critic_adam": self._critic_adam.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.log_alpha.copy_(state["log_alpha"])
+        self._actor_adam.load_state_dict(state["actor_adam"])
+        self._critic_adam.load_state_dict(state["critic_adam"])

@@ -1,0 +1,51 @@
+"""What may, and what may not, change when a run is resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runner import tracking
+from runner.config import RunConfig, flatten
+from runner.errors import InputError
+
+# The demonstrations may move, or come in another format: their hash is what must stay.
+MAY_CHANGE = (
+    *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
+    *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking"),
+)
+
+
+def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
+    before = flatten(saved.model_dump())
+    changes = flatten(changes)
+    for key, value in changes.items():
+        free = any(key == name or key.startswith(f"{name}.") for name in MAY_CHANGE)
+        if not free and (key not in before or before[key] != value):
+            was = f"the run has {before[key]!r}" if key in before else "the run has no such setting"
+            raise InputError(
+                f"{key}={value} cannot be set on resume: {was}. Leave it out, or start a new run. "
+                f"A resume may change {', '.join(MAY_CHANGE)}."
+            )
+    config = saved.changed(changes)
+    if config.total_steps < saved.total_steps:
+        raise InputError(
+            f"total_steps={config.total_steps} is below the run's {saved.total_steps}. "
+            "A resume can only raise it."
+        )
+    if not config.tracking.enabled:
+        return config
+    uri = config.tracking.uri
+    unchanged = uri is not None and "tracking.uri" not in changes
+    full = tracking.restore_uri(uri) if uri and unchanged else tracking.resolve_uri(uri)
+    return config.changed({"tracking.uri": full})
+
+
+def check_same_demonstrations(
+    info: Mapping[str, Any], sha256: str | None, config: RunConfig
+) -> None:
+    saved = info.get("demos_sha256", sha256)
+    if saved != sha256:
+        raise InputError(
+            f"The demonstrations (demos.path={config.demos.path}) are not those that this run "
+            f"began with: their hash is {str(sha256)[:12]}, not {str(saved)[:12]}. "
+            "Point demos.path at the original data, or start a new run."
+        )

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+RUNNER := $(BIN)/python -m runner
+PYTEST := $(BIN)/python -m pytest
+# Two test processes are enough, and many of the tests start further ones.
+WORKERS ?= 2
+ARGS ?=
+
+.PHONY: install run test test-slow test-gpu lint ui demos
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+run: install
+	$(RUNNER) $(ARGS)
+
+test: install
+	$(PYTEST) -n $(WORKERS) -m 'not slow' $(ARGS)
+
+test-slow: install
+	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
+
+test-gpu: install
+	$(PYTEST) -m gpu --require-gpu $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+ui: install
+	$(RUNNER) ui $(ARGS)
+
+# Trains the two experts again and records the bundled demonstrations from them.
+EXPERT := algo=rl demos.path=null device=cpu determinism=strict tracking.enabled=false
+demos: install
+	rm -rf outputs/experts
+	$(RUNNER) $(EXPERT) env=pendulum learner=sac total_steps=20000 hydra.run.dir=outputs/experts/pendulum
+	$(RUNNER) record run=outputs/experts/pendulum episodes=20 out=conf/demos/pendulum.npz overwrite=true
+	$(RUNNER) $(EXPERT) env=cartpole learner=ppo hydra.run.dir=outputs/experts/cartpole
+	$(RUNNER) record run=outputs/experts/cartpole episodes=8 out=conf/demos/cartpole.npz overwrite=true

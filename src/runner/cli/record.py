@@ -1,0 +1,35 @@
+"""`python -m runner record run=RUN_DIR episodes=N out=FILE.npz`"""
+
+from pathlib import Path
+
+from runner.cli.arguments import parse_arguments
+from runner.config import Count, Section
+from runner.errors import InputError
+
+
+class Arguments(Section):
+    run: Path
+    out: Path
+    episodes: Count = 20
+    device: str = "cpu"
+    seed: int | None = None
+    overwrite: bool = False
+
+
+def main(words: list[str]) -> int:
+    arguments = parse_arguments("record", Arguments, words)
+    out = arguments.out.expanduser()
+    if out.suffix != ".npz":
+        raise InputError(f"out={out}: `record` writes npz files. End the name in .npz.")
+    if out.exists() and not arguments.overwrite:
+        raise InputError(f"{out} already exists. Choose another name, or add overwrite=true.")
+    from runner.trained import open_trained  # only now: it imports torch
+
+    with open_trained(arguments.run, arguments.device, arguments.seed) as policy:
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
+        mean = policy.record(arguments.episodes, out)
+    print(f"Recorded {arguments.episodes} episodes with a mean return of {mean:.1f} in {out}")
+    return 0

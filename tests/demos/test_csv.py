@@ -58,6 +58,14 @@ def test_keys_name_the_columns(tmp_path):
     assert_holds(demos, EPISODES, finals=False)
 
 
+@pytest.mark.parametrize("reward", ["-1,234.5", "-1.234,5", "−1\xa0234,5", "-1'234.5"])
+def test_thousands_that_are_beyond_doubt(reward, tmp_path):
+    (tmp_path / "d.csv").write_text(
+        f"o0;o1;o2;action;reward;done\n1;2;3;1;{reward};1\n", "utf-8-sig"
+    )
+    assert read(tmp_path / "d.csv").return_mean == -1234.5
+
+
 def with_cell(value, text=CLEAN, delimiter=","):
     lines = text.splitlines()
     cells = lines[4].split(delimiter)
@@ -74,6 +82,7 @@ def with_cell(value, text=CLEAN, delimiter=","):
         (with_cell("1,5"), "line 6 has 8 cells, but the header on line 2 has 7"),
         (with_cell("1.234", GERMAN, ";"), r"ambiguous.*'observations_1' is 1\.234 at line 6"),
         ('obs,action\n"1,234",1\n', "ambiguous: 'obs' is 1,234 at line 2"),
+        ("obs,reward\n1,(0.5)\n", r"'reward' is '\(0\.5\)' at line 2"),
         (CLEAN[:-30], "line 17 has . cells, but the header on line 1 has 7.*cut off"),
         ("\n".join(ROWS), "not a table with a header"),
         (HEADER, "has a header, but no rows"),

@@ -53,6 +53,7 @@ def test_float64_columns_and_extras():
 
 def test_no_rewards():
     assert_holds(read(flat(EPISODES, "rewards")), EPISODES, rewards=False)
+    assert_holds(read(flat(EPISODES) | {"rewards": None}), EPISODES, rewards=False)
 
 
 def test_next_observations_never_cross_an_episode_end():
@@ -167,6 +168,12 @@ def test_every_pickle_protocol_and_episodes_dumped_one_by_one(tmp_path, protocol
             arrays["observations"] = np.asfortranarray(episode.observations)
             pickle.dump(arrays, file, protocol)
     assert_holds(read(tmp_path / "d"), EPISODES)
+
+
+def test_a_list_of_steps_from_a_vector_environment_of_one():
+    arrays = flat(EPISODES)
+    steps = [{name: array[row : row + 1] for name, array in arrays.items()} for row in range(16)]
+    assert_holds(read(steps), EPISODES)
 
 
 def test_tensors_and_old_torch_files(tmp_path):

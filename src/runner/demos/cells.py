@@ -1,5 +1,6 @@
 """The text of a table's cells as numbers."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,11 @@ _WORDS = {
     "0": "false no f n falsch faux falso onwaar",
     "nan": "na n/a #n/a null none",
 }
-_WITH_POINT = r"^\s*[-+−]?\d*\.\d+([eE][-+]?\d+)?\s*$"
-_WITH_COMMA = r"^\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*$"
+_WITH_POINT = r"^\s*[-+−]?[\d,' \x{a0}\x{202f}]*\.\d+([eE][-+]?\d+)?\s*$"
+_WITH_COMMA = r"^\s*[-+−]?[\d.' \x{a0}\x{202f}]*,\d+([eE][-+]?\d+)?\s*$"
+# Thousands are grouped beyond doubt only by spaces, or before the other mark.
+_GROUPED = r"^[-+]?\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([ ']\d{3})+([.,]\d+)?)$"
+_VECTOR = re.compile(r"\[|\(.*(, |,\))")  # (0.5) alone is a spreadsheet's negative number
 _LIKE_THOUSANDS = r"^\s*[-+−]?[1-9]\d{0,2},\d{3}\s*$"
 
 
@@ -50,7 +54,6 @@ class Cells:
     def numbers(self, name: str, column: Any) -> np.ndarray:
         """Floats, or else the text, for the caller to name the cell that is no number."""
         import pyarrow as pa
-        import pyarrow.compute as pc
 
         self.note_decimal_marks(name, column)
         if self._comma and (self._point or not self._comma_is_decimal):
@@ -59,13 +62,27 @@ class Cells:
                 f"{self._where} is ambiguous: {self._comma}{other}, so a comma or a point may "
                 "separate thousands. Save it with one decimal mark and no thousands separators."
             )
-        text = pc.replace_substring(pc.utf8_trim_whitespace(column), "−", "-")
-        if text[0].as_py().startswith(("[", "(")):  # how pandas writes a column of arrays
+        try:
+            return to_array(column.cast(pa.float64()), name)
+        except pa.ArrowInvalid:
+            return self._spelled(name, column)
+
+    def _spelled(self, name: str, column: Any) -> np.ndarray:
+        """A column with more in it than plain numbers."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        text = pc.utf8_trim_whitespace(pc.utf8_normalize(column, "NFKC"))
+        text = pc.replace_substring(text, "−", "-")
+        if _VECTOR.match(text[0].as_py()):  # how pandas writes a column of arrays
             inner = pc.replace_substring_regex(text, r"[\[\](),]", " ")
             lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(inner))
             self._check_widths(name, lists)
             text, shape = lists.flatten(), [len(lists), -1]
         else:
+            if pc.any(grouped := pc.match_substring_regex(text, _GROUPED)).as_py():
+                marks = "[. ']" if self._comma else "[, ']" if self._point else "[ ']"
+                text = pc.if_else(grouped, pc.replace_substring_regex(text, marks, ""), text)
             text, shape = pc.replace_substring_regex(text, r"^([^,.]*),([^,.]*)$", r"\1.\2"), [-1]
         lower = pc.utf8_lower(text)
         for value, words in _WORDS.items():

@@ -29,7 +29,7 @@ def _search(data: Any, where: str, hints: Hints, names: Names) -> Iterator[Block
             "from actions. Save a dict, such as {'observations': ..., 'actions': ...}, or a "
             "list of such dicts."
         )
-    elif isinstance(data[0], Mapping) and _is_step(_flatten(data[0]), hints, names):
+    elif all(isinstance(i, Mapping) and _is_step(_flatten(i), hints, names) for i in data[:100]):
         yield from _groups(_flatten(_transpose(data)), where, names)
     else:
         for number, item in enumerate(data):
@@ -109,7 +109,7 @@ def _flatten(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
             value = _transpose(value)
         if isinstance(value, Mapping):
             leaves |= _flatten(value, f"{prefix}{key}/")
-        else:
+        elif value is not None:
             leaves[f"{prefix}{key}"] = value
     return leaves
 
@@ -127,7 +127,9 @@ def _is_step(leaves: dict[str, Any], hints: Hints, names: Names) -> bool:
     fields = {names.field(name): leaf for name, leaf in leaves.items()}
     observed, action = fields.get("observations"), fields.get("actions")
     if "rewards" in fields:
-        return _length(fields["rewards"]) is None
+        # A vector environment of one gives rewards of shape (1,), as does an episode of one step.
+        rewards = _length(fields["rewards"])
+        return rewards is None or (rewards == 1 and _length(observed) == 1)
     if hints.task is None:
         return _size(observed) == (_length(observed) or 1)
     if action is not None:

@@ -55,7 +55,7 @@ def read(path: Path, hints: Hints) -> Iterator[Block]:
         raise InputError(
             f"{path} is text, but not a table with a header. If it is CSV, name its columns in "
             "the first line, as in obs_0,obs_1,action_0,reward,terminated,truncated. JSON and "
-            "other text is not read: save it with numpy.savez."
+            "HTML are not read: save the data with numpy.savez."
         )
     text.seek(0)
     columns, lines = _read_columns(islice(text, header.line, None), header, path)
@@ -111,7 +111,7 @@ def _find_header(lines: Sequence[str], names: Names) -> _Header | None:
                 data_widths.add(len(cells))
             elif len(cells) not in data_widths and (known or (len(cells) > 1 and not data_widths)):
                 candidates.append(_Header(number, delimiter, cells, known))
-    if not candidates or lines[0].lstrip().startswith(("{", "[")):
+    if not candidates or lines[0].lstrip().startswith(("{", "[", "<")):
         return None
     return max(candidates, key=lambda header: (header.known, len(header.names)))
 

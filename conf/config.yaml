@@ -9,6 +9,7 @@ defaults:
   - optional tuned/env: ${env}_${learner}
   - optional tuned/algo: ${algo}_${learner}
   - optional tuned/both: ${algo}_${env}_${learner}
+  - sweep: null  # a preset from multirun/sweep
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -44,6 +45,7 @@ tracking:
   experiment: gail-runner
 
 hydra:
+  searchpath: [pkg://runner.multirun]
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:

@@ -50,10 +50,8 @@ class Adversarial(Algorithm):
 
         learner.objective.reward = self.reward
         if config.bc_weight:
-            sampler = expert.buffer.sampler(learner.model.batch_size)
-            learner.objective.actor_loss = lambda: (
-                config.bc_weight * learner.cloning_loss(sampler.draw())
-            )
+            self._cloning = expert.buffer.sampler(learner.model.batch_size)
+            learner.objective.add_actor_gradients = self._add_cloning_gradients
 
     @abstractmethod
     def _build_discriminator(self, batches: Batches) -> Discriminator: ...
@@ -81,6 +79,13 @@ class Adversarial(Algorithm):
 
     def _logit(self, batch: Transitions) -> Tensor:
         return self.discriminator.score(batch)
+
+    def _add_cloning_gradients(self) -> None:
+        _, gradients = self.learner.cloning_gradients(self._cloning.draw())
+        for parameter, gradient in zip(self.learner.actor_parameters(), gradients, strict=True):
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            parameter.grad.add_(gradient, alpha=self._config.bc_weight)
 
     def _absorbing_share(self, termination_rate: float) -> float:
         samples = termination_rate * self._horizon  # for each real transition

@@ -30,14 +30,13 @@ class Bc(Algorithm):
 
     def advance(self, envs: EnvPool, rate_factor: float) -> None:
         self.learner.model.policy.set_training_mode(True)
-        loss = self.learner.cloning_loss(self._sampler.draw())
+        loss, gradients = self.learner.cloning_gradients(self._sampler.draw())
         self.learner.model.policy.set_training_mode(False)
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self._adam.set_rate(self._rate * rate_factor)
         self._adam.step([gradient.contiguous() for gradient in gradients])
         for parameter, master in zip(self._parameters, self._masters, strict=True):
             parameter.detach().copy_(master)
-        self._loss = {"train/bc_loss": loss.detach()}
+        self._loss = {"train/bc_loss": loss}
         self.learner.steps += 1
 
     def metrics(self) -> dict[str, Tensor]:

@@ -5,12 +5,12 @@ torch API. Only `resolve_device` and tests import it.
 """
 
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 import torch
 from torch.utils import backend_registration
 from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map
 
 from runner.errors import InputError
 
@@ -53,6 +53,15 @@ class SimulatedTensor(torch.Tensor):
         self.backing = backing
         return self
 
+    # With these two, Module.to() keeps its Parameter objects, as it does for CUDA. Without them,
+    # an optimiser built before the move would go on training the CPU's copies.
+    def __tensor_flatten__(self) -> tuple[list[str], None]:
+        return ["backing"], None
+
+    @staticmethod
+    def __tensor_unflatten__(inner: dict[str, torch.Tensor], *_: Any) -> "SimulatedTensor":
+        return SimulatedTensor(inner["backing"])
+
     def __repr__(self) -> str:  # type: ignore[override]
         return f"simulated({self.backing!r})"
 
@@ -76,17 +85,29 @@ class SimulatedTensor(torch.Tensor):
         kwargs = kwargs or {}
         stays = torch.device(kwargs.get("device") or DEVICE).type == DEVICE.type
         _apply_cuda_rules(op, args, kwargs, stays)
-        plain_args, plain_kwargs = tree_map(_unwrap, (args, kwargs))
-        result = op(*plain_args, **plain_kwargs)
+        result = _on_cpu(op, args, kwargs)
         if op is aten.copy_.default:
             return args[0]
         if not stays or result is None:
             return result
-        wrapped = tree_map(lambda x: cls(x) if isinstance(x, torch.Tensor) else x, result)
-        return return_and_correct_aliasing(op, args, kwargs, wrapped)
+        if not (op.is_view or op._schema.is_mutable):
+            return _wrap(result)
+        return return_and_correct_aliasing(op, args, kwargs, _wrap(result))
+
+
+def _on_cpu(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    return op(*_unwrap(args), **{name: _unwrap(value) for name, value in kwargs.items()})
+
+
+def _wrap(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_wrap, value))
+    return SimulatedTensor(value) if isinstance(value, torch.Tensor) else value
 
 
 def _unwrap(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_unwrap(item) for item in value]
     if isinstance(value, torch.device):
         return torch.device("cpu")
     return value.backing if isinstance(value, SimulatedTensor) else value
@@ -110,7 +131,8 @@ def _apply_cuda_rules(op: Any, args: Any, kwargs: dict[str, Any], stays: bool) -
         args = (args[0], *args[2:])
     # A 0-d CPU tensor may be read, like a Python number, but not written.
     written = kwargs.get("out", args[0] if op.overloadpacket.__name__.endswith("_") else None)
-    for value in tree_leaves((args, kwargs)):
+    groups = (a if isinstance(a, list | tuple) else [a] for a in (*args, *kwargs.values()))
+    for value in chain.from_iterable(groups):
         if _on_host(value) and (value.dim() > 0 or value is written):
             raise RuntimeError(
                 f"Expected all tensors to be on the same device, but {op} got {DEVICE} and a cpu "
@@ -134,7 +156,7 @@ def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = 
 
 def _factory(op: Any) -> Any:
     """For functions that would resize an empty tensor, which a wrapper cannot follow."""
-    return lambda *args, **kwargs: SimulatedTensor(op(*args, **tree_map(_unwrap, kwargs)))
+    return lambda *args, **kwargs: _wrap(_on_cpu(op, args, kwargs))
 
 
 _library = torch.library.Library("aten", "IMPL")

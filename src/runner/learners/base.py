@@ -32,13 +32,8 @@ class Objective:
     reward: Callable[[Transitions], Tensor] = lambda batch: batch.reward
     # Without this the environment's reward is dropped before it reaches the buffer.
     true_reward: bool = False
-    # A further term of the actor's loss.
-    actor_loss: Callable[[], Tensor] | None = None
-
-    def add_actor_gradients(self) -> None:
-        if self.actor_loss is not None:
-            with torch.enable_grad():
-                self.actor_loss().backward()
+    # Adds the gradient of a further loss to the actor's, just before each of its steps.
+    add_actor_gradients: Callable[[], None] = lambda: None
 
 
 class Learner(ABC):
@@ -106,6 +101,12 @@ class Learner(ABC):
         self._update(rate_factor)
         self.rounds += 1
         self.updated = True
+
+    @torch.enable_grad()
+    def cloning_gradients(self, batch: Transitions) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The cloning loss, and its gradient for each of `actor_parameters`."""
+        loss = self.cloning_loss(batch)
+        return loss.detach(), torch.autograd.grad(loss, self.actor_parameters(), materialize_grads=True)
 
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self.updated else {}

@@ -33,7 +33,7 @@ class Mlp:
 class FlatParameters:
     """Moves networks' parameters into one vector, and leaves views of it in the modules.
 
-    The modules keep working, and autograd accumulates into `gradient` too. The last `spare`
+    The modules keep working, and their `grad`s are views of `gradient`. The last `spare`
     entries belong to no network, and are for the caller.
     """
 

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from runner.console import log
+
+# Child processes find the test environments as `tasks:Name-v0`.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-gpu") and not torch.cuda.is_available():
+        raise pytest.UsageError(f"--require-gpu: torch {torch.__version__} finds no CUDA device")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device; see `make test-gpu`"))
+
+
+@pytest.fixture(autouse=True)
+def _own_launch_folder_and_log(tmp_path, monkeypatch):
+    """Nothing is written into the checkout, and a command's log set-up does not outlive it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)

@@ -1,0 +1,125 @@
+"""Short runs for the tests, in this process and as commands."""
+
+import subprocess
+import sys
+import time
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+import tasks
+from runner import demos, experiment
+from runner.assembly import build_algorithm, load_demonstrations
+from runner.cli.compose import compose
+from runner.devices.generators import seed_generators
+from runner.devices.resolve import resolve_device
+from runner.envs.factory import EnvFactory
+from runner.envs.pool import EnvPool
+from runner.runs.folder import RunFolder
+from runner.signals import StopRequest
+
+QUIET = ["tracking.enabled=false", "device=cpu"]
+
+
+def options(group):
+    """The options of a config group, so that new ones join the tests by themselves."""
+    files = (resources.files("runner.conf") / group).iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+def marked(device):
+    return pytest.param(device, marks=[pytest.mark.gpu] if device == "cuda" else [])
+
+
+DEVICES = [marked(device) for device in options("device") if device != "auto"]
+ACCELERATORS = [marked("simulated"), marked("cuda")]
+
+
+def tiny(algo="gail", learner="sac"):
+    """Settings for a run that passes every stage in a moment."""
+    words = [f"algo={algo}", f"learner={learner}", *QUIET, "env.n_envs=2", "log.every=16"]
+    words += ["eval.episodes=2", "eval.every=0", "eval.max_episode_steps=40", "checkpoint.every=0"]
+    words += ["learner.net_arch=[16,16]", "learner.batch_size=16"]
+    words += [f"total_steps={8 if algo == 'bc' else 48}"]
+    if learner == "sac":
+        words += ["learner.learning_starts=32", "learner.gradient_steps=1"]
+    else:
+        words += ["learner.n_steps=12", "learner.n_epochs=2"]
+    if algo in ("gail", "airl"):
+        words += ["algo.discriminator.updates=2", "algo.discriminator.batch_size=16"]
+    return words
+
+
+def custom(name, episodes=20, **kwargs):
+    """Settings for one of `tasks`, with its expert's demonstrations in the current folder."""
+    path = Path(f"{name}.npz").resolve()
+    demos.save(path, **tasks.expert_arrays(name, episodes, **kwargs))
+    extras = [f"env.kwargs.{key}={value}" for key, value in kwargs.items()]
+    return ["env=custom", f"env.id=tasks:{name}-v0", f"demos.path={path}", *extras]
+
+
+def train(folder, *words, stop=None):
+    launch = experiment.Launch(stop or StopRequest())
+    return experiment.start(compose(words), RunFolder(folder), launch)
+
+
+def finish(folder, *words):
+    result = train(folder, *words)
+    assert result.status == "finished", result.error
+    return result
+
+
+def resume(folder, **changes):
+    return experiment.resume(RunFolder.existing(folder), changes, experiment.Launch(StopRequest()))
+
+
+class StopAfter(StopRequest):
+    """Asks to stop at the given safe point, as a SIGTERM just before it would."""
+
+    def __init__(self, checks):
+        self.left = checks
+
+    def check(self):
+        self.left -= 1
+        if self.left < 0:
+            self.handle(15)
+        super().check()
+
+
+def assemble(*words):
+    """The algorithm and its environments, as a run builds them."""
+    config = compose(words)
+    device = resolve_device(config.device).device
+    seed_generators(config.seed, device)
+    factory = EnvFactory(config.env)
+    task = factory.describe()
+    found = load_demonstrations(config, task, config.seed, device)
+    algorithm = build_algorithm(config, factory, task, found, config.seed, device)
+    envs = EnvPool(factory, config.env.n_envs)
+    envs.start(config.seed)
+    return algorithm, envs
+
+
+def command(*words, **kwargs):
+    arguments = [sys.executable, "-m", "runner", *map(str, words)]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=600, **kwargs)
+
+
+def launch(*words, **kwargs):
+    arguments = [sys.executable, "-m", "runner", *map(str, words)]
+    pipe = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(arguments, **pipe, **kwargs)
+
+
+def wait_until(condition, process, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def without_times(folder):
+    lines = RunFolder(folder).read_metrics()
+    return [{key: value for key, value in line.items() if "second" not in key} for line in lines]

@@ -1,0 +1,89 @@
+"""Every algorithm × learner × device: training, evaluating, saving and loading."""
+
+import numpy as np
+import pytest
+import stable_baselines3
+import torch
+
+from runner.runs.folder import RunFolder
+from runner.runs.policy import load_policy
+from runner.trained import open_trained
+from running import (
+    ACCELERATORS, DEVICES, StopAfter, custom, finish, options, resume, tiny, train, without_times,
+)
+
+every_algo = pytest.mark.parametrize("algo", options("algo"))
+every_learner = pytest.mark.parametrize("learner", options("learner"))
+
+# Random play in 40 steps, before the first step of training, checks for a stop this often.
+BASELINE_CHECKS = 40
+
+
+def check_device(words, device, stop_after):
+    """Returns the result of a run that the same run, stopped and resumed, has matched."""
+    words = [*words, "determinism=strict", f"device={device}"]
+    whole = finish("whole", *words)
+    assert whole.device.startswith(device)
+
+    stopped = train("broken", *words, stop=StopAfter(BASELINE_CHECKS + stop_after))
+    assert stopped.status == "interrupted"
+    assert 0 < stopped.steps < whole.steps
+    assert resume("broken").weights_sha256 == whole.weights_sha256
+    assert without_times("broken") == without_times("whole")
+
+    with open_trained("whole", device) as trained:
+        assert trained.evaluate().return_mean == whole.return_mean
+    if device == "simulated":
+        assert finish("on_cpu", *words, "device=cpu").weights_sha256 == whole.weights_sha256
+    return whole
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@every_learner
+@every_algo
+def test_trains_resumes_evaluates_and_loads(algo, learner, device):
+    check_device([*tiny(algo, learner), *custom("Reach", 3)], device, 5 if algo == "bc" else 19)
+
+    stock = getattr(stable_baselines3, learner.upper()).load("whole/policy.zip", device="cpu")
+    ours = load_policy(RunFolder("whole").policy_file, torch.device("cpu"))
+    observations = np.random.default_rng(0).uniform(-1, 1, (5, 4)).astype(np.float32)
+    np.testing.assert_array_equal(
+        stock.predict(observations, deterministic=True)[0],
+        ours.predict(observations, deterministic=True)[0],
+    )
+
+
+VARIANTS = {
+    "sb3-sac": ("sac", "Reach", ["learner.fast=false", "algo.bc_weight=0.5"]),
+    "sb3-ppo": ("ppo", "Reach", ["learner.fast=false", "algo.bc_weight=0.5"]),
+    "cloning-sac": ("sac", "Offset", ["algo.bc_weight=0.5", "algo.reward=positive"]),
+    "cloning-ppo": ("ppo", "Joystick", ["algo.bc_weight=0.5", "learner.ent_coef=0.01"]),
+    "state-only": ("sac", "Hover", ["algo.state_only=true", "learner.buffer_size=20"]),
+    "dict": ("sac", "Keyed", []),
+    "image": ("ppo", "Pixels", []),
+    "dict-with-image": ("sac", "Cockpit", []),
+    "bits": ("ppo", "Buttons", []),
+    "discrete": ("ppo", "Corridor", []),
+    "own-network": ("sac", "Offset", ["learner.features_extractor_class=networks.Sound"]),
+}
+
+
+@pytest.mark.parametrize("device", ACCELERATORS)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variant_trains_resumes_and_evaluates(variant, device):
+    learner, task, words = VARIANTS[variant]
+    check_device([*tiny("gail", learner), *custom(task, 3), *words], device, 19)
+
+
+@pytest.mark.parametrize("device", ACCELERATORS)
+@every_learner
+@pytest.mark.parametrize("towards_cpu", [True, False])
+def test_a_run_resumes_on_another_device(device, learner, towards_cpu):
+    first, second = (device, "cpu") if towards_cpu else ("cpu", device)
+    words = [*tiny("gail", learner), "determinism=strict"]
+    train("moved", *words, f"device={first}", stop=StopAfter(BASELINE_CHECKS + 19))
+    moved = resume("moved", device=second)
+    assert (moved.status, moved.steps) == ("finished", 48)
+    assert moved.device.startswith(second)
+    if device == "simulated":
+        assert moved.weights_sha256 == finish("unmoved", *words).weights_sha256

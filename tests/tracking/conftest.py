@@ -35,7 +35,7 @@ def client(uri):
     return Store(uri, Patience()).client
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with mlflow_server(tmp_path_factory.mktemp("server")) as server:
         yield server

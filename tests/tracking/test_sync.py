@@ -8,7 +8,9 @@ import pytest
 
 from runner.cli.sync import main
 from runner.errors import InputError, RunError
+from runner.runs.resuming import MAY_CHANGE
 from runner.tracking import close_parent, open_parent
+from runner.tracking.fields import setting_tags
 from runner.tracking.link import Link, link_lock
 from servers import free_port
 from tracking.folders import EXPERIMENT, add_steps, make_folder, result, runs, steps_in
@@ -60,6 +62,11 @@ def test_steps_that_a_resume_wrote_again_are_not_doubled(folder, client, uri):
     assert steps_in(client, run.info.run_id) == [100, 200, 250, 300, 500]
     assert (run.data.params["total_steps"], run.data.tags["config.total_steps"]) == ("300", "500")
     assert run.info.status == "FINISHED" and "result.error" not in run.data.tags
+
+
+def test_every_setting_that_a_resume_may_change_is_a_tag():
+    params = dict.fromkeys([*MAY_CHANGE, "seed"], "1")
+    assert set(setting_tags(params)) == {f"config.{name}" for name in MAY_CHANGE}
 
 
 def test_a_long_history_with_a_torn_last_line_of_a_killed_run(folder, client):

@@ -40,8 +40,8 @@ def warnings(caplog):
     return [record.message for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-def has_points(client):
-    return lambda: any(run.data.metrics for run in runs(client))
+def has_points(client, experiment=EXPERIMENT):
+    return lambda: any(run.data.metrics for run in runs(client, experiment))
 
 
 def test_curves_arrive_during_the_run_and_the_rest_at_its_end(folder, uri, client, caplog):
@@ -164,8 +164,8 @@ def test_a_locked_store_costs_one_warning_and_is_caught_up_with(folder, uri, cli
 def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
     client = Store(server.uri, Patience()).client
     add_steps(folder, [100])
-    tracker = Tracker(folder, server.uri, EXPERIMENT)
-    wait_for(has_points(client))
+    tracker = Tracker(folder, server.uri, "hung")
+    wait_for(has_points(client, "hung"))
     with server.frozen():
         add_steps(folder, [200])
         wait_for(lambda: warnings(caplog))
@@ -174,5 +174,5 @@ def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
         assert time.monotonic() - start < 5
     assert len(warnings(caplog)) == 1
     assert sync([f"run={folder.path}", f"tracking.uri={server.uri}"]) == 0
-    assert [run.info.status for run in runs(client)] == ["FINISHED"]
+    assert [run.info.status for run in runs(client, "hung")] == ["FINISHED"]
     assert steps_in(client, final.mlflow_run_id) == [100, 200]

@@ -41,4 +41,5 @@ def test_the_default_store_is_served_on_loopback_with_its_artifacts(tmp_path, py
     assert {member.environ()["MLFLOW_DISABLE_TELEMETRY"] for member in family} == {"true"}
     os.killpg(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=30)[0]
+    assert process.returncode == 130
     wait_for(lambda: all(map(is_gone, family)))

@@ -1,7 +1,9 @@
 """`ui [port=N]`: MLflow's web interface for the store that runs go to, on loopback."""
 
 import os
+import signal
 import socket
+import subprocess
 import sys
 from importlib.util import find_spec
 
@@ -9,7 +11,7 @@ from pydantic import Field, create_model
 
 from runner.cli.arguments import parse_arguments
 from runner.config import Section
-from runner.errors import InputError
+from runner.errors import InputError, RunError
 from runner.tracking.patience import Patience
 from runner.tracking.store import OFFLINE, Store, explain
 from runner.tracking.uri import address, is_server, resolve_uri, sqlite_file
@@ -44,7 +46,29 @@ def main(words: list[str]) -> int:
     defaults = OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment = defaults | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": uri}
     command = ["-P", "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
-    os.execve(sys.executable, [sys.executable, *command], environment)
+    return _serve([sys.executable, *command], environment)
+
+
+def _serve(command: list[str], environment: dict[str, str]) -> int:
+    """Run the server until a signal stops it."""
+    stops: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        stops.append(number)
+        server.terminate()
+
+    # The server inherits the mask. It would take one Ctrl-C for two, and print a traceback.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    server = subprocess.Popen(command, env=environment)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    status = server.wait()
+    if stops:
+        return 128 + stops[0]
+    if status != 0:
+        raise RunError(f"MLflow's server ended with status {status}. Its message is above.")
+    return 0
 
 
 def _check_free(port: int) -> None:

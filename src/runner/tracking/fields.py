@@ -14,7 +14,8 @@ RESULT_PREFIX = "result."
 
 # A param cannot change, so the settings that a resume may change are tags as well.
 _CHANGEABLE = re.compile(
-    r"total_steps|device|threads|learner\.cuda_graph|(eval|checkpoint|log|tracking)\..*"
+    r"(total_steps|device|threads|learner\.cuda_graph|env\.subprocess|demos\.path|demos\.keys"
+    r"|eval|checkpoint|log|tracking)(\..*)?"
 )
 _MAX_NAME, _MAX_VALUE = 240, 5000
 

@@ -11,6 +11,8 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
+from runner.runs.policy import load_policy
+
 
 class PolicyModel:
     """Raw observations in; deterministic actions, in the environment's units, out."""
@@ -63,6 +65,4 @@ def _conform(values: Any, space: spaces.Space[Any], what: str) -> Any:
 
 def _load_pyfunc(path: str) -> PolicyModel:
     """What `mlflow.pyfunc.load_model` calls, with the path of the model's policy.zip."""
-    from runner.runs.policy import load_policy
-
     return PolicyModel(load_policy(Path(path), torch.device("cpu")))

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from runner.errors import InputError, RunError
 
 COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui")
+_SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
 
 HELP = """\
 gail-runner: adversarial imitation learning. `gail-runner` and `python -m runner` are the same.
@@ -18,6 +20,7 @@ Usage:
   python -m runner -m learner=sac,ppo seed=0,1,2          sweep
   python -m runner sweep=learners                         sweep from a preset
   python -m runner resume=RUN_DIR [total_steps=N] [device=cpu]
+  python -m runner resume=SWEEP_DIR                       go on with the unfinished jobs
   python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE]
   python -m runner record run=RUN_DIR episodes=N out=FILE.npz
   python -m runner inspect demos.path=PATH env=... [json=true]
@@ -31,7 +34,10 @@ Choices (the default first):
   env           pendulum, cartpole, hopper, halfcheetah, walker2d, custom (needs env.id)
   device        auto, cpu, cuda, cuda:N, simulated
   determinism   seeded, strict, fast
-  sweep         seeds, learners, algorithms, determinism, demos, mujoco
+  sweep         seeds, learners, algorithms, determinism, demos, mujoco (needs sweep.demos)
+
+A sweep runs one job at a time. hydra/launcher=joblib runs one on each core, and
+hydra/launcher=submitit_slurm sends them to Slurm.
 
 Common settings:
   seed  total_steps  threads  env.id  env.kwargs  env.n_envs  demos.path  demos.episodes
@@ -72,6 +78,8 @@ def _dispatch(words: list[str]) -> int:
     log_to_stderr()
     if words and words[0] in COMMANDS:
         command, words = words[0], words[1:]
+    elif any(word.startswith("resume=") for word in words):
+        command = "resume"
     else:
-        command = "resume" if any(word.startswith("resume=") for word in words) else "train"
+        command = "sweep" if any(map(_SWEEPING.fullmatch, words)) else "train"
     return importlib.import_module(f"runner.cli.{command}").main(words)

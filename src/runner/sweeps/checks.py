@@ -1,0 +1,85 @@
+"""Mistakes that would fail every job of a sweep, found before any of them starts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from runner import tracking
+from runner.config import RunConfig, flatten, parse
+from runner.errors import InputError
+from runner.runs.resuming import resumed_config
+from runner.sweeps import slurm
+from runner.sweeps.plan import Plan
+
+
+def check_plan(plan: Plan) -> None:
+    """A mistake that only some jobs have is left to fail those jobs."""
+    on_cluster = plan.launcher.name == "submitit_slurm"  # its nodes have their own GPUs and disks
+    errors = []
+    for job in plan.jobs:
+        try:
+            config = parse(job.settings).changed(plan.changes)
+            _check_demonstrations(config, look=not on_cluster)
+            if not on_cluster:
+                _check_device(config.device)
+        except InputError as error:
+            errors.append(error)
+        else:
+            break
+    else:
+        raise errors[0]
+    if on_cluster:
+        slurm.check_cluster(plan)
+
+
+def changed_plan(plan: Plan, changes: Mapping[str, Any]) -> tuple[Plan, str | None]:
+    """The plan under a resume's changes, which each job must allow, and its store's full URI."""
+    changes = flatten(changes)
+    resumed = None
+    for job in plan.jobs:
+        try:
+            config = parse(job.settings)
+        except InputError:  # it has failed, and will again
+            continue
+        resumed = resumed_config(config.changed(plan.changes), changes)
+    if resumed is None:
+        return plan, None
+    values = flatten(resumed.model_dump())
+    changes = {key: values.get(key, value) for key, value in changes.items()}
+    uri = resumed.tracking.uri
+    safe_uri = uri and tracking.redact(uri)
+    if any(key.startswith("tracking.") for key in changes):
+        changes["tracking.uri"] = safe_uri
+    if "demos.path" in changes:
+        changes["demos.path"] = anchored(changes["demos.path"])
+    safe = resumed.tracking.model_copy(update={"uri": safe_uri})
+    return plan.model_copy(update={"changes": plan.changes | changes, "tracking": safe}), uri
+
+
+def anchored(demos_path: Any) -> Any:
+    """A demos.path that means the same from every working folder."""
+    if not isinstance(demos_path, str) or demos_path.startswith("bundled:"):
+        return demos_path
+    return str(Path(demos_path).expanduser().absolute())
+
+
+def _check_demonstrations(config: RunConfig, look: bool) -> None:
+    path = config.demos.path
+    if path is None and config.imitates:
+        raise InputError(
+            f"algo={config.algo.name} needs demonstrations of {config.env.id}. "
+            "Set demos.path=FILE, or make some with algo=rl and `record`."
+        )
+    if look and path and not path.startswith("bundled:") and not Path(path).exists():
+        raise InputError(f"The demonstrations {path} do not exist. Correct that path.")
+
+
+def _check_device(device: str) -> None:
+    if device.startswith("cuda"):
+        import torch
+
+        from runner.devices.resolve import resolve_device
+
+        # Only to be refused: a GPU that is there would keep memory for this process.
+        if torch.cuda.device_count() <= int(device.partition(":")[2] or 0):
+            resolve_device(device)

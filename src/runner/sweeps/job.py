@@ -1,0 +1,89 @@
+"""The process of one job: `python -m runner.sweeps.job SWEEP_DIR NUMBER [PARENT_RUN_ID]`.
+
+With a process each, jobs share no flags, threads or generators, and a crash ends one job only.
+"""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from runner.config import parse
+from runner.errors import InputError
+from runner.runs.folder import Result, RunFolder
+from runner.signals import stop_on
+from runner.sweeps.outcomes import record_failure
+from runner.sweeps.plan import Job, Plan, SweepFolder
+
+# Slurm warns every process of a job with SIGUSR2, or with the signal that submitit was told to use.
+REQUEUE_SIGNAL = signal.Signals[f"SIG{os.environ.get('SUBMITIT_PREEMPT_SIGNAL', 'USR2')}"]
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, REQUEUE_SIGNAL)
+RECORDED_FAILURE = 97  # the exit status of a job whose error is in its log already
+
+
+def main(path: str, number: str, parent_run_id: str | None = None) -> int:
+    # They arrive blocked. Until the run takes them over, there is nothing to save.
+    for stop_signal in STOP_SIGNALS:
+        signal.signal(stop_signal, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    threading.Thread(target=_stop_if_orphaned, args=(_take_stdin(),), daemon=True).start()
+    faulthandler.enable()
+    logging.getLogger("runner").addHandler(logging.NullHandler())  # stderr is train.log too
+    logging.getLogger("runner").propagate = False
+    sys.path.insert(0, str(Path.cwd()))  # for env.id=my_module:Name-v0
+
+    sweep = SweepFolder(path)
+    plan = sweep.read_plan()
+    job = plan.jobs[int(number)]
+    try:
+        result = _run(sweep, plan, job, parent_run_id)
+    except InputError as error:
+        record_failure(sweep, plan, job, str(error), bad_input=True)
+        return RECORDED_FAILURE
+    return RECORDED_FAILURE if result.status == "failed" else result.exit_status
+
+
+def changes_for(plan: Plan, folder: RunFolder) -> dict[str, Any]:
+    """The sweep's changes, for a job that may since have been taken further by itself."""
+    changes = dict(plan.changes)
+    if "total_steps" in changes and folder.holds_run():
+        changes["total_steps"] = max(changes["total_steps"], folder.read_config().total_steps)
+    return changes
+
+
+def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) -> Result:
+    folder, config = sweep.of(job), parse(job.settings)
+    from runner import experiment  # only now: it imports torch
+
+    with stop_on(STOP_SIGNALS) as stop:
+        launch = experiment.Launch(
+            stop,
+            name=job.name,
+            overrides=job.overrides,
+            sweep={"path": str(sweep.path), "parent_run_id": parent_run_id},
+            progress_bar=False,
+        )
+        if folder.holds_run():
+            return experiment.resume(folder, changes_for(plan, folder), launch)
+        return experiment.start(config.changed(plan.changes), folder, launch)
+
+
+def _take_stdin() -> int:
+    """The pipe from the supervisor. Code that reads stdin gets its end, and does not hang."""
+    pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return pipe
+
+
+def _stop_if_orphaned(pipe: int) -> None:
+    os.read(pipe, 1)  # nothing is ever written: this returns when the supervisor is gone
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,78 @@
+"""What became of each job, as its folder tells it."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from runner import tracking
+from runner.errors import InputError
+from runner.runs.folder import Result, RunFolder, atomic_path
+from runner.sweeps.plan import Job, Plan, SweepFolder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    status: str  # a result's, or `unfinished` or `not started`
+    result: Result | None = None
+    error: str | None = None
+    bad_input: bool = False
+
+
+def outcome_of(sweep: SweepFolder, plan: Plan, job: Job) -> Outcome:
+    folder = sweep.of(job)
+    try:
+        result = folder.read_result()
+        if result is None:
+            return Outcome(job, "unfinished" if folder.holds_run() else "not started")
+        if result.status == "finished" and result.steps < plan.changes.get("total_steps", 0):
+            return Outcome(job, "unfinished", result)
+        refused = result.status == "failed" and folder.read_info().get("refusal") == result.error
+    except InputError as error:
+        return Outcome(job, "failed", error=str(error))
+    return Outcome(job, result.status, result, result.error, refused)
+
+
+def record_failure(
+    sweep: SweepFolder, plan: Plan, job: Job, message: str, bad_input: bool = False
+) -> None:
+    """For the failures that a run cannot record itself: bad input, and its process's death."""
+    folder, message = sweep.of(job), tracking.redact(message)
+    with folder.log_file.open("a", encoding="utf-8") as log:
+        log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')},000 ERROR {message}\n")
+    # A folder that is damaged, or in another process's hands, keeps its record.
+    with suppress(InputError), folder.locked():
+        before = folder.read_result()
+        if before and before.status == "finished":
+            return
+        info = folder.read_info() or {
+            "name": job.name,
+            "overrides": job.overrides,
+            "sweep": {"path": str(sweep.path), "parent_run_id": None},
+        }
+        folder.write_info(info | ({"refusal": message} if bad_input else {}))
+        if not folder.holds_run():
+            with atomic_path(folder.config_file) as scratch:
+                scratch.write_text(yaml.safe_dump(job.settings, sort_keys=False))
+        result = replace(
+            before or _so_far(folder, job.settings), status="failed", error=message, signal=None
+        )
+        if plan.tracking.enabled:
+            uri = tracking.resolve_uri(plan.tracking.uri)
+            tracking.Tracker(folder, uri, plan.tracking.experiment).finish(result)
+        else:
+            folder.write_result(result)
+
+
+def _so_far(folder: RunFolder, settings: dict[str, Any]) -> Result:
+    last = (folder.read_metrics() or [{}])[-1]
+    return Result(
+        "failed",
+        steps=int(last.get("step", 0)),
+        seed=settings["seed"],
+        device=settings["device"],
+        train_seconds=last.get("train_seconds", 0.0),
+    )

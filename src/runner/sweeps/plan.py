@@ -1,0 +1,98 @@
+"""sweep.json: the jobs of a sweep and how they are launched. It is plain data, with no secrets."""
+
+import json
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePath
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from runner.config import Section, TrackingConfig
+from runner.console import resume_command
+from runner.errors import InputError
+from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format, write_json
+
+LauncherName = Literal["basic", "joblib", "submitit_local", "submitit_slurm"]
+
+
+def is_below(folder: str) -> bool:
+    path = PurePath(folder)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
+
+
+class Job(Section):
+    folder: str  # below the sweep's
+    name: str
+    overrides: list[str]
+    settings: dict[str, Any]  # not yet checked: a job with a bad value fails by itself
+
+    @field_validator("folder")
+    @classmethod
+    def _is_below(cls, folder: str) -> str:
+        if not is_below(folder):
+            raise ValueError("a job's folder must lie below the sweep's")
+        return folder
+
+
+class Launcher(Section):
+    name: LauncherName
+    options: dict[str, Any]  # hydra.launcher
+
+
+class Plan(Section):
+    format_version: int = FORMAT_VERSION
+    name: str
+    launcher: Launcher
+    tracking: TrackingConfig
+    changes: dict[str, Any] = Field(default_factory=dict)  # made by resumes, for all jobs
+    jobs: list[Job]
+
+
+class SweepFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.plan_file = self.path / "sweep.json"
+        self.report_file = self.path / "report.html"
+        self.slurm_file = self.path / ".slurm-jobs"
+        # Jobs go on while this file is there. Removing it works across nodes and on a full disk.
+        self.go_file = self.path / ".go"
+
+    def holds_sweep(self) -> bool:
+        return self.plan_file.is_file()
+
+    def of(self, job: Job) -> RunFolder:
+        return RunFolder(self.path / job.folder)
+
+    def check_unused(self, plan: Plan) -> None:
+        if self.holds_sweep():
+            raise InputError(
+                f"{self.path} already holds a sweep, and is left as it is. Choose another "
+                f"hydra.sweep.dir, or go on with that sweep: {resume_command(self.path)}"
+            )
+        taken = [RunFolder(self.path).config_file, self.report_file]
+        for path in (*taken, *(self.of(job).config_file for job in plan.jobs)):
+            if path.exists():
+                raise InputError(f"{path} is in the sweep's way. Choose another hydra.sweep.dir.")
+
+    def locked(self) -> AbstractContextManager[None]:
+        return RunFolder(self.path).locked()
+
+    def write_plan(self, plan: Plan) -> None:
+        try:
+            write_json(self.plan_file, json.loads(plan.model_dump_json()))
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose a writable folder."
+            ) from None
+
+    def read_plan(self) -> Plan:
+        try:
+            values = json.loads(self.plan_file.read_text())
+            check_format(values["format_version"], self.plan_file)
+            return Plan.model_validate(values)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.plan_file} cannot be read ({cause}). Restore it from a copy, "
+                "or resume each job's folder by itself."
+            ) from None

@@ -1,0 +1,184 @@
+"""One sweep, from its plan to its report. `_conduct` is the whole story."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from runner import tracking
+from runner.errors import InputError
+from runner.runs.folder import Status
+from runner.signals import StopRequest, stop_on
+from runner.sweeps import slurm
+from runner.sweeps.checks import changed_plan, check_plan
+from runner.sweeps.job import STOP_SIGNALS
+from runner.sweeps.outcomes import Outcome, outcome_of
+from runner.sweeps.plan import Launcher, Plan, SweepFolder
+from runner.sweeps.progress import SweepProgress
+from runner.sweeps.shares import Shares, share_out
+from runner.sweeps.summary import print_summary
+from runner.sweeps.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+# Calls the supervisor with each of the job numbers, and returns when they have all ended.
+Launch = Callable[[SweepFolder, Launcher, Supervisor, Sequence[int]], None]
+
+
+def start(sweep: SweepFolder, plan: Plan, uri: str | None, launch: Launch) -> int:
+    """Returns the exit status. `uri` is the plan's tracking URI with its secrets."""
+    check_plan(plan)
+    with sweep.locked():
+        sweep.check_unused(plan)
+        return _conduct(sweep, plan, uri, launch)
+
+
+def resume(
+    sweep: SweepFolder, changes: Mapping[str, Any], launcher: Launcher, launch: Launch
+) -> int:
+    """Skip the jobs that have finished and go on with the rest. `changes` has dotted keys."""
+    with sweep.locked():
+        slurm.check_none_queued(sweep)
+        plan, uri = changed_plan(sweep.read_plan(), changes)
+        plan = plan.model_copy(update={"launcher": launcher})
+        if _unfinished(sweep, plan):
+            check_plan(plan)
+        return _conduct(sweep, plan, uri, launch)
+
+
+def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None, launch: Launch) -> int:
+    uri = uri if plan.tracking.enabled else None
+    experiment = plan.tracking.experiment
+    # The secrets of a URI reach the jobs through their environment, and never through a file.
+    secrets = {"MLFLOW_TRACKING_URI": uri} if uri and uri != plan.tracking.uri else {}
+    numbers = _unfinished(sweep, plan)
+    shares = _shares(plan, numbers)
+    trouble = None
+    logging.getLogger(__package__).setLevel(logging.INFO)
+
+    with stop_on() as stop, mock.patch.dict(os.environ, secrets):
+        sweep.write_plan(plan)
+        _announce(sweep, plan, numbers, shares)
+        parent = tracking.open_parent(sweep.path, uri, experiment, plan.name) if uri else None
+        if numbers and stop.signal is None:
+            supervisor = Supervisor(sweep.path, parent, shares, os.getpid())
+            trouble = _watch(
+                lambda: launch(sweep, plan.launcher, supervisor, numbers), sweep, plan, stop
+            )
+        stopped_by = stop.signal
+        outcomes = [outcome_of(sweep, plan, job) for job in plan.jobs]
+        files = [] if stopped_by or trouble else _report(sweep)
+        if uri:
+            status = "failed" if trouble else _status(outcomes, stopped_by)
+            tracking.close_parent(sweep.path, uri, experiment, status, files)
+        print_summary(sweep, outcomes, reported=bool(files))
+
+    if stopped_by:
+        return 128 + stopped_by
+    if trouble:
+        raise trouble
+    if all(outcome.bad_input for outcome in outcomes):
+        return 2
+    return 0 if _status(outcomes, None) == "finished" else 1
+
+
+def _unfinished(sweep: SweepFolder, plan: Plan) -> list[int]:
+    statuses = (outcome_of(sweep, plan, job).status for job in plan.jobs)
+    return [number for number, status in enumerate(statuses) if status != "finished"]
+
+
+def _shares(plan: Plan, numbers: Sequence[int]) -> Shares:
+    if not numbers or plan.launcher.name in ("basic", "submitit_slurm"):
+        return Shares()
+    devices = {plan.changes.get("device", job.settings["device"]) for job in plan.jobs}
+    asked = plan.launcher.options.get("n_jobs", len(numbers))  # submitit_local starts them all
+    return share_out(asked, len(numbers), wants_gpu=bool(devices & {"auto", "cuda"}))
+
+
+def _announce(sweep: SweepFolder, plan: Plan, numbers: Sequence[int], shares: Shares) -> None:
+    total = len(plan.jobs)
+    log.info(f"Sweep of {total} job{'s' * (total > 1)} in {sweep.path}")
+    if not numbers:
+        log.info("Every job has already finished. To train on, raise total_steps.")
+        return
+    if len(numbers) < total:
+        log.info(f"Skipping the {total - len(numbers)} that finished.")
+    if plan.launcher.name == "basic" and len(numbers) > 1:
+        log.info("Running one job at a time. hydra/launcher=joblib runs one on each core.")
+    elif shares.variables:
+        gpus = f", sharing GPUs {', '.join(shares.gpus)}" if shares.gpus else ""
+        log.info(f"Running {shares.workers} at a time{gpus}.")
+
+
+def _watch(
+    launch: Callable[[], None], sweep: SweepFolder, plan: Plan, stop: StopRequest
+) -> BaseException | None:
+    """Show progress and answer signals while the launcher blocks a thread. Returns its error."""
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        # The launcher's processes inherit the mask, so a signal to the group spares them:
+        # joblib would answer one worker's death by killing every job before its checkpoint.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS[:2])
+        try:
+            launch()
+            ended.set_result(None)
+        except BaseException as error:
+            ended.set_exception(error)
+
+    def on_ctrl_c(number: int, _: object) -> None:
+        if stop.signal is not None:
+            _kill_descendants()
+        stop.handle(number)
+
+    looks_every = 30 if plan.launcher.name == "submitit_slurm" else 5  # tenths of a second
+    with SweepProgress(sweep, plan, _unfinished(sweep, plan)) as progress:
+        sweep.go_file.touch()
+        before = signal.signal(signal.SIGINT, on_ctrl_c)
+        try:
+            threading.Thread(target=run, name="launcher", daemon=True).start()
+            ticks = 0
+            while not wait([ended], timeout=0.1).done:
+                if stop.signal is not None and sweep.go_file.exists():
+                    sweep.go_file.unlink()
+                    log.info("Stopping: the jobs that are running save a checkpoint.")
+                if (ticks := ticks + 1) % looks_every == 0:
+                    progress.look()
+            progress.look()
+        finally:
+            signal.signal(signal.SIGINT, before)
+            sweep.go_file.unlink(missing_ok=True)
+    return ended.exception()
+
+
+def _kill_descendants() -> None:
+    """Those in this process group: a mirror has its own, and goes on to tell MLflow."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, ProcessLookupError):
+            if os.getpgid(process.pid) == os.getpgrp():
+                process.kill()
+
+
+def _report(sweep: SweepFolder) -> list[Path]:
+    from runner.reports import write_report  # only now: it imports SciPy and matplotlib
+
+    try:
+        return write_report([sweep.path], sweep.report_file)
+    except InputError as error:
+        log.warning(f"There is no report. {error}")
+        return []
+
+
+def _status(outcomes: Sequence[Outcome], stopped_by: int | None) -> Status:
+    statuses = {outcome.status for outcome in outcomes}
+    if statuses == {"finished"}:
+        return "finished"
+    return "failed" if "failed" in statuses and not stopped_by else "interrupted"

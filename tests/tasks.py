@@ -1,6 +1,8 @@
 """Small real environments for the tests, with scripted experts. Use them as `tasks:Name-v0`."""
 
 import functools
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -63,7 +65,11 @@ class Keyed(Hover):
     """A Dict observation, whose Discrete part says whether the controls are reversed."""
 
     observation_space = spaces.Dict(
-        {"point": spaces.Box(-1, 1, (2,)), "goal": spaces.Box(-1, 1, (2,)), "mirror": spaces.Discrete(2)}
+        {
+            "point": spaces.Box(-1, 1, (2,)),
+            "goal": spaces.Box(-1, 1, (2,)),
+            "mirror": spaces.Discrete(2),
+        }
     )
 
     def reset(self, *, seed=None, options=None):
@@ -73,7 +79,11 @@ class Keyed(Hover):
         return self.observe(), {}
 
     def observe(self):
-        return {"point": np.float32(self.point), "goal": np.float32(self.goal), "mirror": self.mirror}
+        return {
+            "point": np.float32(self.point),
+            "goal": np.float32(self.goal),
+            "mirror": self.mirror,
+        }
 
     def move(self, action):
         return -action if self.mirror else action
@@ -175,6 +185,9 @@ class Faulty(Hover):
         if self.left < 0:
             if self.fault == "crash":
                 raise ZeroDivisionError("the simulator broke")
+            if self.fault == "hang":
+                Path("hanging").touch()
+                time.sleep(600)
             if self.fault == "reward":
                 reward = np.nan
             if self.fault == "observation":
@@ -190,7 +203,9 @@ class Negated(gymnasium.RewardWrapper):
 
 
 for _task in (Reach, Hover, Offset, Keyed, Joystick, Buttons, Pixels, Cockpit, Corridor, Faulty):
-    gymnasium.register(f"{_task.__name__}-v0", _task, max_episode_steps=40, disable_env_checker=True)
+    gymnasium.register(
+        f"{_task.__name__}-v0", _task, max_episode_steps=40, disable_env_checker=True
+    )
 
 
 @functools.cache
@@ -204,7 +219,9 @@ def expert_arrays(name, episodes=20, **kwargs):
         while not ended:
             action = env.unwrapped.expert()
             following, reward, terminated, truncated, _ = env.step(action)
-            rows.append((observation, action, following, reward, terminated, truncated and not terminated))
+            rows.append(
+                (observation, action, following, reward, terminated, truncated and not terminated)
+            )
             observation, ended = following, terminated or truncated
 
     def column(values):

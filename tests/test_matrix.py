@@ -9,7 +9,16 @@ from runner.runs.folder import RunFolder
 from runner.runs.policy import load_policy
 from runner.trained import open_trained
 from running import (
-    ACCELERATORS, DEVICES, StopAfter, custom, finish, options, resume, tiny, train, without_times,
+    ACCELERATORS,
+    DEVICES,
+    StopAfter,
+    custom,
+    finish,
+    options,
+    resume,
+    tiny,
+    train,
+    without_times,
 )
 
 every_algo = pytest.mark.parametrize("algo", options("algo"))

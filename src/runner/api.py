@@ -83,7 +83,9 @@ def resume(
     return _run(lambda launch: experiment.resume(target, changes, launch), target, env, arrays)
 
 
-def _with_demos(settings: Mapping[str, Any] | None, demos: Demos | None) -> tuple[dict[str, Any], Any]:
+def _with_demos(
+    settings: Mapping[str, Any] | None, demos: Demos | None
+) -> tuple[dict[str, Any], Any]:
     changes = flatten(settings or {})
     if isinstance(demos, str | os.PathLike):
         return changes | {"demos.path": os.fspath(demos)}, None

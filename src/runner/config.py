@@ -1,19 +1,24 @@
 """The typed schema of a run. The defaults, and what each key means, are in conf/."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import PydanticCustomError
 
 from runner.errors import InputError
 
 
-def _count(minimum: int) -> Any:
-    return Field(ge=minimum, lt=2**63)
+def _no_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise PydanticCustomError("integer", "Input should be an integer")
+    return value
 
 
-Count = Annotated[int, _count(1)]
-CountOrZero = Annotated[int, _count(0)]
+CountOrZero = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_no_booleans)]
+Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_no_booleans)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -58,7 +63,7 @@ class LearnerConfig(Section):
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive
     lr_decay: Fraction
-    batch_size: Annotated[int, _count(2)]
+    batch_size: Annotated[int, Field(ge=2)]
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
 
@@ -70,15 +75,25 @@ class SacConfig(LearnerConfig):
     train_freq: Count
     gradient_steps: Count
     tau: Annotated[float, Field(gt=0, le=1)]
-    ent_coef: Positive | Annotated[str, Field(pattern=r"^auto(_\d*\.?\d*[1-9]\d*(\.\d*)?)?$")]
+    ent_coef: float | str
     target_entropy: float | Literal["auto"]
     actor_average: Annotated[float, Field(ge=0, lt=1)]
     cuda_graph: bool
 
+    @field_validator("ent_coef")
+    @classmethod
+    def _temperature(cls, value: float | str) -> float | str:
+        with suppress(ValueError):
+            if value == "auto" or 0 < float(str(value).removeprefix("auto_")) < math.inf:
+                return value
+        raise PydanticCustomError(
+            "temperature", "Input should be a positive number, auto, or auto_ and such a number"
+        )
+
 
 class PpoConfig(LearnerConfig):
     name: Literal["ppo"]
-    n_steps: Annotated[int, _count(2)]
+    n_steps: Annotated[int, Field(ge=2)]
     n_epochs: Count
     gae_lambda: Fraction
     clip_range: Positive

@@ -15,7 +15,7 @@ from runner.envs.factory import EnvFactory
 from runner.envs.rollouts import Actor, play, pool_for, random_actor
 from runner.envs.spaces import Space
 from runner.envs.task import Observations
-from runner.errors import NotFiniteError
+from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def policy_actor(policy: BasePolicy, step: int = 0) -> Actor:
     def act(observations: Observations) -> np.ndarray:
         parts = observations.values() if isinstance(observations, dict) else [observations]
         if not all(np.isfinite(part).all() for part in parts):
-            raise NotFiniteError("An observation in evaluation", step, "Mend the environment.")
+            raise NotFiniteError("An observation in evaluation", step, FAULTY_ENVIRONMENT)
         actions = policy.predict(observations, deterministic=True)[0]
         return actions.astype(policy.action_space.dtype)
 
@@ -74,9 +74,7 @@ class Evaluator:
                 returns[numbers[rows]] += played.rewards[rows]
                 ended[numbers[rows]] = played.ended[rows]
         if not np.isfinite(returns).all():
-            raise NotFiniteError(
-                "The environment's reward in evaluation", step, "Mend the environment."
-            )
+            raise NotFiniteError("The environment's reward in evaluation", step, FAULTY_ENVIRONMENT)
         if not ended.all() and not self._warned:
             self._warned = True
             log.warning(

@@ -45,7 +45,9 @@ class TrainedPolicy:
 
     def evaluate(self, episodes: int | None = None) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
-        config = self.config if episodes is None else self.config.changed({"eval.episodes": episodes})
+        config = (
+            self.config if episodes is None else self.config.changed({"eval.episodes": episodes})
+        )
         with closing(Evaluator(self.factory, config.eval, self.seed, self.device)) as evaluator:
             returns = evaluator.returns(self.actor)
         mean, interval, score = float(returns.mean()), None, None
@@ -64,7 +66,9 @@ class TrainedPolicy:
         played: list[list[Step]] = [[] for _ in range(episodes)]
         limit = self.config.eval.max_episode_steps
         with closing(pool_for(self.factory, episodes)) as pool:
-            for step, numbers in play(pool, self.actor, episodes, limit, self.seed, Stream.RECORDING):
+            for step, numbers in play(
+                pool, self.actor, episodes, limit, self.seed, Stream.RECORDING
+            ):
                 for row in np.flatnonzero(numbers >= 0):
                     played[numbers[row]].append(Step(*(take(field, row) for field in step)))
         fields: list[Any] = [

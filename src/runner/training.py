@@ -23,8 +23,6 @@ from runner.signals import Interrupted, StopRequest
 
 log = logging.getLogger(__name__)
 
-_DIVERGED = "Training diverged: try lower learning rates, and look for huge observations."
-
 
 @dataclass
 class Position:
@@ -105,7 +103,7 @@ class Trainer:
                 )
                 try:
                     algorithm.advance(self._envs, rate_factor)
-                except (NotFiniteError, ValueError):  # the latter from SB3's distributions
+                except NotFiniteError:
                     self._read_losses()  # a loss that went first is the better thing to name
                     raise
 
@@ -169,7 +167,7 @@ class Trainer:
     def _check_finite(self, values: dict[str, float]) -> None:
         for name, value in values.items():
             if not math.isfinite(value):
-                raise NotFiniteError(name, self.algorithm.steps, _DIVERGED)
+                raise NotFiniteError(name, self.algorithm.steps)
 
     def _crossed(self, last: int, every: int) -> bool:
         return every > 0 and self.algorithm.steps // every > last // every

@@ -32,7 +32,9 @@ def test_hidden_gpus_are_told_from_a_cpu_build(monkeypatch):
 
 def test_a_replay_buffer_larger_than_the_gpu_is_refused():
     with pytest.raises(InputError, match=r"needs [\d.]+ TiB, and the free memory on cuda:0 is"):
-        train("run", *tiny(), "device=cuda", f"total_steps={10**12}", f"learner.buffer_size={10**12}")
+        train(
+            "run", *tiny(), "device=cuda", f"total_steps={10**12}", f"learner.buffer_size={10**12}"
+        )
 
 
 def test_a_cpu_run_never_starts_cuda():
@@ -55,7 +57,10 @@ def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, extra):
     words += ["total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
     graphed = finish("graphed", *words, "learner.cuda_graph=true")
-    assert [RunFolder(name).read_info()["cuda_graph"] for name in ("eager", "graphed")] == [False, True]
+    assert [RunFolder(name).read_info()["cuda_graph"] for name in ("eager", "graphed")] == [
+        False,
+        True,
+    ]
     assert graphed.weights_sha256 == eager.weights_sha256
     assert without_times("graphed") == without_times("eager")
     train("broken", *words, "learner.cuda_graph=true", stop=StopAfter(90))

@@ -74,7 +74,9 @@ def test_sac(words, device, monkeypatch):
         reference.update(1.0)
 
         torch.testing.assert_close(gradients(fast.model.critic), critic, **CLOSE)
-        torch.testing.assert_close(gradients(fast.model.actor), gradients(reference.model.actor), **CLOSE)
+        torch.testing.assert_close(
+            gradients(fast.model.actor), gradients(reference.model.actor), **CLOSE
+        )
         assert_same_weights(fast, reference)
         for name, value in reference.metrics().items():
             assert fast.updater.metrics()[name].item() == pytest.approx(value.item(), rel=1e-4)
@@ -95,13 +97,17 @@ def test_sac(words, device, monkeypatch):
 def test_ppo(task, words, device):
     # 60 transitions leave a smaller last batch, and the narrow range makes the clipping bite.
     settings = ["learner.n_steps=30", "learner.ent_coef=0.1", "learner.clip_range=0.01"]
-    fast, reference = twins(*tiny("gail", "ppo"), *custom(task), *settings, *words, f"device={device}")
+    fast, reference = twins(
+        *tiny("gail", "ppo"), *custom(task), *settings, *words, f"device={device}"
+    )
     reference._samples.copy_(fast._samples)
     for learner in (fast, reference):
         torch.manual_seed(0)
         learner.update(1.0)
     assert reference.model.logger.name_to_value["train/clip_fraction"] > 0
-    torch.testing.assert_close(gradients(fast.model.policy), gradients(reference.model.policy), **CLOSE)
+    torch.testing.assert_close(
+        gradients(fast.model.policy), gradients(reference.model.policy), **CLOSE
+    )
     assert_same_weights(fast, reference)
 
 
@@ -119,7 +125,9 @@ def test_ppo(task, words, device):
 def test_discriminator_matches_autograd(words, device):
     found = []
     for fast in ("true", "false"):
-        algorithm, envs = assemble(*tiny(), *custom("Reach"), *words, f"learner.fast={fast}", f"device={device}")
+        algorithm, envs = assemble(
+            *tiny(), *custom("Reach"), *words, f"learner.fast={fast}", f"device={device}"
+        )
         for _ in range(10):
             algorithm.learner.collect(envs)
         discriminator = algorithm.discriminator

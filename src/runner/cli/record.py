@@ -29,7 +29,9 @@ def main(words: list[str]) -> int:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
+            raise InputError(
+                f"Cannot write {out}: {error.strerror}. Choose another place."
+            ) from None
         mean = policy.record(arguments.episodes, out)
     print(f"Recorded {arguments.episodes} episodes with a mean return of {mean:.1f} in {out}")
     return 0

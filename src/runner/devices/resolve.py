@@ -74,4 +74,6 @@ def _simulated() -> torch.device:
     # Imported here because importing it changes torch for the rest of the process.
     from runner.devices import simulated
 
+    # Autograd makes its threads at the first backward pass, and has none for a later device.
+    torch.autograd.set_multithreading_enabled(False)
     return simulated.DEVICE

@@ -1,6 +1,7 @@
 """Building the environment that the settings describe."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class EnvFactory:
         return env
 
     def describe(self) -> Task:
-        with self() as env:
+        with closing(self()) as env:
             return Task(self.config.id, env.observation_space, env.action_space, _step_limit(env))
 
     def _make(self, kwargs: dict[str, Any]) -> Env:

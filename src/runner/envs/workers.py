@@ -79,7 +79,7 @@ def _serve(job: bytes, pipe: Connection) -> None:
         while True:
             method, args = pipe.recv()
             try:
-                answer = getattr(env, method)(*args), None
+                answer: tuple[Any, str | None] = getattr(env, method)(*args), None
             except Exception:
                 answer = None, traceback.format_exc()
             pipe.send(answer)

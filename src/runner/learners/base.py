@@ -14,7 +14,7 @@ from runner.config import PpoConfig, SacConfig
 from runner.devices.transfer import to_numpy
 from runner.envs.pool import EnvPool
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
-from runner.errors import NotFiniteError
+from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
 from runner.learners.buffer import Buffer
 from runner.learners.encoder import Encoder
 from runner.learners.policy_io import PolicyIo
@@ -84,21 +84,24 @@ class Learner(ABC):
         """Take one step in every environment, and store it."""
         with torch.no_grad():
             samples = to_numpy(self._explore(self.encoder.obs(envs.observations)))
-        self._check("The policy's action", samples, "Try a lower learner.learning_rate.")
+        self._check("The policy's action", samples, DIVERGED)
         step = envs.step(self.encoder.actions.to_env(samples))
         self.steps += len(envs)
         observed = self.encoder.observations.vector(step.next_observations)
         if envs.observations is not step.next_observations:
             observed = np.append(observed, self.encoder.observations.vector(envs.observations))
-        self._check("The environment's observation", observed, "Mend the environment.")
+        self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
         if self.objective.true_reward:
-            self._check("The environment's reward", step.rewards, "Mend the environment.")
+            self._check("The environment's reward", step.rewards, FAULTY_ENVIRONMENT)
         else:
             step = step._replace(rewards=np.zeros(len(envs)))
         self.buffer.add(step)
 
     def update(self, rate_factor: float) -> None:
-        self._update(rate_factor)
+        try:
+            self._update(rate_factor)
+        except FloatingPointError as error:
+            raise NotFiniteError(str(error), self.steps) from None
         self.rounds += 1
         self.updated = True
 
@@ -106,7 +109,9 @@ class Learner(ABC):
     def cloning_gradients(self, batch: Transitions) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The cloning loss, and its gradient for each of `actor_parameters`."""
         loss = self.cloning_loss(batch)
-        return loss.detach(), torch.autograd.grad(loss, self.actor_parameters(), materialize_grads=True)
+        return loss.detach(), torch.autograd.grad(
+            loss, self.actor_parameters(), materialize_grads=True
+        )
 
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self.updated else {}

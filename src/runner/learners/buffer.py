@@ -34,7 +34,7 @@ class Buffer:
         for name, tensor in self._encoder.transitions(step).tensors.items():
             self.storage.tensors[name][self.position : end] = tensor
         flags = self._terminated[self.position : end]
-        self._terminations += np.count_nonzero(step.terminated) - np.count_nonzero(flags)
+        self._terminations += int(np.count_nonzero(step.terminated) - np.count_nonzero(flags))
         flags[:] = step.terminated
         self.position = end % self.capacity
         if end > self.size:
@@ -58,7 +58,7 @@ class Buffer:
             tensor.copy_(state["filled"][name])
         self.position = state["position"] if self.size == self.capacity else self.size
         self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
-        self._terminations = np.count_nonzero(self._terminated)
+        self._terminations = int(self._terminated.sum())
 
     def _resize(self, size: int) -> None:
         self.size = size

@@ -37,7 +37,12 @@ class _Sb3Update:
 
     def _train(self, rate: float, *args: int) -> None:
         self._model.lr_schedule = lambda _: rate
-        self._model.train(*args)
+        try:
+            self._model.train(*args)
+        except ValueError as error:
+            if "to satisfy the constraint" not in str(error):  # how torch's distributions say it
+                raise
+            raise FloatingPointError("The policy's action distribution") from None
         self._model.policy.set_training_mode(False)
 
     def metrics(self) -> dict[str, Tensor]:

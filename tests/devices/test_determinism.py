@@ -1,0 +1,70 @@
+import os
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from runner.devices.determinism import WORKSPACE, Flags
+from runner.errors import InputError
+from runner.runs.folder import RunFolder
+from running import command, custom, finish, options, tiny, train
+
+every_learner = pytest.mark.parametrize("learner", options("learner"))
+
+
+@every_learner
+@pytest.mark.parametrize("algo", options("algo"))
+def test_only_rl_notices_a_negated_reward(algo, learner):
+    words = [*tiny(algo, learner), "eval.every=16"]
+    plain = finish("plain", *words)
+    negated = finish("negated", *words, "env.wrappers=[tasks.Negated]")
+    assert negated.random_return == -plain.random_return
+    assert (negated.weights_sha256 == plain.weights_sha256) == (algo != "rl")
+
+
+@every_learner
+def test_a_new_process_repeats_the_weights_whatever_is_evaluated(learner):
+    # This environment draws from NumPy's global generator, in evaluation too.
+    words = [*tiny("gail", learner), *custom("Hover"), "env.id=tasks:Faulty-v0"]
+    words += ["env.kwargs.fault=global_noise", "seed=3"]
+    here = finish("here", *words)
+    others = ["eval.every=7", "eval.episodes=3", "log.every=5", "checkpoint.every=9"]
+    assert command(*words, *others, "hydra.run.dir=there").returncode == 0
+    assert RunFolder("there").read_result().weights_sha256 == here.weights_sha256
+    assert finish("other", *words, "seed=4").weights_sha256 != here.weights_sha256
+
+
+def test_a_drawn_seed_is_recorded_and_repeats_the_run():
+    first, second = (finish(name, *tiny(), "seed=null") for name in ("first", "second"))
+    assert first.seed != second.seed
+    assert RunFolder("first").read_config().seed == first.seed
+    assert finish("again", *tiny(), f"seed={first.seed}").weights_sha256 == first.weights_sha256
+
+
+@pytest.mark.parametrize(
+    "mode, switched_on",
+    [
+        ("strict", {"deterministic_algorithms", "cudnn_deterministic"}),
+        ("seeded", {"cudnn_tf32"}),
+        ("fast", {"cudnn_benchmark", "cudnn_tf32", "matmul_tf32"}),
+    ],
+)
+def test_flags_are_recorded_and_nothing_outlives_the_run(mode, switched_on):
+    def process_state():
+        generators = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
+        torch_state = torch.get_rng_state().tolist(), torch.get_num_threads(), Flags.current()
+        return generators, torch_state, os.environ.get(WORKSPACE)
+
+    before = process_state()
+    finish("run", *tiny(), f"determinism={mode}", "threads=2")
+    assert process_state() == before
+    recorded = RunFolder("run").read_info()["determinism"]
+    assert recorded.pop("cublas_workspace") == ":4096:8"
+    assert {name for name, on in recorded.items() if on} == switched_on
+
+
+def test_strict_refuses_a_workspace_that_defeats_it(monkeypatch):
+    monkeypatch.setenv(WORKSPACE, ":0:0")
+    with pytest.raises(InputError, match="Unset it"):
+        train("run", *tiny(), "determinism=strict")

@@ -1,0 +1,229 @@
+"""The simulated device refuses what CUDA refuses, and so finds faults that the CPU hides."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from runner.algos.networks import GailNetwork
+from runner.devices.resolve import resolve_device
+from runner.learners import buffer, sac_update
+from runner.learners.normaliser import Normaliser
+from runner.learners.sac import Sac
+from running import ACCELERATORS, assemble, finish, tiny, train
+
+
+@pytest.fixture
+def traffic():
+    from runner.devices.simulated import traffic
+
+    traffic.clear()
+    return traffic
+
+
+@pytest.fixture(params=ACCELERATORS)
+def ones(request):
+    """On a GPU the same tests run on CUDA, which shows that these rules are CUDA's."""
+    return torch.ones(3, device=resolve_device(request.param).device)
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda x: x + torch.ones(3),
+        lambda x: torch.ones(3).mul_(x),
+        lambda x: torch.zeros(()).add_(x.sum()),
+        lambda x: torch.cat([x, torch.ones(1)]),
+        lambda x: torch.nn.Linear(3, 1)(x[None]),
+        lambda x: x.index_select(0, torch.tensor([0])),
+        lambda x: torch.ones(3)[x.long()],
+    ],
+)
+def test_mixing_with_cpu_tensors_is_refused(ones, mix):
+    with pytest.raises(RuntimeError, match="device"):
+        mix(ones)
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asarray, lambda x: x.numpy(), lambda x: np.ones(3) - x.detach().numpy()]
+)
+def test_numpy_needs_a_move(ones, convert):
+    with pytest.raises(TypeError, match=r"Use Tensor\.cpu"):
+        convert(ones)
+
+
+def test_scalars_copies_and_cpu_indices_are_allowed(ones):
+    assert (ones * torch.tensor(2.0)).tolist() == [2, 2, 2]
+    assert ones.copy_(torch.arange(3.0))[torch.tensor([2, 0])].tolist() == [2, 0]
+    assert torch.zeros(3).copy_(ones).tolist() == [0, 1, 2]
+    assert torch.arange(3, device=ones.device).cpu().numpy().tolist() == [0, 1, 2]
+
+
+def test_an_optimiser_built_before_the_move_trains_the_moved_module(ones):
+    layer = torch.nn.Linear(3, 1)
+    optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
+    before = layer.bias.item()
+    layer.to(ones.device)(ones).backward()
+    optimiser.step()
+    assert layer.bias.item() == pytest.approx(before - 1)
+
+
+def test_copies_and_reads_are_counted(traffic):
+    x = torch.ones(3).to(resolve_device("simulated").device)
+    assert +traffic == {"to_device": 1}
+    x.cpu(), x.sum().item(), bool(x[0] > 0)
+    assert +traffic == {"to_device": 1, "to_host": 1, "host_reads": 2}
+
+
+def after_warm_up(*words):
+    algorithm, envs = assemble(*words, "device=simulated")
+    while not algorithm.learner.rounds:
+        algorithm.advance(envs, 1.0)
+    return algorithm, envs
+
+
+@pytest.mark.parametrize("words", [tiny("gail"), tiny("airl"), [*tiny(), "algo.bc_weight=1"]])
+def test_an_update_never_involves_the_host(words, traffic):
+    algorithm, _ = after_warm_up(*words)
+    traffic.clear()
+    algorithm.discriminator.update()
+    algorithm.learner.update(0.5)
+    assert +traffic == {}
+
+
+def test_sb3s_own_update_does(traffic):
+    algorithm, _ = after_warm_up(*tiny(), "learner.fast=false")
+    traffic.clear()
+    algorithm.learner.update(1.0)
+    assert traffic["host_reads"] >= 4
+
+
+def test_metrics_cost_one_copy_a_logging_interval(traffic):
+    copies = {}
+    for every in (2, 48):
+        traffic.clear()
+        finish(f"every{every}", *tiny(), "device=simulated", f"log.every={every}")
+        copies[every] = traffic["to_host"], traffic["host_reads"]
+    # Steps 32, 34, ... 46 have losses to read, and only the first run logs them.
+    assert copies[2] == (copies[48][0] + 8, copies[48][1])
+
+
+def test_updates_keep_their_shapes_and_addresses():
+    """What a CUDA graph needs: every call is the same operations on the same lasting tensors."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils._pytree import tree_leaves, tree_map
+
+    class Trace(TorchDispatchMode):
+        def __init__(self):
+            super().__init__()
+            self.calls, self.made = [], {}
+
+        def describe(self, value):
+            if not isinstance(value, torch.Tensor):
+                return value
+            address = value.backing.untyped_storage().data_ptr()
+            place = "temporary" if address in self.made else address
+            return place, value.shape, value.storage_offset()
+
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            self.calls.append((op, repr(tree_map(self.describe, (args, kwargs)))))
+            result = op(*args, **(kwargs or {}))
+            if not (op.is_view or op._schema.is_mutable):
+                for tensor in tree_leaves(result):  # kept, so that no address is used twice
+                    self.made[tensor.backing.untyped_storage().data_ptr()] = tensor
+            return result
+
+    algorithm, envs = after_warm_up(*tiny())
+    traces = []
+    for rate_factor in (1.0, 0.3):
+        algorithm.advance(envs, rate_factor)
+        with Trace() as trace:
+            algorithm.discriminator.update()
+            algorithm.learner.updater._draw_and_step()
+        traces.append(trace)
+    assert len(traces[0].calls) > 100
+    assert traces[0].calls == traces[1].calls
+
+
+def leave_discriminator(patch):
+    patch.setattr(GailNetwork, "to", lambda self, device: self)
+
+
+def leave_replay_buffer(patch):
+    build = buffer.Buffer.__init__
+
+    def on_cpu(self, *arguments):
+        build(self, *arguments)
+        if self.capacity == 48:
+            self.storage.rows = self.storage.rows.cpu()
+
+    patch.setattr(buffer.Buffer, "__init__", on_cpu)
+
+
+def leave_normaliser(patch):
+    build = Normaliser.__init__
+    patch.setattr(Normaliser, "__init__", lambda s, m, d, _: build(s, m, d, torch.device("cpu")))
+
+
+def scale_a_tensor(patch):
+    explore = Sac._explore
+
+    def scaled(self, obs):
+        actions = explore(self, obs)
+        self.model.policy.scale_action(actions)
+        return actions
+
+    patch.setattr(Sac, "_explore", scaled)
+
+
+def forget_the_device(patch):
+    step = sac_update.FastSacUpdate.step
+
+    def careless_step(self):
+        self.noise.mul_(torch.ones(self.noise.shape))
+        step(self)
+
+    patch.setattr(sac_update.FastSacUpdate, "step", careless_step)
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize(
+    "plant, location",
+    [
+        (leave_discriminator, "discriminator.network.scorer.mlp.0.weight (cpu)"),
+        (leave_replay_buffer, "learner.buffer.filled.rows (cpu)"),
+        (leave_normaliser, "normaliser.mean (cpu)"),
+        (scale_a_tensor, "in scale_action"),
+        (forget_the_device, "in careless_step"),
+    ],
+)
+def test_a_planted_fault_passes_on_the_cpu_and_is_located_here(plant, location, monkeypatch):
+    plant(monkeypatch)
+    finish("cpu", *tiny())
+    assert train("simulated", *tiny(), "device=simulated").status == "failed"
+    assert location in Path("simulated/train.log").read_text()
+
+
+def test_a_users_careless_network_is_located():
+    words = [*tiny(), "learner.features_extractor_class=networks.Careless"]
+    finish("cpu", *words)
+    assert "same device" in train("simulated", *words, "device=simulated").error
+    assert "networks.py" in Path("simulated/train.log").read_text()
+
+
+@pytest.mark.slow
+def test_it_loads_only_on_request_and_names_a_torch_that_lacks_it():
+    script = """
+import sys, torch, running
+from runner.cli.main import main
+running.finish("run", *running.tiny())
+assert "runner.devices.simulated" not in sys.modules
+del torch.utils.backend_registration._setup_privateuseone_for_python_backend
+sys.exit(main(["device=simulated"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 2, done.stderr
+    assert "needs torch's Python backend API" in done.stderr

@@ -42,7 +42,7 @@ def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
 
 def parse_changes(words: Sequence[str]) -> dict[str, Any]:
     """Overrides as dotted keys with values. The choice of a group becomes the key that shows it."""
-    changes = {}
+    changes: dict[str, Any] = {}
     with explained(words):
         overrides = OverridesParser.create().parse_overrides(prepare(words))
     for override in overrides:

@@ -4,12 +4,14 @@ import logging
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue
@@ -50,13 +52,24 @@ def plan_sweep(words: Sequence[str]) -> Planned | None:
         if word not in ("-m", "--multirun")
     ]
     prepared = [re.sub(r"^(sweep\.demos)=([^'\"$]+)$", r"\1='\2'", word) for word in prepared]
-    flags = [] if any(map(_ONLY_SHOWING.fullmatch, words)) else ["--multirun"]
+    if any(map(_ONLY_SHOWING.fullmatch, words)):
+        run_app(print, [_first_value(word) for word in prepared])
+        return None
     plans: list[Planned] = []
     try:
-        run_app(print, [*flags, *prepared], lambda *asked: plans.append(_plan(*asked)))
+        run_app(print, ["--multirun", *prepared], lambda *asked: plans.append(_plan(*asked)))
     finally:
         HydraConfig.instance().cfg = None  # it holds the overrides, and launchers pickle it
     return plans[0] if plans else None
+
+
+def _first_value(word: str) -> str:
+    """Hydra shows the settings of one job only."""
+    with suppress(HydraException):  # a flag, or a mistake that Hydra will name
+        override = OverridesParser.create().parse_override(word)
+        if override.is_discrete_sweep():
+            return f"{override.get_key_element()}={next(override.sweep_string_iterator(), '')}"
+    return word
 
 
 def _plan(app: Hydra, config_name: str, overrides: list[str]) -> Planned:
@@ -103,15 +116,15 @@ def _settings(composed: DictConfig) -> dict[str, Any]:
     """One job's values, as they will be on any day and from any working folder."""
     values: dict[str, Any] = {}
     try:
-        for key in composed:
+        for key in map(str, composed):
             if key not in ("hydra", "sweep"):  # the latter holds a preset's own settings
                 value = composed[key]
                 if OmegaConf.is_config(value):
                     value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-                values[str(key)] = value
+                values[key] = value
     except (MissingMandatoryValue, InterpolationToMissingValueError) as error:
         referred_to = re.search(r"interpolation: .*value: (\S+)", str(error))
-        key = referred_to[1] if referred_to else error.full_key
+        key = referred_to[1] if referred_to else str(error.full_key)
         what = "FOLDER, which holds ENV_ID.npz for each task." if key == "sweep.demos" else "..."
         raise InputError(
             f"{key} has no value, and this sweep needs one. Add {key}={what}"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 import time
@@ -108,6 +109,11 @@ class SweepProgress:
     def __exit__(self, *_: object) -> None:
         if self._on_terminal:
             self._bars.stop()
+
+    def show_cursor(self) -> None:
+        """For an exit from a signal handler, where rich's own writing may have been cut short."""
+        if self._on_terminal:
+            os.write(2, b"\x1b[?25h\n")
 
     def look(self) -> None:
         for number, watch in list(self._watches.items()):

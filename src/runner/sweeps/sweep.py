@@ -137,6 +137,7 @@ def _watch(
     def on_ctrl_c(number: int, _: object) -> None:
         if stop.signal is not None:
             _kill_descendants()
+            progress.show_cursor()
         stop.handle(number)
 
     looks_every = 30 if plan.launcher.name == "submitit_slurm" else 5  # tenths of a second

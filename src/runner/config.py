@@ -74,6 +74,8 @@ class SacConfig(LearnerConfig):
     learning_starts: CountOrZero
     train_freq: Count
     gradient_steps: Count
+    n_steps: Annotated[int, Field(ge=1, le=100)]
+    expert_share: Annotated[float, Field(ge=0, lt=1)]
     tau: Annotated[float, Field(gt=0, le=1)]
     ent_coef: float | str
     target_entropy: float | Literal["auto"]

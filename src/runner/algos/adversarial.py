@@ -1,4 +1,4 @@
-"""`algo=gail` and `algo=airl`: the learner is paid for what a discriminator takes for the expert."""
+"""`algo=gail` and `algo=airl`: a discriminator pays the learner for passing as the expert."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -49,6 +49,9 @@ class Adversarial(Algorithm):
             self._update = Graphed(self._update, learner.encoder.device)
 
         learner.objective.reward = self.reward
+        learner.replay_also(
+            expert.with_successor[:0] if config.state_only else expert.with_successor
+        )
         if config.bc_weight:
             self._cloning = expert.buffer.sampler(learner.model.batch_size)
             learner.objective.add_actor_gradients = self._add_cloning_gradients

@@ -9,6 +9,7 @@ from runner.envs.pool import Step, take
 from runner.errors import InputError
 from runner.learners.buffer import Buffer
 from runner.learners.encoder import Encoder
+from runner.learners.transitions import Transitions
 
 _ROWS_AT_A_TIME = 16_384
 
@@ -16,11 +17,13 @@ _ROWS_AT_A_TIME = 16_384
 @dataclass(frozen=True)
 class Expert:
     buffer: Buffer
+    with_successor: Transitions  # those whose next observation is known
     termination_rate: float  # terminations for each transition, before any subsampling
 
     @classmethod
     def of(cls, demos: Demonstrations, encoder: Encoder, needs_next: bool) -> "Expert":
-        usable = np.flatnonzero(demos.has_next) if needs_next else np.arange(len(demos))
+        whole = np.flatnonzero(demos.has_next)
+        usable = whole if needs_next else np.append(whole, np.flatnonzero(~demos.has_next))
         if not len(usable):
             raise InputError(
                 "This algorithm learns from pairs of successive observations, and no row of the "
@@ -43,4 +46,4 @@ class Expert:
                 demos.terminals[rows] | demos.timeouts[rows],
             )
             buffer.add(step)
-        return cls(buffer, demos.termination_rate)
+        return cls(buffer, buffer.storage[: len(whole)], demos.termination_rate)

@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,12 @@ from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
 from runner.learners.buffer import Buffer
 from runner.learners.encoder import Encoder
+from runner.learners.objective import Objective
 from runner.learners.policy_io import PolicyIo
 from runner.learners.transitions import Obs, Transitions
 
 # Below this `work`, launching kernels one by one takes longer than the CPU needs for the sums.
 _GPU_PAYS_FROM = 8_000_000
-
-
-@dataclass
-class Objective:
-    """What the learner optimises. The algorithm fills it in."""
-
-    # (N,) rewards, asked for when transitions are used, so that a learned reward is never stale.
-    reward: Callable[[Transitions], Tensor] = lambda batch: batch.reward
-    # Without this the environment's reward is dropped before it reaches the buffer.
-    true_reward: bool = False
-    # Adds the gradient of a further loss to the actor's, just before each of its steps.
-    add_actor_gradients: Callable[[], None] = lambda: None
 
 
 class Learner(ABC):
@@ -79,6 +67,9 @@ class Learner(ABC):
         on_gpu = self.encoder.device.type == "cuda"
         if on_gpu and not self.graphed and self.work() < _GPU_PAYS_FROM:
             yield "A network this small usually trains faster with device=cpu than on the GPU."
+
+    def replay_also(self, transitions: Transitions) -> None:  # noqa: B027
+        """An offer of others' transitions, which only an off-policy learner can take up."""
 
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""

@@ -13,13 +13,14 @@ from runner.learners.transitions import Sampler
 
 class Buffer:
     def __init__(self, encoder: Encoder, capacity: int) -> None:
-        self._encoder = encoder
+        self.encoder = encoder
         self.storage = encoder.allocate(capacity)
         self.capacity = capacity
         self.position = 0
         self.size = 0
-        # `size` again, where an update can use it without asking the host.
+        # `size`, and the last row written, where an update can use them without the host.
         self.filled = torch.zeros((), dtype=torch.int64, device=encoder.device)
+        self.newest = torch.zeros_like(self.filled)
         # The host's own record, so that `termination_rate` reads nothing from the device.
         self._terminated = np.zeros(capacity, bool)
         self._terminations = 0
@@ -31,12 +32,13 @@ class Buffer:
     def add(self, step: Step) -> None:
         """A step must not run over the end of the ring."""
         end = self.position + len(step.terminated)
-        for name, tensor in self._encoder.transitions(step).tensors.items():
+        for name, tensor in self.encoder.transitions(step).tensors.items():
             self.storage.tensors[name][self.position : end] = tensor
         flags = self._terminated[self.position : end]
         self._terminations += int(np.count_nonzero(step.terminated) - np.count_nonzero(flags))
         flags[:] = step.terminated
         self.position = end % self.capacity
+        self.newest.fill_(end - 1)
         if end > self.size:
             self._resize(end)
 
@@ -46,7 +48,7 @@ class Buffer:
         self._resize(0)
 
     def sampler(self, batch_size: int) -> Sampler:
-        return Sampler(self.storage, self.filled, self._encoder.allocate(batch_size))
+        return Sampler(self.storage, self.filled, self.encoder.allocate(batch_size))
 
     def state_dict(self) -> dict[str, Any]:
         return {"position": self.position, "filled": self.storage[: self.size].tensors}
@@ -57,6 +59,7 @@ class Buffer:
         for name, tensor in self.storage[: self.size].tensors.items():
             tensor.copy_(state["filled"][name])
         self.position = state["position"] if self.size == self.capacity else self.size
+        self.newest.fill_(self.position - 1)
         self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
         self._terminations = int(self._terminated.sum())
 

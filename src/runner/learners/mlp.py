@@ -90,7 +90,8 @@ class Pass:
             self._inputs[0] = reads._inputs[0]
         self.input, *self.hidden = (padded[:-1] for padded in self._inputs)
         self.output = new(len(mlp.weights[-1]), columns)
-        self._activate = torch.relu_ if mlp.activation == "relu" else torch.tanh_
+        self._activate = torch.relu_ if mlp.activation == "relu" else self._tanh_
+        self._two, self._minus_one = new(()) * 2, -new(())
 
         back = columns if backward_columns is None else backward_columns
         self.deltas = [new(len(weight), back) for weight in mlp.weights]  # ∂loss / ∂pre-activation
@@ -104,6 +105,10 @@ class Pass:
         for index, hidden in enumerate(self.hidden):
             self._activate(torch.mm(weights[index], self._inputs[index], out=hidden))
         return torch.mm(weights[-1], self._inputs[-1], out=self.output)
+
+    def _tanh_(self, x: Tensor) -> Tensor:
+        """As 2σ(2x) − 1, because torch's tanh takes twice as long as all three steps on a CPU."""
+        return torch.add(self._minus_one, x.mul_(self._two).sigmoid_(), alpha=2, out=x)
 
     def propagate(self) -> Tensor:
         """Carry `output_gradient` back to the first layer's pre-activation."""

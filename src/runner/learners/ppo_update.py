@@ -8,9 +8,9 @@ from torch import Tensor
 
 from runner.config import PpoConfig
 from runner.learners.adam import Adam
-from runner.learners.base import Objective
 from runner.learners.distributions import Distribution
 from runner.learners.mlp import FlatParameters, Pass, layers_of, rehome
+from runner.learners.objective import Objective
 from runner.learners.transitions import Transitions
 
 _ADAM_EPSILON = 1e-5  # as in SB3's actor-critic policy

@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
+import logging
 from typing import Any
 
 import torch
@@ -13,9 +14,12 @@ from runner.learners.base import Learner
 from runner.learners.buffer import Buffer
 from runner.learners.distributions import HALF_LOG_2PI
 from runner.learners.encoder import Encoder
+from runner.learners.replay import ReplaySampler
 from runner.learners.sac_update import SQUASH_EPSILON, FastSacUpdate
 from runner.learners.sb3_update import Sb3SacUpdate
 from runner.learners.transitions import Obs, Transitions
+
+log = logging.getLogger(__name__)
 
 # An action on a bound has no finite pre-image under tanh, and experts often act on the bounds.
 _INSIDE_BOUNDS = 0.999
@@ -45,7 +49,7 @@ class Sac(Learner):
         self.model.policy.set_training_mode(False)
         critics = [f"{name}.qf{i}.0" for name in ("critic", "critic_target") for i in (0, 1)]
         self.first_layers = ["actor.latent_pi.0", *critics]
-        sampler = self.buffer.sampler(config.batch_size)
+        self.sampler = sampler = ReplaySampler(self.buffer, config, n_envs, self.objective)
         if self.fast:
             self.graphed = config.cuda_graph and encoder.device.type == "cuda"
             self.updater = FastSacUpdate(self.model, config, sampler, self.objective, self.graphed)
@@ -61,6 +65,14 @@ class Sac(Learner):
                 *("learning_starts", "train_freq", "gradient_steps"),
             }
         )
+
+    def replay_also(self, transitions: Transitions) -> None:
+        """The critics then learn what the expert's actions are worth before the actor finds them."""
+        if count := round(self._config.expert_share * self._config.batch_size):
+            if len(transitions):
+                self.sampler.mix_in(transitions, count)
+            else:
+                log.info("learner.expert_share is unused: it needs actions and next observations.")
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return list(self.model.actor.parameters())

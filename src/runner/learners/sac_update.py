@@ -10,17 +10,22 @@ from torch import Tensor
 from runner.config import SacConfig
 from runner.devices.graphs import Graphed
 from runner.learners.adam import Adam
-from runner.learners.base import Objective
 from runner.learners.distributions import HALF_LOG_2PI
 from runner.learners.mlp import FlatParameters, Pass, layers_of
-from runner.learners.transitions import Sampler
+from runner.learners.objective import Objective
+from runner.learners.replay import ReplaySampler
 
 SQUASH_EPSILON = 1e-6  # as in SB3's squashed Gaussian
 
 
 class FastSacUpdate:
     def __init__(
-        self, model: SAC, config: SacConfig, sampler: Sampler, objective: Objective, graph: bool
+        self,
+        model: SAC,
+        config: SacConfig,
+        sampler: ReplaySampler,
+        objective: Objective,
+        graph: bool,
     ) -> None:
         self._config, self._sampler, self._objective = config, sampler, objective
         self._target_entropy = float(model.target_entropy)
@@ -43,7 +48,7 @@ class FastSacUpdate:
         )
         self._actor_adam = Adam([self.actor.values], config.learning_rate)
         self._critic_adam = Adam([self.critics.values], config.learning_rate)
-        self._make_tensors(len(sampler.batch), sampler.batch.obs_size)
+        self._make_tensors(len(sampler.first), sampler.first.obs_size)
 
     def _make_tensors(self, size: int, obs_size: int) -> None:
         def twins(parameters: FlatParameters) -> tuple[Pass, Pass]:
@@ -70,11 +75,11 @@ class FastSacUpdate:
         ]
         self._log_std_now = self._log_std[:, :size], self._raw_log_std[:, :size]
 
-        batch = self._sampler.batch
+        first, last = self._sampler.first, self._sampler.last
         self._batch_copies = [
-            (self._pi.input[:, :size], batch.obs.vector.T),
-            (self._pi.input[:, size:], batch.next_obs.vector.T),
-            (self._q_data[0].input, batch.obs_action.T),
+            (self._pi.input[:, :size], first.obs.vector.T),
+            (self._pi.input[:, size:], last.next_obs.vector.T),
+            (self._q_data[0].input, first.obs_action.T),
         ]
         self._action_copies = [
             (self._q_pi[0].input[:obs_size], self._pi.input[:, :size]),
@@ -123,12 +128,10 @@ class FastSacUpdate:
             target.copy_(source)
 
     def _update_critics(self) -> None:
-        """Each Q regresses on y = r + γ (1 − terminated) (min Q'(s', a') − α log π(a'|s'))."""
-        batch = self._sampler.batch
+        """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""
         value = torch.minimum(self._q_next[0].forward(), self._q_next[1].forward())
         value.addcmul_(self._alpha, self._log_pi_next, value=-1)
-        value.addcmul_(value, batch.terminated, value=-1)
-        target = torch.add(self._objective.reward(batch), value, alpha=self._config.gamma)
+        target = torch.addcmul(self._sampler.rewards, self._sampler.discounts, value)
         for q in self._q_data:
             torch.sub(q.forward(), target, out=q.output_gradient).mul_(self._share)
             q.backward()

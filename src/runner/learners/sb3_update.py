@@ -10,9 +10,10 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutBu
 from torch import Tensor
 
 from runner.devices.transfer import to_numpy
-from runner.learners.base import Objective
+from runner.learners.objective import Objective
 from runner.learners.ppo_update import Rollout
-from runner.learners.transitions import Obs, Sampler
+from runner.learners.replay import ReplaySampler
+from runner.learners.transitions import Obs
 
 PolicyInput = Callable[[Obs], Any]
 
@@ -66,7 +67,7 @@ class Sb3SacUpdate(_Sb3Update):
     _metric_names = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
 
     def __init__(
-        self, model: SAC, sampler: Sampler, objective: Objective, policy_input: PolicyInput
+        self, model: SAC, sampler: ReplaySampler, objective: Objective, policy_input: PolicyInput
     ) -> None:
         optimisers = [model.actor.optimizer, model.critic.optimizer, model.ent_coef_optimizer]
         super().__init__(model, [each for each in optimisers if each is not None], objective)
@@ -77,13 +78,15 @@ class Sb3SacUpdate(_Sb3Update):
         self._train(rate, self._model.gradient_steps, self._model.batch_size)
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
-        batch = self._sampler.draw()
+        sampler = self._sampler
+        sampler.draw()
         return ReplayBufferSamples(
-            self._policy_input(batch.obs),
-            batch.action,
-            self._policy_input(batch.next_obs),
-            batch.terminated[:, None],
-            self._objective.reward(batch)[:, None],
+            self._policy_input(sampler.first.obs),
+            sampler.first.action,
+            self._policy_input(sampler.last.next_obs),
+            sampler.last.terminated[:, None],
+            sampler.rewards[:, None],
+            sampler.discounts[:, None],
         )
 
     def state_dict(self) -> dict[str, Any]:

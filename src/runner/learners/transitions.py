@@ -74,6 +74,11 @@ class Transitions:
             {key: image[rows] for key, image in self.next_images.items()},
         )
 
+    def gather(self, source: "Transitions", rows: Tensor) -> None:
+        """Overwrite these transitions with the given rows of `source`."""
+        for name, tensor in self.tensors.items():
+            torch.index_select(source.tensors[name], 0, rows, out=tensor)
+
     def chunks(self) -> list["Transitions"]:
         """Pieces small enough for one pass of a network."""
         size = 256 if self.images else 8192
@@ -85,12 +90,9 @@ class Sampler:
 
     def __init__(self, source: Transitions, filled: Tensor, batch: Transitions) -> None:
         self.batch = batch
-        self._filled = filled
-        self._pairs = list(zip(source.tensors.values(), batch.tensors.values(), strict=True))
+        self._source, self._filled = source, filled
         self._index = torch.zeros(len(batch), dtype=torch.int64, device=filled.device)
 
     def draw(self) -> Transitions:
-        self._index.random_().remainder_(self._filled)
-        for source, target in self._pairs:
-            torch.index_select(source, 0, self._index, out=target)
+        self.batch.gather(self._source, self._index.random_().remainder_(self._filled))
         return self.batch

@@ -1,0 +1,65 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+import runner
+import tasks
+from runner.cli.main import main
+
+SETTINGS = {
+    "learner": "ppo",
+    "learner.n_steps": 8,
+    "learner.lr_decay": 0,
+    "device": "cpu",
+    "total_steps": 128,
+    "eval": {"episodes": 2, "every": 0},
+    "tracking.enabled": False,
+}
+
+
+def make_env():
+    return gymnasium.wrappers.TimeLimit(tasks.Keyed(), 40)
+
+
+def test_trains_from_arrays_and_a_function_and_resumes(capsys):
+    demos = tasks.expert_arrays("Keyed", 3)
+    run = runner.train(make_env, demos, SETTINGS)
+    assert run.result.expert_return == pytest.approx(demos["rewards"].sum() / 3)
+    assert run.evaluate().return_mean == run.result.return_mean
+    action, _ = run.policy().predict(make_env().reset(seed=0)[0], deterministic=True)
+    assert tasks.Keyed.action_space.contains(action)
+
+    assert main([f"resume={run.folder}", "total_steps=256"]) == 2
+    assert "came from a Python function" in capsys.readouterr().err
+    longer = runner.resume(run.folder, make_env, demos, {"total_steps": 256})
+    whole = runner.train("tasks:Keyed-v0", demos, SETTINGS | {"total_steps": 256})
+    assert longer.result.weights_sha256 == whole.result.weights_sha256
+
+
+def test_bad_input_and_failure_raise():
+    with pytest.raises(runner.InputError, match="a function that returns a new environment"):
+        runner.train(make_env())
+    with pytest.raises(runner.InputError, match=r"learner\.batchsize is not a setting"):
+        runner.train(make_env, settings={"learner.batchsize": 3})
+    with pytest.raises(runner.RunError, match="the simulator broke"):
+        runner.train(lambda: tasks.Faulty("crash"), settings=SETTINGS | {"algo": "rl"})
+
+
+@pytest.mark.slow
+def test_the_tutorial_works_as_written():
+    page = (Path(__file__).parents[1] / "docs" / "your-own-task.md").read_text()
+    tutorial = page.split("\n## Environments")[0]
+    outputs = []
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", tutorial, re.DOTALL):
+        script = code.replace("python -m", f"{sys.executable} -m")
+        program = [sys.executable, "-c"] if language == "python" else ["sh", "-ec"]
+        done = subprocess.run([*program, script], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        outputs.append(done.stdout)
+    scores = [float(score) for score in re.findall(r"  score +(\S+)", "".join(outputs))]
+    assert len(scores) == 2
+    assert min(scores) >= 0.9

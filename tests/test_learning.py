@@ -7,6 +7,10 @@ from running import QUIET, custom, finish
 pytestmark = pytest.mark.slow
 
 BRIEF = [*QUIET, "eval.every=0", "checkpoint.every=0"]
+IMAGE_SETTINGS = (
+    "learner=ppo total_steps=12288 env.n_envs=8 learner.n_steps=64 learner.n_epochs=4 "
+    "learner.batch_size=64 algo.discriminator.batch_size=64 algo.discriminator.updates=5"
+)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_bundled_tasks(words):
         ("Joystick", "learner=ppo total_steps=120000", 0.8),
         (
             "Pixels",
-            "learner=ppo total_steps=12288 env.n_envs=8 learner.n_steps=64 learner.n_epochs=4 learner.batch_size=64 algo.discriminator.batch_size=64 algo.discriminator.updates=5",
+            IMAGE_SETTINGS,
             0.8,
         ),
     ],

@@ -22,6 +22,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_no_booleans)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Activation = Literal["relu", "tanh"]
 Layers = Annotated[list[Count], Field(min_length=1)]
 
 
@@ -58,7 +59,7 @@ class DemosConfig(Section):
 
 class LearnerConfig(Section):
     net_arch: Layers
-    activation_fn: Literal["relu", "tanh"]
+    activation_fn: Activation
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive
@@ -108,9 +109,11 @@ class PpoConfig(LearnerConfig):
 
 class DiscriminatorConfig(Section):
     net_arch: Layers
+    activation_fn: Activation
     learning_rate: Positive
     batch_size: Count
     gradient_penalty: NonNegative
+    penalty_floor: Annotated[float, Field(gt=0, le=1)]
     every: Count
     updates: Count
 

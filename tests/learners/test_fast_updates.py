@@ -123,7 +123,9 @@ def test_ppo(task, words, device):
     ],
     ids=["default", "deep", "shallow-state-only", "no-penalty"],
 )
-def test_discriminator_matches_autograd(words, device):
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_discriminator_matches_autograd(words, activation, device):
+    words = [*words, f"algo.discriminator.activation_fn={activation}"]
     found = []
     for fast in ("true", "false"):
         algorithm, envs = assemble(

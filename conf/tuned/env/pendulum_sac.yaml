@@ -1,2 +1,2 @@
 # @package _global_
-total_steps: 10000
+total_steps: 8000

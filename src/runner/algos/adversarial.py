@@ -114,7 +114,7 @@ class Adversarial(Algorithm):
 class Gail(Adversarial):
     def _build_discriminator(self, batches: Batches) -> Discriminator:
         settings, learner = self._config.discriminator, self.learner
-        network = GailNetwork(learner, settings.net_arch, self._config.state_only)
+        network = GailNetwork(learner, settings, self._config.state_only)
         network.to(learner.encoder.device)
         return (FastDiscriminator if learner.fast else Discriminator)(network, settings, batches)
 
@@ -122,7 +122,7 @@ class Gail(Adversarial):
 class Airl(Adversarial):
     def _build_discriminator(self, batches: Batches) -> Discriminator:
         settings = self._config.discriminator
-        network: Network = AirlNetwork(self.learner, settings.net_arch)
+        network: Network = AirlNetwork(self.learner, settings)
         return Discriminator(network.to(self.learner.encoder.device), settings, batches)
 
     def _logit(self, batch: Transitions) -> Tensor:

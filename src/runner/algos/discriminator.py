@@ -11,6 +11,11 @@ from runner.config import DiscriminatorConfig
 from runner.learners.adam import Adam
 from runner.learners.transitions import Sampler, Transitions
 
+# The penalty that keeps a discriminator from memorising scarce data also blinds it to small
+# differences. So its weight eases while the expert's mean logit leads by less than this.
+_WANTED_GAP = 1.0
+_EASING_RATE = 0.02
+
 
 class Batches:
     """The random part of an update, in fixed tensors. Row 0 is the expert, row 1 the learner."""
@@ -40,7 +45,8 @@ class Discriminator:
 
     def __init__(self, network: Network, config: DiscriminatorConfig, batches: Batches) -> None:
         self.network, self.batches = network, batches
-        self._penalty_weight = config.gradient_penalty
+        self._config = config
+        self.penalty_weight = batches.mix.new_full((), config.gradient_penalty)
         self.logits = batches.mix.new_zeros(2, len(batches.mix))  # of the last update
         self.absorbing_score = batches.mix.new_zeros(1)  # f at the absorbing state
         self.adam = Adam(self._trained_tensors(), config.learning_rate)
@@ -49,6 +55,7 @@ class Discriminator:
         self.batches.draw()
         self.adam.step(self.gradients())
         self._score_absorbing()
+        self._adjust_penalty()
 
     @torch.no_grad()
     def score(self, batch: Transitions) -> Tensor:
@@ -67,14 +74,14 @@ class Discriminator:
         logits = scores.view(2, -1) + offsets.masked_fill(batches.absorbing, 0)
         self.logits.copy_(logits.detach())
         loss = _cross_entropy(logits)
-        if self._penalty_weight:
+        if self._config.gradient_penalty:
             between = [
                 torch.lerp(e, p, batches.mix.view(-1, *[1] * (e.dim() - 1))).requires_grad_()
                 for e, p in zip(expert, learner, strict=True)
             ]
             slopes = torch.autograd.grad(network(between).sum(), between, create_graph=True)
             penalty = sum(slope.square().sum() for slope in slopes) / len(batches.mix)
-            loss = loss + self._penalty_weight * penalty
+            loss = loss + self.penalty_weight * penalty
         return [g.contiguous() for g in torch.autograd.grad(loss, list(network.parameters()))]
 
     def metrics(self) -> dict[str, Tensor]:
@@ -84,6 +91,7 @@ class Discriminator:
             "disc/accuracy": (expert_right + learner_right).mean() / 2,
             "disc/expert_logit": self.logits[0].mean(),
             "disc/learner_logit": self.logits[1].mean(),
+            "disc/penalty_weight": self.penalty_weight,
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -91,12 +99,20 @@ class Discriminator:
             "network": dict(self.network.state_dict()),
             "adam": self.adam.state_dict(),
             "absorbing_score": self.absorbing_score,
+            "penalty_weight": self.penalty_weight,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self.adam.load_state_dict(state["adam"])
         self.absorbing_score.copy_(state["absorbing_score"])
+        self.penalty_weight.copy_(state["penalty_weight"])
+
+    def _adjust_penalty(self) -> None:
+        most = self._config.gradient_penalty
+        excess = torch.sub(*self.logits.mean(1)).sub_(_WANTED_GAP)
+        self.penalty_weight.mul_(excess.clamp_(-1, 1).mul_(_EASING_RATE).exp_())
+        self.penalty_weight.clamp_(most * self._config.penalty_floor, most)
 
     def _trained_tensors(self) -> list[Tensor]:
         return [parameter.detach() for parameter in self.network.parameters()]

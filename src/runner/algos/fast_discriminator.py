@@ -9,12 +9,10 @@ from runner.config import DiscriminatorConfig
 from runner.learners.mlp import FlatParameters, Pass, layers_of
 from runner.learners.transitions import Transitions
 
-_tanh_backward = torch.ops.aten.tanh_backward.default
-
 
 class FastDiscriminator(Discriminator):
     def __init__(self, network: GailNetwork, config: DiscriminatorConfig, batches: Batches) -> None:
-        self.flat = FlatParameters([layers_of(network.scorer.mlp)], "tanh")
+        self.flat = FlatParameters([layers_of(network.scorer.mlp)], config.activation_fn)
         super().__init__(network, config, batches)
         self._vectors = network.vectors
         self._mlp, size = self.flat.mlps[0], len(batches.mix)
@@ -57,35 +55,37 @@ class FastDiscriminator(Discriminator):
         torch.sigmoid(self._sample_logits, out=self._d_logits).sub_(self._labels).div_(size)
         self._deltas[-1].fill_(1)
         self._pass.propagate()
-        direct = self._differentiate_penalty(2 * self._penalty_weight / size)
+        direct = self._differentiate_penalty(self.penalty_weight * (2 / size))
         self._pass.weight_gradients()
         for gradient, term in zip(self._weight_gradients, direct, strict=True):
             gradient.add_(term)
         return [self.flat.gradient]
 
-    def _differentiate_penalty(self, scale: float) -> list[Tensor]:
+    def _differentiate_penalty(self, scale: Tensor) -> list[Tensor]:
         """Backpropagate λ mean |∇f|² through the sweep that computed ∇f.
 
-        That sweep was δ(l) = (W(l+1)ᵀ δ(l+1)) (1 − h(l)²), ending in ∇f = W(1)ᵀ δ(1). The weights
-        appear in it directly, which gives the terms returned, and through the activations h,
-        which gives ordinary deltas. Those are left in the columns of the points between.
+        That sweep was δ(l) = (W(l+1)ᵀ δ(l+1)) · slope(h(l)), ending in ∇f = W(1)ᵀ δ(1). The weights
+        appear in it directly, which gives the terms returned, and through the slopes, which gives
+        ordinary deltas. Those are left in the columns of the points between.
         """
         deltas, hidden = self._deltas, self._hidden
         tangent = torch.mm(self._pass.transposed[0], deltas[0]).mul_(scale)
-        direct, through_hidden = [], []
+        direct, pushed = [], []
         for layer, h in enumerate(hidden):
             direct.append(torch.mm(deltas[layer], tangent.T))
-            pushed = torch.mm(self._weights[layer], tangent)
-            tangent = _tanh_backward(pushed, h)
-            through_hidden.append(pushed.mul_(deltas[layer]).mul_(h))
+            pushed.append(torch.mm(self._weights[layer], tangent))
+            tangent = self._mlp.times_slope(pushed[layer], h, out=torch.empty_like(pushed[layer]))
         direct.append(tangent.sum(1))
 
         deltas[-1].zero_()
-        torch.mul(through_hidden[-1], -2, out=deltas[-2])
-        for layer in reversed(range(len(hidden) - 1)):
+        for layer in reversed(range(len(hidden))):
+            if self._mlp.activation == "relu":  # its slope is constant
+                deltas[layer].zero_()
+                continue
             above = torch.mm(self._pass.transposed[layer + 1], deltas[layer + 1])
-            above = _tanh_backward(above, hidden[layer])
-            torch.add(above, through_hidden[layer], alpha=-2, out=deltas[layer])
+            self._mlp.times_slope(above, hidden[layer], out=above)
+            bend = pushed[layer].mul_(deltas[layer])  # tanh's slope 1 − h² has the derivative −2h
+            torch.addcmul(above, bend, hidden[layer], value=-2, out=deltas[layer])
         return direct
 
     def _fill(self, columns: Tensor, batch: Transitions) -> None:

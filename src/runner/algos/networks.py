@@ -9,7 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import Tensor, nn
 
+from runner.config import DiscriminatorConfig
 from runner.learners.base import Learner
+from runner.learners.models import ACTIVATIONS
 from runner.learners.transitions import Obs, Transitions
 
 # The absorbing state is zeros with this in a last column of its own. Normalised inputs have the
@@ -26,16 +28,21 @@ Inputs = list[Tensor]
 
 
 class Scorer(nn.Module):
-    """One number from a vector and any images: a CNN for each image, then a tanh MLP."""
+    """One number from a vector and any images: a CNN for each image, then an MLP."""
 
-    def __init__(self, size: int, image_shapes: list[tuple[int, ...]], net_arch: list[int]) -> None:
+    def __init__(
+        self, size: int, image_shapes: list[tuple[int, ...]], config: DiscriminatorConfig
+    ) -> None:
         super().__init__()
         self.cnns = nn.ModuleList(
             NatureCNN(spaces.Box(0, 255, shape, np.uint8), _IMAGE_FEATURES)
             for shape in image_shapes
         )
-        widths = [size + 1 + _IMAGE_FEATURES * len(image_shapes), *net_arch]
-        hidden = [module for pair in pairwise(widths) for module in (nn.Linear(*pair), nn.Tanh())]
+        widths = [size + 1 + _IMAGE_FEATURES * len(image_shapes), *config.net_arch]
+        activation = ACTIVATIONS[config.activation_fn]
+        hidden = [
+            module for pair in pairwise(widths) for module in (nn.Linear(*pair), activation())
+        ]
         self.mlp = nn.Sequential(*hidden, nn.Linear(widths[-1], 1))
 
     def forward(self, inputs: Inputs) -> Tensor:
@@ -71,13 +78,13 @@ class Network(nn.Module, ABC):
 class GailNetwork(Network):
     """Of (s, a) (Ho and Ermon, 2016), or without actions of (s, s') (Torabi et al., 2018)."""
 
-    def __init__(self, learner: Learner, net_arch: list[int], state_only: bool) -> None:
+    def __init__(self, learner: Learner, config: DiscriminatorConfig, state_only: bool) -> None:
         super().__init__()
         self._state_only = state_only
         codec = learner.encoder.observations
         size = codec.size + (codec.size if state_only else learner.encoder.actions.size)
         shapes = list(codec.image_shapes.values()) * (2 if state_only else 1)
-        self.scorer = Scorer(size, shapes, net_arch)
+        self.scorer = Scorer(size, shapes, config)
 
     def vectors(self, batch: Transitions) -> list[Tensor]:
         if self._state_only:
@@ -95,14 +102,14 @@ class GailNetwork(Network):
 class AirlNetwork(Network):
     """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018)."""
 
-    def __init__(self, learner: Learner, net_arch: list[int]) -> None:
+    def __init__(self, learner: Learner, config: DiscriminatorConfig) -> None:
         super().__init__()
         self._log_prob, self._gamma = learner.log_prob, learner.gamma
         codec, action_size = learner.encoder.observations, learner.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
         shapes = list(codec.image_shapes.values())
-        self.reward = Scorer(codec.size + action_size, shapes, net_arch)
-        self.potential = Scorer(codec.size, shapes, net_arch)
+        self.reward = Scorer(codec.size + action_size, shapes, config)
+        self.potential = Scorer(codec.size, shapes, config)
 
     def inputs(self, batch: Transitions) -> Inputs:
         following = _inputs([batch.next_obs.vector], batch.next_obs)

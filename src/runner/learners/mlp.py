@@ -29,6 +29,12 @@ class Mlp:
     gradients: list[Tensor]
     activation: str  # "relu" or "tanh"
 
+    def times_slope(self, values: Tensor, hidden: Tensor, out: Tensor) -> Tensor:
+        """`values` times the activation's derivative where it gave `hidden`."""
+        if self.activation == "relu":
+            return _relu_backward(values, hidden, 0, grad_input=out)
+        return _tanh_backward(values, hidden, grad_input=out)
+
 
 class FlatParameters:
     """Moves networks' parameters into one vector, and leaves views of it in the modules.
@@ -114,10 +120,7 @@ class Pass:
         """Carry `output_gradient` back to the first layer's pre-activation."""
         for index in range(len(self.hidden), 0, -1):
             delta = torch.mm(self.transposed[index], self.deltas[index], out=self.deltas[index - 1])
-            if self.mlp.activation == "relu":
-                _relu_backward(delta, self._back_hidden[index - 1], 0, grad_input=delta)
-            else:
-                _tanh_backward(delta, self._back_hidden[index - 1], grad_input=delta)
+            self.mlp.times_slope(delta, self._back_hidden[index - 1], out=delta)
         return self.deltas[0]
 
     def weight_gradients(self) -> None:

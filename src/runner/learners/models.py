@@ -17,7 +17,7 @@ from runner.errors import InputError
 from runner.imports import import_subclass
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
-_ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
+ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 
 
 class _Spaces(gymnasium.Env[Any, Any]):
@@ -70,7 +70,7 @@ class Architecture:
     def _policy_kwargs(self) -> dict[str, Any]:
         kwargs: dict[str, Any] = {
             "net_arch": list(self.net_arch),
-            "activation_fn": _ACTIVATIONS[self.activation_fn],
+            "activation_fn": ACTIVATIONS[self.activation_fn],
             "features_extractor_kwargs": dict(self.features_extractor_kwargs),
         }
         if self.features_extractor_class is not None:

@@ -67,7 +67,7 @@ class Sac(Learner):
         )
 
     def replay_also(self, transitions: Transitions) -> None:
-        """The critics then learn what the expert's actions are worth before the actor finds them."""
+        """The critics learn what the expert's actions are worth before the actor finds them."""
         if count := round(self._config.expert_share * self._config.batch_size):
             if len(transitions):
                 self.sampler.mix_in(transitions, count)

@@ -1,0 +1,4 @@
+# @package _global_
+algo:
+  discriminator:
+    learning_rate: 3e-4

@@ -11,15 +11,15 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from common import header, row, train, workspace
 
-SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 1}
+SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 1, "n_steps": 1}
 PPO_WORK = {"n_steps": 512, "n_epochs": 5}
 
 # learner, environments, width, batch, steps
 CASES = [
-    ("sac", 1, 64, 128, 3000),
-    ("ppo", 8, 64, 64, 20480),
-    ("sac", 1, 256, 256, 1200),
-    ("ppo", 8, 256, 256, 20480),
+    ("sac", 1, 64, 128, 2500),
+    ("ppo", 8, 64, 64, 12288),
+    ("sac", 1, 256, 256, 900),
+    ("ppo", 8, 256, 256, 12288),
 ]
 
 

@@ -82,6 +82,8 @@ def test_sac(words, device, monkeypatch):
         for name, value in reference.metrics().items():
             assert fast.updater.metrics()[name].item() == pytest.approx(value.item(), rel=1e-4)
     assert terminations > 0
+    obs = fast.buffer.storage[:2].obs
+    torch.testing.assert_close(fast.updater.gaussian(obs.vector), fast._gaussian(obs), **CLOSE)
 
 
 @pytest.mark.parametrize("device", DEVICES)

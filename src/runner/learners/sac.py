@@ -85,7 +85,7 @@ class Sac(Learner):
         noise = obs.vector.new_empty(len(obs.vector), self.encoder.actions.size)
         if self.steps < self._config.learning_starts:
             return noise.uniform_(-1, 1)
-        mean, log_std = self._gaussian(obs)
+        mean, log_std = self.updater.gaussian(obs.vector) if self.fast else self._gaussian(obs)
         return torch.addcmul(mean, log_std.exp(), noise.normal_()).tanh_()
 
     @property

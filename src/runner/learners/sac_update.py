@@ -48,6 +48,7 @@ class FastSacUpdate:
         )
         self._actor_adam = Adam([self.actor.values], config.learning_rate)
         self._critic_adam = Adam([self.critics.values], config.learning_rate)
+        self._acting: Pass | None = None  # for as many observations as there are environments
         self._make_tensors(len(sampler.first), sampler.first.obs_size)
 
     def _make_tensors(self, size: int, obs_size: int) -> None:
@@ -92,6 +93,14 @@ class FastSacUpdate:
             new(()).fill_(value)
             for value in (1, SQUASH_EPSILON, 1 / size, -len(self._mean) * HALF_LOG_2PI)
         )
+
+    def gaussian(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """The actor's (N, A) mean and log deviation, far quicker than through SB3's modules."""
+        if self._acting is None:
+            self._acting = Pass(self.actor.mlps[0], len(vectors), backward_columns=0)
+        self._acting.input.copy_(vectors.T)
+        mean, log_std = self._acting.forward().T.chunk(2, dim=1)
+        return mean, log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
 
     def run(self, rate: float) -> None:
         self._actor_adam.set_rate(rate)

@@ -38,6 +38,7 @@ ui: install
 	$(RUNNER) ui $(ARGS)
 
 # Trains the two experts again and records the bundled demonstrations from them.
+# New files have new hashes: runs begun on the old ones then resume only from a copy of those.
 EXPERT := algo=rl demos.path=null device=cpu determinism=strict tracking.enabled=false
 demos: install
 	rm -rf outputs/experts

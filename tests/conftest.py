@@ -23,10 +23,18 @@ def pytest_configure(config):
         raise pytest.UsageError(f"--require-gpu: torch {torch.__version__} finds no CUDA device")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="needs a CUDA device; see `make test-gpu`"))
+    """Once the simulated device is loaded, torch takes it for the process's one accelerator."""
+    on_gpu = [item for item in items if item.get_closest_marker("gpu")]
+    if not torch.cuda.is_available():
+        reason = "needs a CUDA device; see `make test-gpu`"
+    elif len(on_gpu) < len(items):
+        reason = "CUDA tests need a process of their own: run `make test-gpu`"
+    else:
+        return
+    for item in on_gpu:
+        item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(autouse=True)

@@ -25,7 +25,7 @@ from runner.runs import circumstances
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.policy import save_policy, weights_sha256
-from runner.runs.resuming import check_same_demonstrations, resumed_config
+from runner.runs.resuming import check_same_demonstrations, resumed_config, warn_of_new_conditions
 from runner.signals import Interrupted, StopRequest
 from runner.training import Trainer
 
@@ -151,7 +151,7 @@ class Experiment:
         log.info(f"Device: {choice.name} ({choice.reason}). Threads: {count}.")
         for line in learner.remarks():
             log.info(line)
-        self._info |= {
+        conditions = {
             "device": {"name": choice.name, "reason": choice.reason},
             "threads": count,
             "determinism": flags_in_force(),
@@ -162,6 +162,8 @@ class Experiment:
             "git": circumstances.git_state(),
             "hardware": circumstances.hardware(device),
         }
+        warn_of_new_conditions(self._info, conditions)
+        self._info |= conditions
         self._trainer = trainer
         self._figures |= vars(baselines)
         folder.result_file.unlink(missing_ok=True)

@@ -133,6 +133,11 @@ def test_a_change_that_would_corrupt_the_run_is_refused_by_name(change, named, w
     assert RunFolder("run").read_settings() == RunFolder("whole").read_settings()
 
 
+def test_other_conditions_are_pointed_out(whole, caplog):
+    assert resume("run", threads=2).status == "finished"
+    assert "This resume changes threads from 1 to 2" in caplog.text
+
+
 def test_demonstrations_may_move_but_not_change():
     train("run", *tiny(), *custom("Hover", 3), stop=StopAfter(50))
     Path("Hover.npz").rename("moved.npz")
@@ -172,7 +177,7 @@ def test_a_full_disk_fails_clearly_and_spares_the_last_checkpoint():
     script = f"""
 import resource, sys
 from runner.cli.main import main
-resource.setrlimit(resource.RLIMIT_FSIZE, (130_000, 130_000))
+resource.setrlimit(resource.RLIMIT_FSIZE, (170_000, 170_000))
 sys.exit(main({[*words, "hydra.run.dir=run"]}))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

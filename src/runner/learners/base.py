@@ -20,7 +20,7 @@ from runner.learners.objective import Objective
 from runner.learners.policy_io import PolicyIo
 from runner.learners.transitions import Obs, Transitions
 
-# Below this `work`, launching kernels one by one takes longer than the CPU needs for the sums.
+# An estimate: below this `work`, launching kernels one by one takes longer than the CPU's sums.
 _GPU_PAYS_FROM = 8_000_000
 
 

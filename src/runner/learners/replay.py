@@ -28,7 +28,9 @@ class ReplaySampler:
 
         device = buffer.encoder.device
         steps = torch.arange(self._length, device=device)[:, None]
-        self._powers = config.gamma ** steps.float()
+        self._discount_after = config.gamma ** torch.arange(self._length + 1.0, device=device)
+        self._powers = self._discount_after[:-1, None]
+        self._earlier = (steps > steps.T).float()  # (n, n); sums over the steps before each
         self._offsets = (steps * n_envs).repeat(1, size)  # (n, B) rows from the first transition
         self._age = torch.zeros_like(self._offsets[0])  # rows from the newest transition
         self._before_first = torch.arange(-size, 0, device=device)
@@ -52,10 +54,10 @@ class ReplaySampler:
             self.rewards.copy_(rewards)
             self.discounts.fill_(self._gamma)
         else:
-            counted = stored & (self._ended.cumsum(0) == self._ended)  # no end before this step
+            counted = stored & (self._earlier @ self._ended == 0)
             weights = self._powers * counted
             torch.sum(weights * rewards.view_as(weights), 0, out=self.rewards)
             lengths = counted.sum(0)
-            torch.pow(self._gamma, lengths, out=self.discounts)
+            torch.index_select(self._discount_after, 0, lengths, out=self.discounts)
             self.last.gather(self._window, self._before_first.add(lengths, alpha=len(self.first)))
         self.discounts.addcmul_(self.discounts, self.last.terminated, value=-1)

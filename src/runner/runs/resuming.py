@@ -1,5 +1,6 @@
 """What may, and what may not, change when a run is resumed."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,11 +8,14 @@ from runner import tracking
 from runner.config import RunConfig, flatten
 from runner.errors import InputError
 
+log = logging.getLogger(__name__)
+
 # The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
     *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking"),
 )
+_CONDITIONS = ("device.name", "threads", "versions.torch", "hardware.cpu", "hardware.gpu")
 
 
 def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
@@ -37,6 +41,18 @@ def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
     unchanged = uri is not None and "tracking.uri" not in changes
     full = tracking.restore_uri(uri) if uri and unchanged else tracking.resolve_uri(uri)
     return config.changed({"tracking.uri": full})
+
+
+def warn_of_new_conditions(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Both are as in run.json."""
+    old, new = flatten(before), flatten(now)
+    changes = [
+        f"{k} from {old[k]} to {new[k]}" for k in _CONDITIONS if old.get(k, new[k]) != new[k]
+    ]
+    if changes:
+        log.warning(
+            f"This resume changes {', '.join(changes)}. It may differ from an unbroken run."
+        )
 
 
 def check_same_demonstrations(

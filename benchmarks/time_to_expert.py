@@ -31,7 +31,9 @@ def imitation_python(folder: Path) -> Path:
 def ours(seed: int) -> tuple[dict[str, float], dict[str, object]]:
     """When we reached the target, and what the other side needs to be judged alike."""
     with workspace() as path:
-        run = train(path / "run", [f"seed={seed}", f"eval.every={EVERY}", "device=cpu"])
+        run = train(
+            path / "run", [f"seed={seed}", f"eval.every={EVERY}", "eval.episodes=20", "device=cpu"]
+        )
         result, lines = run.read_result(), run.read_metrics()
     reached = [line for line in lines if line.get("eval/score", 0) >= TARGET]
     last = reached[0] if reached else lines[-1]

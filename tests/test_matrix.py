@@ -67,10 +67,11 @@ VARIANTS = {
     "sb3-ppo": ("ppo", "Reach", ["learner.fast=false", "algo.bc_weight=0.5"]),
     "cloning-sac": ("sac", "Offset", ["algo.bc_weight=0.5", "algo.reward=positive"]),
     "cloning-ppo": ("ppo", "Joystick", ["algo.bc_weight=0.5", "learner.ent_coef=0.01"]),
-    "state-only": ("sac", "Hover", ["algo.state_only=true", "learner.buffer_size=20"]),
+    "state-only": ("sac", None, ["algo.state_only=true", "learner.buffer_size=20"]),
     "dict": ("sac", "Keyed", []),
     "image": ("ppo", "Pixels", []),
     "dict-with-image": ("sac", "Cockpit", []),
+    "multidiscrete": ("ppo", "Joystick", []),
     "bits": ("ppo", "Buttons", []),
     "discrete": ("ppo", "Corridor", []),
     "own-network": ("sac", "Offset", ["learner.features_extractor_class=networks.Sound"]),
@@ -81,7 +82,8 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant_trains_resumes_and_evaluates(variant, device):
     learner, task, words = VARIANTS[variant]
-    check_device([*tiny("gail", learner), *custom(task, 3), *words], device, 19)
+    env = custom(task, 3) if task else ["env=pendulum"]
+    check_device([*tiny("gail", learner), *env, *words], device, 19)
 
 
 @pytest.mark.parametrize("device", ACCELERATORS)

@@ -3,3 +3,5 @@ env:
   id: Pendulum-v1
 demos:
   path: bundled:pendulum
+eval:
+  episodes: 50  # the return depends much on the starting angle

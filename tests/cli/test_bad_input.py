@@ -27,6 +27,7 @@ CASES = [
     ("learner.ent_coef=auto_0", "learner.ent_coef", "auto"),
     ("learner.net_arch=64,64", "Ambiguous", "[a,b]"),
     ("evalute", "Cannot read the argument 'evalute'", "--help"),
+    ("hydra.run.dir=/dev/null/run", "Cannot create /dev/null/run", "hydra.run.dir"),
     ("device=gpu", "device=gpu is not an option", "cuda:N"),
     ("env=ant", "env=ant is not an option", "env=custom"),
     ("env=custom", "env.id has no value", "Add env.id="),

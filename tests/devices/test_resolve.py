@@ -1,10 +1,13 @@
 """The resolver's words. These stand in for the driver; test_cuda.py has the real one."""
 
+import dataclasses
+
 import pytest
 import torch
 
 from runner.devices.resolve import resolve_device
 from runner.errors import InputError
+from running import assemble, finish, tiny
 
 
 @pytest.mark.parametrize(
@@ -30,3 +33,29 @@ def test_a_missing_gpu_is_an_error_that_says_why(built, count, setting, cause, m
 def test_cpu_asks_cuda_nothing(monkeypatch):
     monkeypatch.delattr(torch.cuda, "is_available")
     assert resolve_device("cpu").device == torch.device("cpu")
+
+
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_a_cpu_run_does_not_start_a_gpu_that_is_there(learner, fast, monkeypatch):
+    def start(*_):
+        raise AssertionError("CUDA was started")
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", start)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", start)
+    assert finish("run", *tiny("gail", learner), f"learner.fast={fast}").device == "cpu"
+
+
+@pytest.mark.parametrize("width, advised", [(64, True), (512, False)])
+def test_a_small_network_on_a_gpu_is_pointed_to_the_cpu(width, advised):
+    sizes = [f"learner.net_arch=[{width},{width}]", "learner.batch_size=256"]
+    learner = assemble(*tiny(), *sizes)[0].learner
+    assert not any("device=cpu" in remark for remark in learner.remarks())
+    learner.encoder = dataclasses.replace(learner.encoder, device=torch.device("cuda", 0))
+    assert any("device=cpu" in remark for remark in learner.remarks()) == advised
+
+
+def test_graphs_that_cannot_be_used_are_pointed_out(caplog):
+    finish("run", *tiny(), "learner.cuda_graph=true")
+    assert "learner.cuda_graph has no effect" in caplog.text

@@ -16,9 +16,16 @@ from runner.signals import stop_on
 def main(words: list[str]) -> int:
     # The run happens outside Hydra's task, which would put its own words before our errors.
     jobs: list[tuple[DictConfig, Path]] = []
-    run_app(
-        lambda job: jobs.append((job, Path(HydraConfig.get().runtime.output_dir))), prepare(words)
-    )
+
+    def note(job: DictConfig) -> None:
+        jobs.append((job, Path(HydraConfig.get().runtime.output_dir)))
+
+    try:
+        run_app(note, prepare(words))
+    except OSError as error:  # Hydra makes the run's folder
+        raise InputError(
+            f"Cannot create {error.filename}: {error.strerror}. Set hydra.run.dir to a writable place."
+        ) from None
     if not jobs:  # --cfg and its like
         return 0
     composed, folder = jobs[0][0], RunFolder(jobs[0][1])

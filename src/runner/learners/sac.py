@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -65,6 +66,11 @@ class Sac(Learner):
                 *("learning_starts", "train_freq", "gradient_steps"),
             }
         )
+
+    def remarks(self) -> Iterator[str]:
+        yield from super().remarks()
+        if self._config.cuda_graph and not self.graphed:
+            yield "learner.cuda_graph has no effect: it needs a GPU and the fast update."
 
     def replay_also(self, transitions: Transitions) -> None:
         """The critics learn what the expert's actions are worth before the actor finds them."""

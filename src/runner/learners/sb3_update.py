@@ -27,6 +27,11 @@ class _Sb3Update:
         """The actor's optimiser comes first."""
         self._model, self._optimisers, self._objective = model, optimisers, objective
         model.set_logger(Logger(folder=None, output_formats=[]))
+        # At every step torch asks whether a CUDA graph is being captured, and asking starts CUDA,
+        # even in a run on the CPU. These updates are never captured. The name varies with torch.
+        for optimiser in optimisers:
+            for kind in ("accelerator", "cuda"):
+                setattr(optimiser, f"_{kind}_graph_capture_health_check", lambda: None)
         zero_grad = optimisers[0].zero_grad
 
         # SB3 has no hook for a further loss. Its backward pass adds to what this leaves.

@@ -69,7 +69,7 @@ def main() -> None:
         job = json.dumps(agreed | {"small": small, "limit": arguments.limit})
         with workspace() as path:
             output = subprocess.check_output(
-                [python, script.absolute(), job], env=ONE_THREAD, cwd=path
+                [python, script.absolute(), job], env=ONE_THREAD | {"TQDM_DISABLE": "1"}, cwd=path
             )
         return json.loads(output.splitlines()[-1])
 

@@ -24,7 +24,7 @@ def main(words: list[str]) -> int:
         run_app(note, prepare(words))
     except OSError as error:  # Hydra makes the run's folder
         raise InputError(
-            f"Cannot create {error.filename}: {error.strerror}. Set hydra.run.dir to a writable place."
+            f"Cannot create {error.filename}: {error.strerror}. Choose another hydra.run.dir."
         ) from None
     if not jobs:  # --cfg and its like
         return 0

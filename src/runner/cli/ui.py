@@ -41,9 +41,8 @@ def main(words: list[str]) -> int:
             raise InputError(
                 f"Cannot create {database} ({explain(error)}). Choose another tracking.uri."
             ) from None
-    # Without the parameter MLflow opens its view of language-model traces, which shows no runs.
-    page = f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning"
-    print(f"Open {page} for the runs in {address(uri)}. Ctrl-C stops.", flush=True)
+    print(f"Open http://{HOST}:{port} for the runs in {address(uri)}. Ctrl-C stops.")
+    print('In the experiment, choose "Model training": the GenAI view shows no runs.', flush=True)
     # Job execution starts several more processes, for features that have no use here.
     defaults = OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment = defaults | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": uri}

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import psutil
 
-# Version 2 and version 1: where the tree is mounted, the limit, the use, and the entry of
-# memory.stat for the page cache, which counts as used but is given up on demand.
-_CGROUP_V2 = ("", "memory.max", "memory.current", "inactive_file")
-_CGROUP_V1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+from runner.cgroups import cgroup_folders
+
+# By cgroup version: the limit, the use, and the entry of memory.stat for the page cache, which
+# counts as used but is given up on demand.
+_CGROUP_NAMES = {
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    2: ("memory.max", "memory.current", "inactive_file"),
+}
 
 
 def available_memory() -> int:
@@ -16,27 +20,17 @@ def available_memory() -> int:
     return min([psutil.virtual_memory().available, *cgroup_headroom()])
 
 
-def cgroup_headroom(
-    membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
-) -> Iterator[int]:
-    """The bytes left under each memory limit of this process's cgroup and of its parents."""
-    if not membership.exists():
-        return
-    for line in membership.read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
+def cgroup_headroom(root: Path = Path("/")) -> Iterator[int]:
+    """The bytes left under each memory limit that applies to this process."""
+    for version, folder in cgroup_folders("memory", root):
+        limit_file, use_file, cache_entry = _CGROUP_NAMES[version]
+        try:
+            limit = (folder / limit_file).read_text().strip()
+            used = int((folder / use_file).read_text())
+        except OSError:
             continue
-        tree, limit_file, use_file, cache_entry = _CGROUP_V1 if controllers else _CGROUP_V2
-        leaf = Path(group.lstrip("/"))
-        for level in (leaf, *leaf.parents):
-            folder = mount / tree / level
-            try:
-                limit = (folder / limit_file).read_text().strip()
-                used = int((folder / use_file).read_text())
-            except OSError:  # this level has no memory controller, or a container hides it
-                continue
-            if limit != "max":
-                yield max(0, int(limit) - used + _statistic(folder, cache_entry))
+        if limit != "max":
+            yield max(0, int(limit) - used + _statistic(folder, cache_entry))
 
 
 def _statistic(folder: Path, entry: str) -> int:

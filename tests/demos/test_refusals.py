@@ -228,14 +228,15 @@ def test_the_device_need_only_hold_what_is_chosen(tmp_path):
 )
 def test_a_parent_cgroups_limit_counts_and_its_cache_is_free(line, tree, files, tmp_path):
     limit, used, cache = files
-    (tmp_path / "cgroup").write_text(f"3:cpu:/\n{line}\n")
-    job = tmp_path / tree / "job"
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"3:cpu:/\n{line}\n")
+    job = tmp_path / "sys/fs/cgroup" / tree / "job"
     (job / "step").mkdir(parents=True)
     (job / limit).write_text("1000\n")
     (job / used).write_text("700\n")
     (job / "memory.stat").write_text(f"anon 500\n{cache} 200\n")
 
-    assert list(cgroup_headroom(tmp_path / "cgroup", tmp_path)) == [500]
+    assert list(cgroup_headroom(tmp_path)) == [500]
     assert available_memory() > 0
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+from runner.cgroups import cgroup_folders
+
 # Multiply-adds in one pass of a batch through the policy. With less than this for each thread,
 # waking the threads costs more than they save.
 WORK_PER_THREAD = 16_000_000
@@ -43,21 +45,11 @@ def threads(count: int) -> Iterator[None]:
 
 
 def _cgroup_quotas(root: Path) -> Iterator[int]:
-    """Whole cores granted by this process's cgroups and their ancestors, v2 and v1."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for line in memberships:
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        group = Path(path.lstrip("/"))
-        for ancestor in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / controllers / ancestor
-            # Without a quota the files are absent, or hold "max" or -1.
-            with suppress(OSError, ValueError):
-                quota, period = " ".join((folder / name).read_text() for name in files).split()
-                if int(quota) > 0:
-                    yield int(quota) // int(period)
+    """Whole cores granted by each CPU quota that applies to this process."""
+    for version, folder in cgroup_folders("cpu", root):
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if version == 1 else ["cpu.max"]
+        # Without a quota the files are absent, or hold "max" or -1.
+        with suppress(OSError, ValueError):
+            quota, period = " ".join((folder / name).read_text() for name in files).split()
+            if int(quota) > 0:
+                yield int(quota) // int(period)

@@ -20,8 +20,10 @@ learner:
   learning_starts: 500  # steps of random actions before the first update
   train_freq: 1  # after this many steps of every environment,
   gradient_steps: 4  # a round of this many updates
+  actor_every: 1  # the first of which, and then every Nth, trains actor and temperature too
   n_steps: 3  # a critic's target sums this many rewards before it bootstraps
   expert_share: 0.125  # of each batch is the expert's transitions, with the learned reward
+  expert_value: bootstrap  # what follows those: the critics' guess, or the expert's average reward
   actor_average: 0.999  # the saved actor is a moving average with this decay an update; 0 is off
   fast: true  # false uses SB3's own update
   cuda_graph: false  # on a GPU, replay the fast updates as CUDA graphs

@@ -75,8 +75,10 @@ class SacConfig(LearnerConfig):
     learning_starts: CountOrZero
     train_freq: Count
     gradient_steps: Count
+    actor_every: Count
     n_steps: Annotated[int, Field(ge=1, le=100)]
     expert_share: Annotated[float, Field(ge=0, lt=1)]
+    expert_value: Literal["bootstrap", "average"]
     tau: Annotated[float, Field(gt=0, le=1)]
     ent_coef: float | str
     target_entropy: float | Literal["auto"]
@@ -188,10 +190,18 @@ class RunConfig(Section):
         return parse(values)
 
 
+def upgraded(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings with the keys that their release lacked, set to what that release did."""
+    learner = values.get("learner")
+    if not isinstance(learner, Mapping) or learner.get("name") != "sac":
+        return dict(values)
+    return {**values, "learner": {"actor_every": 1, "expert_value": "bootstrap", **learner}}
+
+
 def parse(values: Mapping[str, Any]) -> RunConfig:
     """Check plain values against the schema."""
     try:
-        return RunConfig.model_validate(values)
+        return RunConfig.model_validate(upgraded(values))
     except ValidationError as error:
         raise InputError(_explain(error, values)) from None
 

@@ -1,5 +1,7 @@
 """From the same weights, batch and noise, a fast update does what SB3's own does."""
 
+import itertools
+
 import pytest
 import torch
 
@@ -87,6 +89,29 @@ def test_sac(words, device, monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_sac_with_a_delayed_actor_and_the_experts_average_value(device, monkeypatch):
+    words = ["learner.gradient_steps=4", "learner.actor_every=2", "learner.expert_value=average"]
+    fast, reference = twins(
+        *tiny(), *custom("Reach"), *words, f"device={device}", "learner.cuda_graph=false"
+    )
+    noise = fast.updater.noise.normal_().mul_(0.1)
+    halves = itertools.cycle(noise.T.chunk(2))
+    monkeypatch.setattr(noise, "normal_", lambda: None)
+    monkeypatch.setattr(
+        torch.distributions.normal, "_standard_normal", lambda *_, **__: next(halves)
+    )
+    for learner in (fast, reference):
+        torch.manual_seed(0)
+        learner.update(1.0)
+        learner.update(1.0)
+
+    assert_same_weights(fast, reference)
+    torch.testing.assert_close(fast.updater.temperature(), reference.updater.temperature())
+    state = fast.updater.state_dict()
+    assert (state["critic_adam"]["steps"], state["actor_adam"]["steps"]) == (8, 4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "task, words",
     [
@@ -112,6 +137,8 @@ def test_ppo(task, words, device):
         gradients(fast.model.policy), gradients(reference.model.policy), **CLOSE
     )
     assert_same_weights(fast, reference)
+    obs = fast.buffer.storage[:2].obs
+    torch.testing.assert_close(fast.updater.outputs(obs.vector), fast._outputs(obs), **CLOSE)
 
 
 @pytest.mark.parametrize("device", DEVICES)

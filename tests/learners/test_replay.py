@@ -49,3 +49,23 @@ def test_the_experts_share_is_single_transitions_with_the_learned_reward(state_o
     torch.testing.assert_close(
         sampler.rewards[from_expert], algorithm.reward(sampler.first)[from_expert]
     )
+
+
+@pytest.mark.parametrize("task", ["Hover", "Reach"], ids=["endless", "terminating"])
+def test_the_experts_average_value_replaces_the_critics_guess(task):
+    words = ["learner.expert_share=0.5", "learner.expert_value=average", "learner.batch_size=1000"]
+    words += ["learner.gamma=0.9", "learner.ent_coef=0.25", "learner.target_entropy=-2"]
+    algorithm, envs = assemble(*tiny(), *custom(task), *words)
+    algorithm.learner.collect(envs)
+    algorithm.learner.objective.reward = lambda batch: torch.full((len(batch),), 3.0)
+    sampler = algorithm.learner.sampler
+    for _ in range(30):  # until the moving average has settled
+        sampler.draw()
+
+    ends = sampler.first.terminated[:500]
+    rate = algorithm._expert.termination_rate
+    assert ends.any() == (rate > 0) == (task == "Reach")
+    later = sum((3 - 0.25 * 2) * (0.9 * (1 - rate)) ** step for step in range(500))
+    torch.testing.assert_close(sampler.rewards[:500], 3 + 0.9 * later * (1 - ends))
+    assert not sampler.discounts[:500].any()
+    assert sampler.discounts[500:].all()

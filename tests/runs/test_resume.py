@@ -164,6 +164,23 @@ def test_format_1_always_resumes(name):
     assert RunFolder("run").read_metrics()[: len(before)] == before
 
 
+def test_a_run_from_before_a_setting_existed_has_its_old_behaviour():
+    folder = RunFolder(FORMAT_1 / "gail-sac")
+    assert "actor_every" not in folder.config_file.read_text()
+    for learner in (folder.read_settings()["learner"], folder.read_config().learner.model_dump()):
+        assert (learner["actor_every"], learner["expert_value"]) == (1, "bootstrap")
+
+
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_the_mujoco_recipe_resumes_exactly_and_runs_on_the_simulated_device(fast):
+    words = [*tiny(), "learner.gradient_steps=2", "learner.actor_every=2", "total_steps=64"]
+    words += ["learner.expert_value=average", "learner.buffer_size=40", f"learner.fast={fast}"]
+    whole = finish("whole", *words).weights_sha256
+    assert 32 < train("run", *words, stop=StopAfter(65)).steps < 64
+    assert resume("run").weights_sha256 == whole
+    assert finish("simulated", *words, "device=simulated").weights_sha256 == whole
+
+
 def test_format_1_policies_always_open():
     shutil.copytree(FORMAT_1 / "finished", "run")
     assert main(["evaluate", "run=run"]) == 0

@@ -75,8 +75,10 @@ class Categorical(Distribution):
         return groups[0] if len(groups) == 1 else torch.cat(groups)
 
     def sample(self, outputs: Tensor) -> Tensor:
-        gumbel = -torch.empty(outputs.shape, device=outputs.device).exponential_().log_()
-        return torch.stack([g.argmax(0) for g in (outputs + gumbel).split(self._sizes)]).float()
+        noisy = outputs - outputs.new_empty(outputs.shape).exponential_().log_()  # Gumbel noise
+        if len(self._sizes) == 1:
+            return noisy.argmax(0, keepdim=True).float()
+        return torch.stack([group.argmax(0) for group in noisy.split(self._sizes)]).float()
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return (self._log_softmax(outputs) * actions).sum(0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -37,15 +38,14 @@ class Encoder:
             self.observations.vector(step.next_observations),
             np.array([step.terminated, step.ended, step.rewards]).T,
         ]
-        encoded = Transitions(
-            to_device(np.concatenate(columns, axis=1, dtype=np.float32), self.device),
+        rows = to_device(np.concatenate(columns, axis=1, dtype=np.float32), self.device)
+        mean, deviation = self._row_units
+        return Transitions(
+            rows.sub_(mean).div_(deviation),
             self.observations.size,
             self._images(step.observations),
             self._images(step.next_observations),
         )
-        for vector in (encoded.obs.vector, encoded.next_obs.vector):
-            vector.copy_(self.normaliser(vector))
-        return encoded
 
     def allocate(self, count: int) -> Transitions:
         """Room for `count` transitions."""
@@ -74,6 +74,19 @@ class Encoder:
     @property
     def _row_size(self) -> int:
         return 2 * self.observations.size + self.actions.size + 3
+
+    @cached_property
+    def _row_units(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """A mean and a deviation that normalise a row's two observations and leave the rest."""
+        mean, deviation = self.allocate(1), self.allocate(1)
+        for row, neutral, values in (
+            (mean, 0, self.normaliser.mean),
+            (deviation, 1, self.normaliser.deviation),
+        ):
+            row.rows.fill_(neutral)
+            row.obs.vector.copy_(values)
+            row.next_obs.vector.copy_(values)
+        return mean.rows, deviation.rows
 
     def _images(self, observations: Observations) -> dict[str, torch.Tensor]:
         images = self.observations.images(observations)

@@ -68,7 +68,8 @@ class Ppo(Learner):
         return self.model.policy.predict_values(self.io(obs))[:, 0]
 
     def _explore(self, obs: Obs) -> Tensor:
-        samples = self.distribution.sample(self._outputs(obs)).T
+        outputs = self.updater.outputs(obs.vector) if self.fast else self._outputs(obs)
+        samples = self.distribution.sample(outputs).T
         self._samples[self.buffer.position : self.buffer.position + len(samples)] = samples
         return samples
 

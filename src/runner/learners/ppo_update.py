@@ -43,6 +43,15 @@ class FastPpoUpdate:
         self._adam = Adam([self.flat.values], config.learning_rate, _ADAM_EPSILON)
         self._passes: dict[int, tuple[Pass, Pass]] = {}  # the last batch may be smaller
         self._last: tuple[Tensor, ...] = ()
+        self._activate = torch.relu_ if config.activation_fn == "relu" else torch.tanh_
+        self._actor = [(w[:, -1], w[:, :-1].T) for w in self.flat.mlps[0].weights]
+
+    def outputs(self, vectors: Tensor) -> Tensor:
+        """The actor's (A, N) means or logits, far quicker than through SB3's modules."""
+        for bias, weight in self._actor[:-1]:
+            vectors = self._activate(torch.addmm(bias, vectors, weight))
+        bias, weight = self._actor[-1]
+        return torch.addmm(bias, vectors, weight).T
 
     @torch.no_grad()
     def run(self, rollout: Rollout, rate: float) -> None:

@@ -1,11 +1,16 @@
 """SAC's batches: n-step transitions, with their rewards as they are now."""
 
+from collections.abc import Callable
+
 import torch
+from torch import Tensor
 
 from runner.config import SacConfig
 from runner.learners.buffer import Buffer
 from runner.learners.objective import Objective
 from runner.learners.transitions import Sampler, Transitions
+
+_AVERAGED_SAMPLES = 1000  # the memory of the expert's average reward
 
 
 class ReplaySampler:
@@ -25,6 +30,8 @@ class ReplaySampler:
         self.last = self.first if self._length == 1 else buffer.encoder.allocate(size)
         self.rewards, self.discounts = (self.first.rows.new_zeros(size) for _ in range(2))
         self._expert: Sampler | None = None
+        self._entropy_bonus: Callable[[], Tensor] | None = None
+        self.expert_reward = self.rewards.new_zeros(())  # a moving average
 
         device = buffer.encoder.device
         steps = torch.arange(self._length, device=device)[:, None]
@@ -36,8 +43,17 @@ class ReplaySampler:
         self._before_first = torch.arange(-size, 0, device=device)
         self._ended = self._window.ended.view(self._length, size)
 
-    def mix_in(self, source: Transitions, count: int) -> None:
-        """Make `count` samples of every batch single transitions from `source`."""
+    def mix_in(
+        self, source: Transitions, count: int, entropy_bonus: Callable[[], Tensor] | None = None
+    ) -> None:
+        """Make `count` samples of every batch single transitions from `source`.
+
+        Given the `entropy_bonus` that a step earns, their targets do not bootstrap: what follows
+        is worth the expert's average reward and that bonus at every step, until it terminates.
+        """
+        self._entropy_bonus = entropy_bonus
+        self._expert_horizon = 1 / (1 - self._gamma * (1 - source.terminated.mean()))
+        self._expert_rewards, self._expert_discounts = self.rewards[:count], self.discounts[:count]
         self._expert = Sampler(source, self._age.new_full((), len(source)), self.first[:count])
         self._offsets[1:, :count].fill_(torch.iinfo(torch.int64).max)
 
@@ -61,3 +77,9 @@ class ReplaySampler:
             torch.index_select(self._discount_after, 0, lengths, out=self.discounts)
             self.last.gather(self._window, self._before_first.add(lengths, alpha=len(self.first)))
         self.discounts.addcmul_(self.discounts, self.last.terminated, value=-1)
+        if self._entropy_bonus is not None:
+            rewards, discounts = self._expert_rewards, self._expert_discounts
+            self.expert_reward.lerp_(rewards.mean(), min(1, len(rewards) / _AVERAGED_SAMPLES))
+            value = (self._entropy_bonus() + self.expert_reward).mul_(self._expert_horizon)
+            rewards.addcmul_(discounts, value)
+            discounts.zero_()

@@ -55,7 +55,9 @@ class Sac(Learner):
             self.graphed = config.cuda_graph and encoder.device.type == "cuda"
             self.updater = FastSacUpdate(self.model, config, sampler, self.objective, self.graphed)
         else:
-            self.updater = Sb3SacUpdate(self.model, sampler, self.objective, self.io)
+            self.updater = Sb3SacUpdate(
+                self.model, sampler, self.objective, self.io, config.actor_every
+            )
         self._actor_now = [parameter.detach() for parameter in self.actor_parameters()]
         self._actor_average = [tensor.clone() for tensor in self._actor_now]
 
@@ -76,9 +78,14 @@ class Sac(Learner):
         """The critics learn what the expert's actions are worth before the actor finds them."""
         if count := round(self._config.expert_share * self._config.batch_size):
             if len(transitions):
-                self.sampler.mix_in(transitions, count)
+                averaged = self._config.expert_value == "average"
+                self.sampler.mix_in(transitions, count, self._entropy_bonus if averaged else None)
             else:
                 log.info("learner.expert_share is unused: it needs actions and next observations.")
+
+    def _entropy_bonus(self) -> Tensor:
+        """What SAC adds to a step's reward, once the policy has its target entropy."""
+        return self.updater.temperature() * float(self.model.target_entropy)
 
     def actor_parameters(self) -> list[nn.Parameter]:
         return list(self.model.actor.parameters())
@@ -125,11 +132,16 @@ class Sac(Learner):
         return weights
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"actor_average": self._actor_average}
+        return super().state_dict() | {
+            "actor_average": self._actor_average,
+            "expert_reward": self.sampler.expert_reward,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         copy_all(self._actor_average, state["actor_average"])
+        if self._config.expert_value == "average":  # older checkpoints have neither
+            self.sampler.expert_reward.copy_(state["expert_reward"])
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -1,5 +1,7 @@
 """SB3's SAC update for MLPs, with the gradients written out. Columns are samples."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,7 +32,10 @@ class FastSacUpdate:
         self._config, self._sampler, self._objective = config, sampler, objective
         self._target_entropy = float(model.target_entropy)
         self._learns_temperature = model.log_ent_coef is not None
-        self._run = Graphed(self._draw_and_step, model.device) if graph else self._draw_and_step
+        self._runs: dict[bool, Callable[[], None]] = {}
+        for with_actor in (True, False):
+            run = partial(self._draw_and_step, with_actor)
+            self._runs[with_actor] = Graphed(run, model.device) if graph else run
 
         actor: Any = model.actor
         actor_layers = [*layers_of(actor.latent_pi), [actor.mu, actor.log_std]]
@@ -82,12 +87,13 @@ class FastSacUpdate:
             (self._pi.input[:, size:], last.next_obs.vector.T),
             (self._q_data[0].input, first.obs_action.T),
         ]
-        self._action_copies = [
-            (self._q_pi[0].input[:obs_size], self._pi.input[:, :size]),
-            (self._q_next[0].input[:obs_size], self._pi.input[:, size:]),
-            (self._q_pi[0].input[obs_size:], self._action[:, :size]),
-            (self._q_next[0].input[obs_size:], self._action[:, size:]),
-        ]
+        self._copies_now, self._copies_next = (
+            [
+                (q.input[:obs_size], self._pi.input[:, columns]),
+                (q.input[obs_size:], self._action[:, columns]),
+            ]
+            for q, columns in ((self._q_pi[0], slice(size)), (self._q_next[0], slice(size, None)))
+        )
         # As tensors, because torch would wrap a Python number in one at every call.
         self._one, self._epsilon, self._share, self._log_pi_offset = (
             new(()).fill_(value)
@@ -102,29 +108,32 @@ class FastSacUpdate:
         mean, log_std = self._acting.forward().T.chunk(2, dim=1)
         return mean, log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
 
+    def temperature(self) -> Tensor:
+        return self.log_alpha.exp()
+
     def run(self, rate: float) -> None:
         self._actor_adam.set_rate(rate)
         self._critic_adam.set_rate(rate)
-        for _ in range(self._config.gradient_steps):
-            self._run()
+        for index in range(self._config.gradient_steps):
+            self._runs[index % self._config.actor_every == 0]()
 
-    def _draw_and_step(self) -> None:
+    def _draw_and_step(self, with_actor: bool) -> None:
         self._sampler.draw()
         self.noise.normal_()
-        self.step()
+        self.step(with_actor)
 
-    def step(self) -> None:
+    def step(self, with_actor: bool = True) -> None:
         """One update from the sampler's batch and `noise`."""
         torch.exp(self.log_alpha, out=self._alpha)
         self._sample_actions()
         self._update_critics()
-        self._update_actor()
+        if with_actor:
+            self._update_actor()
         self.targets.values.lerp_(self.critics.values, self._config.tau)
 
     def _sample_actions(self) -> None:
         """a = tanh(μ + σε) and log π = −Σ (ε²/2 + log σ + log √2π + log(1 − a²))."""
-        for target, source in self._batch_copies:
-            target.copy_(source)
+        _copy(self._batch_copies)
         self._pi.forward()
         torch.clamp(self._raw_log_std, LOG_STD_MIN, LOG_STD_MAX, out=self._log_std)
         torch.exp(self._log_std, out=self._spread).mul_(self.noise)
@@ -133,11 +142,10 @@ class FastSacUpdate:
         terms = torch.add(self._slope, self._epsilon, out=self._padded_slope).log()
         terms.add_(self._log_std).addcmul_(self.noise, self.noise, value=0.5)
         torch.sub(self._log_pi_offset, terms.sum(0), out=self._log_pi)
-        for target, source in self._action_copies:
-            target.copy_(source)
 
     def _update_critics(self) -> None:
         """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""
+        _copy(self._copies_next)
         value = torch.minimum(self._q_next[0].forward(), self._q_next[1].forward())
         value.addcmul_(self._alpha, self._log_pi_next, value=-1)
         target = torch.addcmul(self._sampler.rewards, self._sampler.discounts, value)
@@ -148,6 +156,7 @@ class FastSacUpdate:
 
     def _update_actor(self) -> None:
         """Descend mean(α log π − min Q), and for the temperature −log α (log π + H)."""
+        _copy(self._copies_now)
         first, second = self._q_pi
         torch.mul(first.forward() <= second.forward(), self._share, out=first.output_gradient)
         torch.sub(self._share, first.output_gradient, out=second.output_gradient)
@@ -170,6 +179,10 @@ class FastSacUpdate:
     def metrics(self) -> dict[str, Tensor]:
         """Of the last update, from what it left behind."""
         errors = torch.cat([q.output_gradient for q in self._q_data]) / self._share
+        if (self._config.gradient_steps - 1) % self._config.actor_every:  # it spared the actor
+            _copy(self._copies_now)
+            for q in self._q_pi:
+                q.forward()
         value = torch.minimum(self._q_pi[0].output, self._q_pi[1].output)
         return {
             "train/critic_loss": errors.square().mean(),
@@ -188,3 +201,8 @@ class FastSacUpdate:
         self.log_alpha.copy_(state["log_alpha"])
         self._actor_adam.load_state_dict(state["actor_adam"])
         self._critic_adam.load_state_dict(state["critic_adam"])
+
+
+def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    for target, source in pairs:
+        target.copy_(source)

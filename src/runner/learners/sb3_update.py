@@ -72,17 +72,38 @@ class Sb3SacUpdate(_Sb3Update):
     _metric_names = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
 
     def __init__(
-        self, model: SAC, sampler: ReplaySampler, objective: Objective, policy_input: PolicyInput
+        self,
+        model: SAC,
+        sampler: ReplaySampler,
+        objective: Objective,
+        policy_input: PolicyInput,
+        actor_every: int,
     ) -> None:
         optimisers = [model.actor.optimizer, model.critic.optimizer, model.ent_coef_optimizer]
         super().__init__(model, [each for each in optimisers if each is not None], objective)
         self._sampler, self._policy_input = sampler, policy_input
         self._model.replay_buffer = self
+        self._actor_every, self._index = actor_every, 0  # of the update within its round
+        for optimiser in (model.actor.optimizer, model.ent_coef_optimizer):
+            if optimiser is not None:
+                optimiser.register_step_pre_hook(self._skip_unless_due)
+
+    def _skip_unless_due(self, optimiser: torch.optim.Optimizer, *_: Any) -> None:
+        """An optimiser leaves alone the parameters that have no gradient."""
+        if self._index % self._actor_every:
+            for parameter in optimiser.param_groups[0]["params"]:
+                parameter.grad = None
+
+    def temperature(self) -> Tensor:
+        log_alpha = self._model.log_ent_coef
+        return self._model.ent_coef_tensor if log_alpha is None else log_alpha.detach().exp()
 
     def run(self, rate: float) -> None:
+        self._index = -1
         self._train(rate, self._model.gradient_steps, self._model.batch_size)
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+        self._index += 1
         sampler = self._sampler
         sampler.draw()
         return ReplayBufferSamples(

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import filelock
 import yaml
 
-from runner.config import RunConfig, parse
+from runner.config import RunConfig, parse, upgraded
 from runner.errors import InputError
 
 FORMAT_VERSION = 1
@@ -125,7 +125,7 @@ class RunFolder:
 
     def read_settings(self) -> dict[str, Any]:
         """config.yaml as plain values."""
-        return self._read(self.config_file)
+        return upgraded(self._read(self.config_file))
 
     def read_config(self) -> RunConfig:
         return parse(self.read_settings())

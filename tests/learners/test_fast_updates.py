@@ -71,8 +71,8 @@ def test_sac(words, device, monkeypatch):
         )
         torch.manual_seed(seed)
         fast.sampler.draw()
-        terminations += fast.sampler.last.terminated.sum()
-        fast.updater.step()
+        terminations += fast.sampler.batches[0].last.terminated.sum()
+        fast.updater.step(0, with_actor=True)
         torch.manual_seed(seed)
         reference.update(1.0)
 

@@ -9,7 +9,7 @@ from running import assemble, custom, tiny
 def test_samples_follow_one_environment_and_stop_at_ends(n_steps, capacity):
     words = [f"learner.n_steps={n_steps}", f"learner.buffer_size={capacity}", "learner.gamma=0.5"]
     words += ["learner.batch_size=512", "total_steps=1000", "env.kwargs.max_episode_steps=5"]
-    algorithm, envs = assemble(*tiny("rl"), *custom("Hover"), *words)
+    algorithm, envs = assemble(*tiny("rl"), *custom("Hover"), *words, "learner.gradient_steps=2")
     learner, history = algorithm.learner, []
     for _ in range(53):
         learner.collect(envs)
@@ -17,38 +17,40 @@ def test_samples_follow_one_environment_and_stop_at_ends(n_steps, capacity):
         newest.terminated[0] = newest.ended[0]  # the first environment terminates, the other not
         history += [newest[torch.tensor([row])] for row in range(2)]
     history = history[-capacity:]
-    sampler = learner.sampler
-    sampler.draw()
+    learner.sampler.draw()
+    batch = learner.sampler.batches[-1]
 
     row_of = {past.action[0, 0].item(): row for row, past in enumerate(history)}
     lengths = set()
     for sample in range(512):
-        row, window = row_of[sampler.first.action[sample, 0].item()], []
+        row, window = row_of[batch.first.action[sample, 0].item()], []
         while row < len(history) and len(window) < n_steps and not (window and window[-1].ended):
             window.append(history[row])
             row += 2
         lengths.add(len(window))
         reward = sum(0.5**k * step.reward.item() for k, step in enumerate(window))
-        assert sampler.rewards[sample].item() == pytest.approx(reward)
-        assert sampler.discounts[sample] == (0 if window[-1].terminated else 0.5 ** len(window))
-        assert torch.equal(sampler.last.next_obs.vector[sample], window[-1].next_obs.vector[0])
+        assert batch.rewards[sample].item() == pytest.approx(reward)
+        assert batch.discounts[sample] == (0 if window[-1].terminated else 0.5 ** len(window))
+        assert torch.equal(batch.last.next_obs.vector[sample], window[-1].next_obs.vector[0])
     assert lengths == set(range(1, n_steps + 1))
 
 
 @pytest.mark.parametrize("state_only, expected", [(False, 4), (True, 0)])
 def test_the_experts_share_is_single_transitions_with_the_learned_reward(state_only, expected):
     words = ["learner.expert_share=0.25", "learner.n_steps=3", f"algo.state_only={state_only}"]
-    algorithm, envs = assemble(*tiny(), *words)
+    algorithm, envs = assemble(*tiny(), *words, "learner.gradient_steps=4")
     for _ in range(20):
         algorithm.advance(envs, 1.0)
     sampler, demonstrated = algorithm.learner.sampler, algorithm._expert.buffer.storage.rows
     sampler.draw()
-    from_expert = (sampler.first.rows[:, None] == demonstrated).all(2).any(1)
-    assert from_expert.sum() == expected
-    assert torch.equal(sampler.last.rows[from_expert], sampler.first.rows[from_expert])
-    torch.testing.assert_close(
-        sampler.rewards[from_expert], algorithm.reward(sampler.first)[from_expert]
-    )
+    assert len({batch.first.rows.sum().item() for batch in sampler.batches}) == 4
+    for batch in sampler.batches:
+        from_expert = (batch.first.rows[:, None] == demonstrated).all(2).any(1)
+        assert from_expert.sum() == expected
+        assert torch.equal(batch.last.rows[from_expert], batch.first.rows[from_expert])
+        torch.testing.assert_close(
+            batch.rewards[from_expert], algorithm.reward(batch.first)[from_expert]
+        )
 
 
 @pytest.mark.parametrize("task", ["Hover", "Reach"], ids=["endless", "terminating"])
@@ -62,10 +64,11 @@ def test_the_experts_average_value_replaces_the_critics_guess(task):
     for _ in range(30):  # until the moving average has settled
         sampler.draw()
 
-    ends = sampler.first.terminated[:500]
+    (batch,) = sampler.batches
+    ends = batch.first.terminated[:500]
     rate = algorithm._expert.termination_rate
     assert ends.any() == (rate > 0) == (task == "Reach")
     later = sum((3 - 0.25 * 2) * (0.9 * (1 - rate)) ** step for step in range(500))
-    torch.testing.assert_close(sampler.rewards[:500], 3 + 0.9 * later * (1 - ends))
-    assert not sampler.discounts[:500].any()
-    assert sampler.discounts[500:].all()
+    torch.testing.assert_close(batch.rewards[:500], 3 + 0.9 * later * (1 - ends))
+    assert not batch.discounts[:500].any()
+    assert batch.discounts[500:].all()

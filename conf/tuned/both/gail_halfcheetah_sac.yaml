@@ -1,4 +1,6 @@
 # @package _global_
-algo:
-  discriminator:
-    learning_rate: 3e-4
+defaults:
+  - /tuned/scarce_gail
+  - _self_
+
+total_steps: 80000

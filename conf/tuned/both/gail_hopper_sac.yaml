@@ -1,5 +1,6 @@
 # @package _global_
-algo:
-  discriminator:
-    learning_rate: 3e-4
-    every: 2
+defaults:
+  - /tuned/scarce_gail
+  - _self_
+
+total_steps: 160000

@@ -1,4 +1,20 @@
 # @package _global_
+env:
+  n_envs: 8
+learner:
+  gradient_steps: 4
+  actor_every: 2
+  gamma: 0.99
+  n_steps: 2
+  lr_decay: 0.4
+  buffer_size: 150000
+  target_entropy: -7.8
+  expert_share: 0.03125
+  expert_value: average
+  actor_average: 0.9998
 algo:
   discriminator:
-    learning_rate: 3e-4
+    activation_fn: relu
+    learning_rate: 1e-4
+    gradient_penalty: 0.1
+    penalty_floor: 1.0

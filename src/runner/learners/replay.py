@@ -1,6 +1,8 @@
 """SAC's batches: n-step transitions, with their rewards as they are now."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,28 +12,45 @@ from runner.learners.buffer import Buffer
 from runner.learners.objective import Objective
 from runner.learners.transitions import Sampler, Transitions
 
+_MOST_BATCHES = 8  # in one draw
 _AVERAGED_SAMPLES = 1000  # the memory of the expert's average reward
 
 
-class ReplaySampler:
-    """`draw` fills fixed tensors, such that a target is rewards + discounts × V(last.next_obs).
+class Batch(NamedTuple):
+    """A sample is up to `n_steps` successive transitions of one environment, `first` to `last`.
 
-    A sample is up to `n_steps` successive transitions of one environment, from `first` to `last`.
     It is shorter where the episode ends, or where the buffer has no later transition yet.
+    Its target is rewards + discounts × V(last.next_obs).
+    """
+
+    first: Transitions
+    last: Transitions
+    rewards: Tensor
+    discounts: Tensor
+
+
+class ReplaySampler:
+    """`draw` refills `batches`, whose tensors are fixed.
+
+    Neither buffer nor reward changes within a round of updates, and drawing several batches costs
+    little more than drawing one. Images are the exception, and take room besides.
     """
 
     def __init__(
         self, buffer: Buffer, config: SacConfig, n_envs: int, objective: Objective
     ) -> None:
         self._buffer, self._objective = buffer, objective
-        self._gamma, self._length, size = config.gamma, config.n_steps, config.batch_size
+        count = 1 if buffer.storage.images else math.gcd(config.gradient_steps, _MOST_BATCHES)
+        self._gamma, self._length, size = config.gamma, config.n_steps, count * config.batch_size
         self._window = buffer.encoder.allocate(self._length * size)  # step by step
-        self.first = self._window[:size]
-        self.last = self.first if self._length == 1 else buffer.encoder.allocate(size)
-        self.rewards, self.discounts = (self.first.rows.new_zeros(size) for _ in range(2))
+        first = self._window[:size]
+        last = first if self._length == 1 else buffer.encoder.allocate(size)
+        self._all = Batch(first, last, first.rows.new_zeros(size), first.rows.new_zeros(size))
+        # Dealt out like cards, so that the expert's samples at the front reach every batch.
+        self.batches = [Batch._make(part[i::count] for part in self._all) for i in range(count)]
         self._expert: Sampler | None = None
         self._entropy_bonus: Callable[[], Tensor] | None = None
-        self.expert_reward = self.rewards.new_zeros(())  # a moving average
+        self.expert_reward = first.rows.new_zeros(())  # a moving average
 
         device = buffer.encoder.device
         steps = torch.arange(self._length, device=device)[:, None]
@@ -51,14 +70,15 @@ class ReplaySampler:
         Given the `entropy_bonus` that a step earns, their targets do not bootstrap: what follows
         is worth the expert's average reward and that bonus at every step, until it terminates.
         """
+        front = slice(count * len(self.batches))
+        self._expert = Sampler(source, self._age.new_full((), len(source)), self._all.first[front])
+        self._offsets[1:, front].fill_(torch.iinfo(torch.int64).max)
         self._entropy_bonus = entropy_bonus
         self._expert_horizon = 1 / (1 - self._gamma * (1 - source.terminated.mean()))
-        self._expert_rewards, self._expert_discounts = self.rewards[:count], self.discounts[:count]
-        self._expert = Sampler(source, self._age.new_full((), len(source)), self.first[:count])
-        self._offsets[1:, :count].fill_(torch.iinfo(torch.int64).max)
+        self._expert_targets = self._all.rewards[front], self._all.discounts[front]
 
     def draw(self) -> None:
-        buffer = self._buffer
+        buffer, drawn = self._buffer, self._all
         self._age.random_().remainder_(buffer.filled)
         stored = self._offsets <= self._age
         rows = (self._offsets * stored).sub_(self._age).add_(buffer.newest)
@@ -67,19 +87,21 @@ class ReplaySampler:
             self._expert.draw()
         rewards = self._objective.reward(self._window)
         if self._length == 1:
-            self.rewards.copy_(rewards)
-            self.discounts.fill_(self._gamma)
+            drawn.rewards.copy_(rewards)
+            drawn.discounts.fill_(self._gamma)
         else:
             counted = stored & (self._earlier @ self._ended == 0)
             weights = self._powers * counted
-            torch.sum(weights * rewards.view_as(weights), 0, out=self.rewards)
+            torch.sum(weights * rewards.view_as(weights), 0, out=drawn.rewards)
             lengths = counted.sum(0)
-            torch.index_select(self._discount_after, 0, lengths, out=self.discounts)
-            self.last.gather(self._window, self._before_first.add(lengths, alpha=len(self.first)))
-        self.discounts.addcmul_(self.discounts, self.last.terminated, value=-1)
+            torch.index_select(self._discount_after, 0, lengths, out=drawn.discounts)
+            drawn.last.gather(self._window, self._before_first.add(lengths, alpha=len(drawn.first)))
+        drawn.discounts.addcmul_(drawn.discounts, drawn.last.terminated, value=-1)
         if self._entropy_bonus is not None:
-            rewards, discounts = self._expert_rewards, self._expert_discounts
-            self.expert_reward.lerp_(rewards.mean(), min(1, len(rewards) / _AVERAGED_SAMPLES))
-            value = (self._entropy_bonus() + self.expert_reward).mul_(self._expert_horizon)
-            rewards.addcmul_(discounts, value)
-            discounts.zero_()
+            self._add_expert_value(self._entropy_bonus())
+
+    def _add_expert_value(self, entropy_bonus: Tensor) -> None:
+        rewards, discounts = self._expert_targets
+        self.expert_reward.lerp_(rewards.mean(), min(1, len(rewards) / _AVERAGED_SAMPLES))
+        rewards.addcmul_(discounts, (entropy_bonus + self.expert_reward).mul_(self._expert_horizon))
+        discounts.zero_()

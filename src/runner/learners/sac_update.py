@@ -1,7 +1,5 @@
 """SB3's SAC update for MLPs, with the gradients written out. Columns are samples."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +13,7 @@ from runner.learners.adam import Adam
 from runner.learners.distributions import HALF_LOG_2PI
 from runner.learners.mlp import FlatParameters, Pass, layers_of
 from runner.learners.objective import Objective
-from runner.learners.replay import ReplaySampler
+from runner.learners.replay import Batch, ReplaySampler
 
 SQUASH_EPSILON = 1e-6  # as in SB3's squashed Gaussian
 
@@ -32,10 +30,7 @@ class FastSacUpdate:
         self._config, self._sampler, self._objective = config, sampler, objective
         self._target_entropy = float(model.target_entropy)
         self._learns_temperature = model.log_ent_coef is not None
-        self._runs: dict[bool, Callable[[], None]] = {}
-        for with_actor in (True, False):
-            run = partial(self._draw_and_step, with_actor)
-            self._runs[with_actor] = Graphed(run, model.device) if graph else run
+        self._run = Graphed(self._round, model.device) if graph else self._round
 
         actor: Any = model.actor
         actor_layers = [*layers_of(actor.latent_pi), [actor.mu, actor.log_std]]
@@ -54,7 +49,7 @@ class FastSacUpdate:
         self._actor_adam = Adam([self.actor.values], config.learning_rate)
         self._critic_adam = Adam([self.critics.values], config.learning_rate)
         self._acting: Pass | None = None  # for as many observations as there are environments
-        self._make_tensors(len(sampler.first), sampler.first.obs_size)
+        self._make_tensors(config.batch_size, sampler.batches[0].first.obs_size)
 
     def _make_tensors(self, size: int, obs_size: int) -> None:
         def twins(parameters: FlatParameters) -> tuple[Pass, Pass]:
@@ -81,11 +76,13 @@ class FastSacUpdate:
         ]
         self._log_std_now = self._log_std[:, :size], self._raw_log_std[:, :size]
 
-        first, last = self._sampler.first, self._sampler.last
         self._batch_copies = [
-            (self._pi.input[:, :size], first.obs.vector.T),
-            (self._pi.input[:, size:], last.next_obs.vector.T),
-            (self._q_data[0].input, first.obs_action.T),
+            [
+                (self._pi.input[:, :size], batch.first.obs.vector.T),
+                (self._pi.input[:, size:], batch.last.next_obs.vector.T),
+                (self._q_data[0].input, batch.first.obs_action.T),
+            ]
+            for batch in self._sampler.batches
         ]
         self._copies_now, self._copies_next = (
             [
@@ -114,26 +111,28 @@ class FastSacUpdate:
     def run(self, rate: float) -> None:
         self._actor_adam.set_rate(rate)
         self._critic_adam.set_rate(rate)
+        self._run()
+
+    def _round(self) -> None:
         for index in range(self._config.gradient_steps):
-            self._runs[index % self._config.actor_every == 0]()
+            batch = index % len(self._sampler.batches)
+            if batch == 0:
+                self._sampler.draw()
+            self.noise.normal_()
+            self.step(batch, with_actor=index % self._config.actor_every == 0)
 
-    def _draw_and_step(self, with_actor: bool) -> None:
-        self._sampler.draw()
-        self.noise.normal_()
-        self.step(with_actor)
-
-    def step(self, with_actor: bool = True) -> None:
-        """One update from the sampler's batch and `noise`."""
+    def step(self, batch: int, with_actor: bool) -> None:
+        """One update from that batch of the sampler, and `noise`."""
         torch.exp(self.log_alpha, out=self._alpha)
+        _copy(self._batch_copies[batch])
         self._sample_actions()
-        self._update_critics()
+        self._update_critics(self._sampler.batches[batch])
         if with_actor:
             self._update_actor()
         self.targets.values.lerp_(self.critics.values, self._config.tau)
 
     def _sample_actions(self) -> None:
         """a = tanh(μ + σε) and log π = −Σ (ε²/2 + log σ + log √2π + log(1 − a²))."""
-        _copy(self._batch_copies)
         self._pi.forward()
         torch.clamp(self._raw_log_std, LOG_STD_MIN, LOG_STD_MAX, out=self._log_std)
         torch.exp(self._log_std, out=self._spread).mul_(self.noise)
@@ -143,12 +142,12 @@ class FastSacUpdate:
         terms.add_(self._log_std).addcmul_(self.noise, self.noise, value=0.5)
         torch.sub(self._log_pi_offset, terms.sum(0), out=self._log_pi)
 
-    def _update_critics(self) -> None:
+    def _update_critics(self, batch: Batch) -> None:
         """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""
         _copy(self._copies_next)
         value = torch.minimum(self._q_next[0].forward(), self._q_next[1].forward())
         value.addcmul_(self._alpha, self._log_pi_next, value=-1)
-        target = torch.addcmul(self._sampler.rewards, self._sampler.discounts, value)
+        target = torch.addcmul(batch.rewards, batch.discounts, value)
         for q in self._q_data:
             torch.sub(q.forward(), target, out=q.output_gradient).mul_(self._share)
             q.backward()

@@ -104,15 +104,17 @@ class Sb3SacUpdate(_Sb3Update):
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
         self._index += 1
-        sampler = self._sampler
-        sampler.draw()
+        position = self._index % len(self._sampler.batches)
+        if position == 0:
+            self._sampler.draw()
+        batch = self._sampler.batches[position]
         return ReplayBufferSamples(
-            self._policy_input(sampler.first.obs),
-            sampler.first.action,
-            self._policy_input(sampler.last.next_obs),
-            sampler.last.terminated[:, None],
-            sampler.rewards[:, None],
-            sampler.discounts[:, None],
+            self._policy_input(batch.first.obs),
+            batch.first.action,
+            self._policy_input(batch.last.next_obs),
+            batch.last.terminated[:, None],
+            batch.rewards[:, None],
+            batch.discounts[:, None],
         )
 
     def state_dict(self) -> dict[str, Any]:

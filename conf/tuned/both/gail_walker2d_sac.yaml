@@ -1,20 +1,10 @@
 # @package _global_
-env:
-  n_envs: 8
+defaults:
+  - /tuned/scarce_gail
+  - _self_
+
+total_steps: 300000
 learner:
-  gradient_steps: 4
-  actor_every: 2
-  gamma: 0.99
-  n_steps: 2
-  lr_decay: 0.4
-  buffer_size: 150000
-  target_entropy: -7.8
-  expert_share: 0.03125
-  expert_value: average
-  actor_average: 0.9998
-algo:
-  discriminator:
-    activation_fn: relu
-    learning_rate: 1e-4
-    gradient_penalty: 0.1
-    penalty_floor: 1.0
+  lr_decay: 0.8
+  buffer_size: 200000
+  target_entropy: -6.9

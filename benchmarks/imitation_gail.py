@@ -66,6 +66,8 @@ def main() -> None:
         venv=envs,
         gen_algo=model,
         reward_net=reward,
+        # Also as in its command. Otherwise the discriminator would see only the newest sample.
+        gen_replay_buffer_capacity=model.batch_size,
         custom_logger=logger.configure("log", format_strs=[]),
     )
     seconds, reached = 0.0, False

@@ -60,13 +60,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=Path(".venv-imitation"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--limit", type=float, default=600, help="seconds to give imitation")
+    parser.add_argument(
+        "--limits",
+        type=float,
+        nargs=2,
+        default=[600, 600],
+        metavar=("OUR_SIZES", "DEFAULTS"),
+        help="seconds of training after which a run of imitation is stopped",
+    )
     arguments = parser.parse_args()
     python, script = imitation_python(arguments.venv), Path(__file__).with_name("imitation_gail.py")
     mine, terms = zip(*map(ours, arguments.seeds), strict=True)
 
     def theirs(small: bool, agreed: dict[str, object]) -> dict[str, float]:
-        job = json.dumps(agreed | {"small": small, "limit": arguments.limit})
+        job = json.dumps(agreed | {"small": small, "limit": arguments.limits[0 if small else 1]})
         with workspace() as path:
             output = subprocess.check_output(
                 [python, script.absolute(), job], env=ONE_THREAD | {"TQDM_DISABLE": "1"}, cwd=path

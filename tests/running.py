@@ -20,6 +20,8 @@ from runner.runs.folder import RunFolder
 from runner.signals import StopRequest
 
 QUIET = ["tracking.enabled=false", "device=cpu"]
+# After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.
+SCARCE_RECIPE = ["+tuned=scarce_gail", "learner.gradient_steps=4", "learner.expert_share=0.125"]
 
 
 def options(group):

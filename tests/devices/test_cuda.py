@@ -8,7 +8,18 @@ import torch
 
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
-from running import StopAfter, assemble, command, custom, finish, resume, tiny, train, without_times
+from running import (
+    SCARCE_RECIPE,
+    StopAfter,
+    assemble,
+    command,
+    custom,
+    finish,
+    resume,
+    tiny,
+    train,
+    without_times,
+)
 
 pytestmark = pytest.mark.gpu
 
@@ -50,7 +61,14 @@ assert not torch._C._cuda_hasPrimaryContext(0)
 
 
 @pytest.mark.parametrize(
-    "algo, extra", [("gail", []), ("gail", ["algo.bc_weight=0.5"]), ("airl", []), ("rl", [])]
+    "algo, extra",
+    [
+        ("gail", []),
+        ("gail", ["algo.bc_weight=0.5"]),
+        ("gail", SCARCE_RECIPE),
+        ("airl", []),
+        ("rl", []),
+    ],
 )
 def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, extra):
     words = [*tiny(algo), *custom("Reach", 3), *extra, "device=cuda", "determinism=strict"]

@@ -13,7 +13,7 @@ from runner.devices.resolve import resolve_device
 from runner.learners import buffer, sac_update
 from runner.learners.normaliser import Normaliser
 from runner.learners.sac import Sac
-from running import ACCELERATORS, assemble, finish, tiny, train
+from running import ACCELERATORS, SCARCE_RECIPE, assemble, finish, tiny, train
 
 
 @pytest.fixture
@@ -85,7 +85,9 @@ def after_warm_up(*words):
     return algorithm, envs
 
 
-@pytest.mark.parametrize("words", [tiny("gail"), tiny("airl"), [*tiny(), "algo.bc_weight=1"]])
+@pytest.mark.parametrize(
+    "words", [tiny(), tiny("airl"), [*tiny(), "algo.bc_weight=1"], [*tiny(), *SCARCE_RECIPE]]
+)
 def test_an_update_never_involves_the_host(words, traffic):
     algorithm, _ = after_warm_up(*words)
     traffic.clear()
@@ -111,7 +113,8 @@ def test_metrics_cost_one_copy_a_logging_interval(traffic):
     assert copies[2] == (copies[48][0] + 8, copies[48][1])
 
 
-def test_updates_keep_their_shapes_and_addresses():
+@pytest.mark.parametrize("words", [tiny(), [*tiny(), *SCARCE_RECIPE]])
+def test_updates_keep_their_shapes_and_addresses(words):
     """What a CUDA graph needs: every call is the same operations on the same lasting tensors."""
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._pytree import tree_leaves, tree_map
@@ -136,13 +139,13 @@ def test_updates_keep_their_shapes_and_addresses():
                     self.made[tensor.backing.untyped_storage().data_ptr()] = tensor
             return result
 
-    algorithm, envs = after_warm_up(*tiny())
+    algorithm, envs = after_warm_up(*words)
     traces = []
     for rate_factor in (1.0, 0.3):
         algorithm.advance(envs, rate_factor)
         with Trace() as trace:
             algorithm.discriminator.update()
-            algorithm.learner.updater._draw_and_step()
+            algorithm.learner.updater._round()
         traces.append(trace)
     assert len(traces[0].calls) > 100
     assert traces[0].calls == traces[1].calls

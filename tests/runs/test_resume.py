@@ -11,6 +11,7 @@ from runner.cli.main import main
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from running import (
+    SCARCE_RECIPE,
     StopAfter,
     command,
     custom,
@@ -172,13 +173,12 @@ def test_a_run_from_before_a_setting_existed_has_its_old_behaviour():
 
 
 @pytest.mark.parametrize("fast", ["true", "false"])
-def test_the_mujoco_recipe_resumes_exactly_and_runs_on_the_simulated_device(fast):
-    words = [*tiny(), "learner.gradient_steps=2", "learner.actor_every=2", "total_steps=64"]
-    words += ["learner.expert_value=average", "learner.buffer_size=40", f"learner.fast={fast}"]
+def test_the_scarce_recipe_resumes_exactly_and_is_the_same_on_the_simulated_device(fast):
+    words = [*tiny(), *SCARCE_RECIPE, "learner.buffer_size=34", "total_steps=40"]
+    words += [f"learner.fast={fast}", "eval.max_episode_steps=1"]
     whole = finish("whole", *words).weights_sha256
-    assert 32 < train("run", *words, stop=StopAfter(65)).steps < 64
+    assert 34 < train("run", *words, "device=simulated", stop=StopAfter(19)).steps < 40
     assert resume("run").weights_sha256 == whole
-    assert finish("simulated", *words, "device=simulated").weights_sha256 == whole
 
 
 def test_format_1_policies_always_open():

@@ -162,6 +162,7 @@ def test_format_1_always_resumes(name):
     result = resume("run")
     assert (result.status, result.steps) == ("finished", 48)
     assert "Resuming from step 38" in Path("run/train.log").read_text()
+    assert "versions.gail-runner from 0.1.0 to" in Path("run/train.log").read_text()
     assert RunFolder("run").read_metrics()[: len(before)] == before
 
 

@@ -15,7 +15,10 @@ MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
     *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking"),
 )
-_CONDITIONS = ("device.name", "threads", "versions.torch", "hardware.cpu", "hardware.gpu")
+_CONDITIONS = (
+    *("device.name", "threads", "hardware.cpu", "hardware.gpu"),
+    *("versions.torch", "versions.gail-runner"),
+)
 
 
 def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:

@@ -61,19 +61,21 @@ def main() -> None:
     parser.add_argument("--venv", type=Path, default=Path(".venv-imitation"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument(
-        "--limits",
+        "--patience",
         type=float,
         nargs=2,
-        default=[600, 600],
+        default=[100, 100],
         metavar=("OUR_SIZES", "DEFAULTS"),
-        help="seconds of training after which a run of imitation is stopped",
+        help="stop a run of imitation after this many times our median",
     )
     arguments = parser.parse_args()
     python, script = imitation_python(arguments.venv), Path(__file__).with_name("imitation_gail.py")
     mine, terms = zip(*map(ours, arguments.seeds), strict=True)
+    base = statistics.median(outcome["seconds"] for outcome in mine)
 
     def theirs(small: bool, agreed: dict[str, object]) -> dict[str, float]:
-        job = json.dumps(agreed | {"small": small, "limit": arguments.limits[0 if small else 1]})
+        limit = base * arguments.patience[0 if small else 1]
+        job = json.dumps(agreed | {"small": small, "limit": limit})
         with workspace() as path:
             output = subprocess.check_output(
                 [python, script.absolute(), job], env=ONE_THREAD | {"TQDM_DISABLE": "1"}, cwd=path
@@ -85,7 +87,7 @@ def main() -> None:
             f"{'' if o['reached'] else 'over '}{o['seconds']:.1f} s ({o['steps']:,})"
             for o in outcomes
         )
-        median, base = (statistics.median(o["seconds"] for o in side) for side in (outcomes, mine))
+        median = statistics.median(outcome["seconds"] for outcome in outcomes)
         bound = "" if all(o["reached"] for o in outcomes) else "at least "
         row(name, each, f"{bound}{median:.1f} s", f"{bound}{median / base:.1f}×")
 

@@ -185,9 +185,9 @@ def scale_a_tensor(patch):
 def forget_the_device(patch):
     step = sac_update.FastSacUpdate.step
 
-    def careless_step(self):
+    def careless_step(self, *args, **kwargs):
         self.noise.mul_(torch.ones(self.noise.shape))
-        step(self)
+        step(self, *args, **kwargs)
 
     patch.setattr(sac_update.FastSacUpdate, "step", careless_step)
 

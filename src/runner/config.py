@@ -195,7 +195,9 @@ def upgraded(values: Mapping[str, Any]) -> dict[str, Any]:
     learner = values.get("learner")
     if not isinstance(learner, Mapping) or learner.get("name") != "sac":
         return dict(values)
-    return {**values, "learner": {"actor_every": 1, "expert_value": "bootstrap", **learner}}
+    added = {"actor_every": 1, "expert_value": "bootstrap"}
+    missing = {key: value for key, value in added.items() if key not in learner}
+    return {**values, "learner": {**learner, **missing}}
 
 
 def parse(values: Mapping[str, Any]) -> RunConfig:

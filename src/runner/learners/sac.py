@@ -140,7 +140,7 @@ class Sac(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         copy_all(self._actor_average, state["actor_average"])
-        if self._config.expert_value == "average":  # older checkpoints have neither
+        if self._config.expert_value == "average":  # checkpoints from 0.1 lack this entry
             self.sampler.expert_reward.copy_(state["expert_reward"])
 
 

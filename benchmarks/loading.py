@@ -20,10 +20,10 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
-from runner.config import DemosConfig
+from runner.config.schema import DemosConfig
 from runner.demos import load
 from runner.envs.task import Task
-from runner.memory import format_bytes
+from runner.system.memory import format_bytes
 
 LENGTH = 200
 # Observations, actions, and how the file is saved. The narrowest rows leave the least time to hide

@@ -8,24 +8,24 @@ from pathlib import Path
 import psutil
 
 from common import ONE_THREAD, command, header, row, workspace
-from runner import experiment, training
-from runner.cli.compose import compose
+from runner.config.compose import compose
 from runner.runs.folder import RunFolder
-from runner.signals import StopRequest
+from runner.system.signals import StopRequest
+from runner.training import experiment, loop
 
 
 def cost(words: list[str], path: Path) -> None:
     """Times the parts within one run: two runs differ by more than the share that is sought."""
     spent = {"checkpoints": 0.0, "mirror": 0.0}
-    save = training.Trainer._save
+    save = loop.Trainer._save
 
-    def timed_save(trainer: training.Trainer) -> None:
+    def timed_save(trainer: loop.Trainer) -> None:
         began = time.perf_counter()
         save(trainer)
         spent["checkpoints"] += time.perf_counter() - began
         spent["mirror"] = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
 
-    training.Trainer._save = timed_save
+    loop.Trainer._save = timed_save
     config = compose([*words, "threads=1", f"tracking.uri=sqlite:///{path}/mlflow.db"])
     result = experiment.start(config, RunFolder(path / "run"), experiment.Launch(StopRequest()))
     header("Part", "Seconds", "Share of training")

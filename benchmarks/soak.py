@@ -18,12 +18,12 @@ from pathlib import Path
 import torch._dynamo  # noqa: F401  (every optimiser imports it, so do that once)
 
 from common import workspace
-from runner import experiment
-from runner.cli.compose import compose
-from runner.config import RunConfig
+from runner.config.compose import compose
+from runner.config.schema import RunConfig
 from runner.runs.folder import RunFolder
-from runner.signals import StopRequest
-from runner.trained import open_trained
+from runner.system.signals import StopRequest
+from runner.training import experiment
+from runner.training.saved_policy import open_policy
 
 CASES = list(
     itertools.product(("pendulum", "hopper"), ("gail", "airl", "bc", "rl"), ("sac", "ppo"))
@@ -107,7 +107,7 @@ def soak(kills: int, seed: int, path: Path) -> Counter[str]:
             spawn(settings(*case, demos), unbroken[case]).join()
         return unbroken[case]
 
-    with open_trained(reference(("hopper", "rl", "ppo")).path) as policy:
+    with open_policy(reference(("hopper", "rl", "ppo")).path) as policy:
         policy.record(5, demos)  # any demonstrations will do
     dice, landed = random.Random(seed), Counter[str]()
     for number, case in enumerate(itertools.cycle(CASES)):

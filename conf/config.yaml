@@ -5,16 +5,17 @@ defaults:
   - env: pendulum
   - device: auto
   - determinism: seeded
-  # Tuned values, from the general to the particular. The command line overrides them all.
+  # Tuned values, from the general to the particular. Your own files and the command line win.
   - optional tuned/env: ${env}_${learner}
   - optional tuned/algo: ${algo}_${learner}
-  - optional tuned/both: ${algo}_${env}_${learner}
+  - optional tuned/algo_env: ${algo}_${env}_${learner}
   - sweep: null  # a preset from multirun/sweep
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 seed: 0  # null draws one and records it
 threads: null  # torch's CPU threads; null chooses from the network's size and the usable cores
+callbacks: []  # module.function each: it gets every row of metrics, and False ends the run
 
 env:
   id: ???  # as for gymnasium.make, module:Name-v0 included

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from runner.console import log
+from runner.system.console import log
 
 # Child processes find the test environments as `tasks:Name-v0`.
 os.environ["PYTHONPATH"] = os.pathsep.join(

@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 
 import tasks
-from runner import demos, experiment
-from runner.assembly import build_algorithm, load_demonstrations
-from runner.cli.compose import compose
+from runner import demos
+from runner.config.compose import compose
 from runner.devices.generators import seed_generators
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool
 from runner.runs.folder import RunFolder
-from runner.signals import StopRequest
+from runner.system.signals import StopRequest
+from runner.training import experiment
+from runner.training.build import build_algorithm, load_demonstrations
 
 QUIET = ["tracking.enabled=false", "device=cpu"]
 # After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.

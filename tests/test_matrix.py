@@ -5,9 +5,9 @@ import pytest
 import stable_baselines3
 import torch
 
+from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import RunFolder
-from runner.runs.policy import load_policy
-from runner.trained import open_trained
+from runner.training.saved_policy import open_policy
 from running import (
     ACCELERATORS,
     DEVICES,
@@ -40,8 +40,8 @@ def check_device(words, device, stop_after):
     assert resume("broken").weights_sha256 == whole.weights_sha256
     assert without_times("broken") == without_times("whole")
 
-    with open_trained("whole", device) as trained:
-        assert trained.evaluate().return_mean == whole.return_mean
+    with open_policy("whole", device) as policy:
+        assert policy.evaluate().return_mean == whole.return_mean
     if device == "simulated":
         assert finish("on_cpu", *words, "device=cpu").weights_sha256 == whole.weights_sha256
     return whole

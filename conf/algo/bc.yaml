@@ -1,1 +1,2 @@
+_target_: runner.algos.bc.Bc
 name: bc

@@ -1,3 +1,4 @@
+_target_: runner.algos.gail.Gail
 name: gail
 reward: logit  # logit is log D - log(1 - D); positive is -log(1 - D)
 absorbing: true  # termination leads to an absorbing state whose reward is learned

@@ -1,1 +1,2 @@
+_target_: runner.algos.rl.Rl
 name: rl

@@ -4,8 +4,9 @@ env:
   n_envs: 16
 
 learner:
+  _target_: runner.learners.ppo.Ppo
   name: ppo
-  net_arch: [64, 64]  # hidden layers of the actor and of the critic
+  net_arch: [64, 64]  # hidden layers of the actor and of the critic, or {pi: [...], vf: [...]}
   activation_fn: tanh  # or relu
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}

@@ -4,8 +4,9 @@ env:
   n_envs: 4
 
 learner:
+  _target_: runner.learners.sac.Sac
   name: sac
-  net_arch: [64, 64]  # hidden layers of the actor and of each critic
+  net_arch: [64, 64]  # hidden layers of the actor and of each critic, or {pi: [...], qf: [...]}
   activation_fn: relu  # or tanh
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}

@@ -1,19 +1,41 @@
-"""Adversarial imitation learning experiments. `train` and `resume` are the Python API."""
+"""Imitation learning experiments: `train`, `resume`, and the base classes of plug-ins."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from runner.errors import InputError, RunError
+from runner.errors import InputError as InputError
+from runner.errors import RunError as RunError
 
 if TYPE_CHECKING:
-    from runner.api import Run, resume, train
+    from runner.algos.base import Algorithm as Algorithm
+    from runner.api import Run as Run
+    from runner.api import resume as resume
+    from runner.api import train as train
+    from runner.config.schema import AlgorithmSettings as AlgorithmSettings
+    from runner.config.schema import LearnerSettings as LearnerSettings
+    from runner.data.transitions import Transitions as Transitions
+    from runner.learners.base import Learner as Learner
+    from runner.learners.objective import Objective as Objective
+    from runner.learners.update import Update as Update
 
-__all__ = ["InputError", "Run", "RunError", "resume", "train"]
+# They are imported on first use, because they need torch, which `--help` must not wait for.
+_MODULES = {
+    **dict.fromkeys(("train", "resume", "Run"), "api"),
+    **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
+    "Algorithm": "algos.base",
+    "Learner": "learners.base",
+    "Objective": "learners.objective",
+    "Transitions": "data.transitions",
+    "Update": "learners.update",
+}
+__all__ = ["InputError", "RunError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    """The API imports torch, which `--help` must not wait for."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'runner' has no attribute {name!r}")
-    from runner import api
+    return getattr(importlib.import_module(f"runner.{_MODULES[name]}"), name)
 
-    return getattr(api, name)
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,23 +4,26 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from stable_baselines3.common.policies import BasePolicy
 
-from runner import experiment
-from runner.cli.compose import compose
-from runner.config import flatten
-from runner.console import log_to_stderr, summary
+from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.registry import parse
+from runner.config.schema import flatten
 from runner.envs.factory import FROM_FUNCTION, Env
 from runner.errors import InputError, RunError
+from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import Result, RunFolder
-from runner.runs.policy import load_policy
-from runner.signals import stop_on
-from runner.trained import Evaluation, open_trained
+from runner.runs.summary import summary
+from runner.system.console import log_to_stderr
+from runner.system.signals import stop_on
+from runner.training import experiment
+from runner.training.callbacks import Callback
+from runner.training.saved_policy import Evaluation, open_policy
 
 EnvFunction = Callable[..., Env]
 Demos = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | os.PathLike[str]
@@ -41,8 +44,8 @@ class Run:
         return load_policy(RunFolder(self.folder).policy_file, torch.device("cpu"))
 
     def evaluate(self, episodes: int | None = None, seed: int | None = None) -> Evaluation:
-        with open_trained(self.folder, seed=seed, env_function=self.env) as trained:
-            return trained.evaluate(episodes)
+        with open_policy(self.folder, seed=seed, env_function=self.env) as policy:
+            return policy.evaluate(episodes)
 
 
 def train(
@@ -50,12 +53,15 @@ def train(
     demos: Demos | None = None,
     settings: Mapping[str, Any] | None = None,
     folder: Path | str | None = None,
+    callbacks: Sequence[Callback] = (),
+    config_dir: Path | str | None = None,
 ) -> Run:
     """Do what the command line does.
 
     `env` is a Gymnasium id or a function that returns a new environment. `demos` is a dict of
     arrays, a list of such dicts (one an episode) or a path. `settings` has the command line's
-    keys, such as {"learner": "ppo", "total_steps": 50_000}.
+    keys, such as {"learner": "ppo", "total_steps": 50_000}, and `config_dir` is its
+    --config-dir. Each callback gets every row of metrics, and ends the run by returning False.
     """
     if not (isinstance(env, str) or callable(env)):
         raise InputError(
@@ -65,10 +71,13 @@ def train(
     changes, arrays = _with_demos(settings, demos)
     choices = [f"{group}={changes.pop(group)}" for group in _GROUPS if group in changes]
     name = env if isinstance(env, str) else FROM_FUNCTION
-    config = compose(["env=custom", f"env.id={json.dumps(name)}", *choices]).changed(changes)
-    target = RunFolder(folder or f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S-%f}")
-    function = None if isinstance(env, str) else env
-    return _run(lambda launch: experiment.start(config, target, launch), target, function, arrays)
+    flags = [f"--config-dir={config_dir}"] if config_dir else []
+    line = CommandLine([*flags, "env=custom", f"env.id={json.dumps(name)}", *choices])
+    composed = line.compose()
+    config = parse(line.settings(composed, changes))
+    target = RunFolder(folder or resolved(composed, "hydra.run.dir"))
+    job, function = partial(experiment.start, config, target), None if isinstance(env, str) else env
+    return _run(job, target, function, arrays, callbacks, source=source_of(composed))
 
 
 def resume(
@@ -76,11 +85,12 @@ def resume(
     env: EnvFunction | None = None,
     demos: Demos | None = None,
     settings: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
-    """A function and arrays are not saved with a run, so pass the same ones again."""
+    """Functions and arrays are not saved with a run, so pass the same ones again."""
     changes, arrays = _with_demos(settings, demos)
     target = RunFolder.existing(folder)
-    return _run(lambda launch: experiment.resume(target, changes, launch), target, env, arrays)
+    return _run(partial(experiment.resume, target, changes), target, env, arrays, callbacks)
 
 
 def _with_demos(
@@ -97,10 +107,18 @@ def _run(
     folder: RunFolder,
     env: EnvFunction | None,
     arrays: Any,
+    callbacks: Sequence[Callback],
+    **launch: Any,
 ) -> Run:
+    if not isinstance(callbacks, list | tuple):
+        raise InputError("`callbacks` must be a list of functions. Write callbacks=[function].")
     log_to_stderr()
     with stop_on() as stop:
-        result = job(experiment.Launch(stop, env_function=env, demo_arrays=arrays))
+        result = job(
+            experiment.Launch(
+                stop, env_function=env, demo_arrays=arrays, callbacks=callbacks, **launch
+            )
+        )
     if result.status == "interrupted":
         raise KeyboardInterrupt(f"Go on with runner.resume({str(folder.path)!r}, ...)")
     if result.status == "failed":

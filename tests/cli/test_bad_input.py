@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from runner.cli.compose import compose
 from runner.cli.main import HELP, main
+from runner.config.compose import compose
 from running import command, finish, options, tiny
 
 CASES = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from runner.config import DemosConfig
+from runner.config.schema import DemosConfig
 from runner.demos import from_arrays, load, save
 from runner.envs.task import Task
 

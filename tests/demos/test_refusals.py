@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from demos.samples import TASK, WRITERS, assert_holds, flat, read, record
 from runner.errors import InputError
-from runner.memory import available_memory, cgroup_headroom, format_bytes
+from runner.system.memory import available_memory, cgroup_headroom, format_bytes
 
 EPISODES = record()
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n"

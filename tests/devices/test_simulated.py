@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from runner.algos.networks import GailNetwork
+from runner.algos.discriminator.networks import GailNetwork
+from runner.data import buffer
 from runner.devices.resolve import resolve_device
-from runner.learners import buffer, sac_update
-from runner.learners.normaliser import Normaliser
-from runner.learners.sac import Sac
+from runner.learners.sac import fast_update
+from runner.learners.sac.learner import Sac
+from runner.nn.normaliser import Normaliser
 from running import ACCELERATORS, SCARCE_RECIPE, assemble, finish, tiny, train
 
 
@@ -183,13 +184,13 @@ def scale_a_tensor(patch):
 
 
 def forget_the_device(patch):
-    step = sac_update.FastSacUpdate.step
+    step = fast_update.FastSacUpdate.step
 
     def careless_step(self, *args, **kwargs):
         self.noise.mul_(torch.ones(self.noise.shape))
         step(self, *args, **kwargs)
 
-    patch.setattr(sac_update.FastSacUpdate, "step", careless_step)
+    patch.setattr(fast_update.FastSacUpdate, "step", careless_step)
 
 
 @pytest.mark.filterwarnings("ignore:__array_wrap__")

@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from runner.cli.compose import compose
+from runner.config.compose import compose
 from runner.envs import episodic
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from runner.envs.spaces import ObservationCodec
-from runner.learners.normaliser import Normaliser
+from runner.nn.normaliser import Normaliser
 from running import assemble, custom, tiny
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from runner.cli.compose import compose
 from runner.cli.main import HELP, main
 from runner.cli.sweep import plan_sweep
-from runner.config import parse
+from runner.config.compose import compose
+from runner.config.schema import parse
 from runner.errors import InputError
 from runner.sweeps import launchers
 from runner.sweeps.checks import changed_plan, check_plan

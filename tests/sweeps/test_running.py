@@ -11,15 +11,15 @@ import pytest
 
 from runner.devices.threads import usable_cores
 from runner.runs.folder import RunFolder
-from runner.tracking.patience import Patience
 from runner.tracking.store import Store
+from runner.tracking.watchdog import Watchdog
 
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 
 
 def family(uri):
     """The one parent run of a store, and its children by name."""
-    client = Store(uri, Patience()).client
+    client = Store(uri, Watchdog()).client
     runs = client.search_runs([client.get_experiment_by_name("gail-runner").experiment_id])
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     children = [run for run in runs if run is not parent]

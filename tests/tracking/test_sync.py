@@ -8,10 +8,10 @@ import pytest
 
 from runner.cli.sync import main
 from runner.errors import InputError, RunError
-from runner.runs.resuming import MAY_CHANGE
 from runner.tracking import close_parent, open_parent
 from runner.tracking.fields import setting_tags
 from runner.tracking.link import Link, link_lock
+from runner.training.resuming import MAY_CHANGE
 from servers import free_port
 from tracking.folders import EXPERIMENT, add_steps, make_folder, result, runs, steps_in
 

@@ -11,9 +11,9 @@ import pytest
 from runner.cli.sync import main as sync
 from runner.tracking import Tracker
 from runner.tracking.link import Link
-from runner.tracking.patience import Patience
 from runner.tracking.store import Store
 from runner.tracking.uri import sqlite_file
+from runner.tracking.watchdog import Watchdog
 from servers import free_port
 from tracking.folders import (
     EXPERIMENT,
@@ -123,7 +123,7 @@ def test_a_kill_while_the_store_is_being_made_does_not_spoil_it(folder, tmp_path
     trainer.kill()
     trainer.wait()
     assert python(WRITER, folder.path, uri, 5).communicate(timeout=90)[0] == ""
-    assert [run.info.status for run in runs(Store(uri, Patience()).client)] == ["FINISHED"]
+    assert [run.info.status for run in runs(Store(uri, Watchdog()).client)] == ["FINISHED"]
     assert not list(tmp_path.glob("*.partial*"))
 
 
@@ -134,7 +134,7 @@ def test_eight_jobs_at_once_on_a_new_store_all_finish_under_one_parent(tmp_path,
     folders = [make_folder(tmp_path / str(job), sweep=sweep) for job in range(8)]
     jobs = [python(WRITER, folder.path, uri, 20) for folder in folders]
     assert [job.communicate(timeout=240)[0] for job in jobs] == [""] * 8
-    client = Store(uri, Patience()).client
+    client = Store(uri, Watchdog()).client
     assert len(runs(client)) == 9
     for folder in folders:
         run = client.get_run(folder.read_result().mlflow_run_id)
@@ -162,7 +162,7 @@ def test_a_locked_store_costs_one_warning_and_is_caught_up_with(folder, uri, cli
 
 @pytest.mark.slow
 def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
-    client = Store(server.uri, Patience()).client
+    client = Store(server.uri, Watchdog()).client
     add_steps(folder, [100])
     tracker = Tracker(folder, server.uri, "hung")
     wait_for(has_points(client, "hung"))

@@ -1,28 +1,33 @@
-"""`algo=gail` and `algo=airl`: a discriminator pays the learner for passing as the expert."""
+"""What GAIL and AIRL share: a discriminator pays the learner for passing as the expert."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from runner.algos.base import Algorithm
-from runner.algos.discriminator import Batches, Discriminator
-from runner.algos.expert import Expert
-from runner.algos.fast_discriminator import FastDiscriminator
-from runner.algos.networks import AirlNetwork, GailNetwork, Network
-from runner.config import AdversarialConfig
+from runner.algos.discriminator.networks import DiscriminatorSettings
+from runner.algos.discriminator.update import Batches, Discriminator
+from runner.config.schema import AlgorithmSettings, NonNegative
+from runner.data.transitions import Transitions
 from runner.devices.graphs import Graphed
-from runner.envs.pool import EnvPool
-from runner.learners.base import Learner
-from runner.learners.transitions import Transitions
+from runner.learners.objective import Objective
 
 # From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
     "logit": lambda logit: logit,
     "positive": torch.nn.functional.softplus,
 }
+
+
+class AdversarialSettings(AlgorithmSettings):
+    reward: Literal["logit", "positive"]
+    absorbing: bool
+    state_only: bool
+    bc_weight: NonNegative
+    discriminator: DiscriminatorSettings
 
 
 class Adversarial(Algorithm):
@@ -33,100 +38,63 @@ class Adversarial(Algorithm):
     for the discriminator, and a terminal transition earns γ / (1 − γ) times its reward.
     """
 
-    def __init__(self, config: AdversarialConfig, learner: Learner, expert: Expert) -> None:
-        super().__init__(learner)
-        self._config, self._expert = config, expert
-        self._reward_of = REWARDS[config.reward]
-        self._horizon = 1 / (1 - learner.gamma) if config.absorbing else 0.0
-        self._updated = False
+    settings: AdversarialSettings
 
-        size = config.discriminator.batch_size
-        batches = Batches(expert.buffer.sampler(size), learner.buffer.sampler(size))
-        batches.absorbing_share[0].fill_(self._absorbing_share(expert.termination_rate))
-        self.discriminator = self._build_discriminator(batches)
-        self._update: Callable[[], None] = self.discriminator.update
-        if learner.graphed:
-            self._update = Graphed(self._update, learner.encoder.device)
-
-        learner.objective.reward = self.reward
-        learner.replay_also(
-            expert.with_successor[:0] if config.state_only else expert.with_successor
+    def objective(self) -> Objective:
+        settings, replay = self.settings, self.expert.with_successor
+        return Objective(
+            reward=self.reward,
+            expert_replay=replay[:0] if settings.state_only else replay,
+            actor_loss=self._cloning_loss if settings.bc_weight else None,
+            actor_loss_weight=settings.bc_weight,
         )
-        if config.bc_weight:
-            self._cloning = expert.buffer.sampler(learner.model.batch_size)
-            learner.objective.add_actor_gradients = self._add_cloning_gradients
+
+    def build(self) -> None:
+        expert, learner, generator = self.expert, self.learner, self.generator
+        self._cloning = expert.buffer.sampler(learner.settings.batch_size, generator)
+        size = self.settings.discriminator.batch_size
+        batches = Batches(expert.buffer, learner.buffer, size, generator)
+        batches.absorbing_share[0].fill_(self._absorbing_share(expert.termination_rate))
+        self.discriminator = self.build_discriminator(batches)
+        self._step: Callable[[], None] = self.discriminator.update
+        if learner.path.graphed:
+            self._step = Graphed(self._step, self.device)
 
     @abstractmethod
-    def _build_discriminator(self, batches: Batches) -> Discriminator: ...
+    def build_discriminator(self, batches: Batches) -> Discriminator: ...
 
-    def advance(self, envs: EnvPool, rate_factor: float) -> None:
-        learner, settings = self.learner, self._config.discriminator
-        learner.collect(envs)
-        if not learner.due:
-            return
+    def update(self, rate_factor: float) -> dict[str, Tensor]:
+        learner, settings = self.learner, self.settings.discriminator
         if learner.rounds % settings.every == 0:
             share = self._absorbing_share(learner.buffer.termination_rate)
             self.discriminator.batches.absorbing_share[1].fill_(share)
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
             for _ in range(settings.updates):
-                self._update()
-            self._updated = True
-        learner.update(rate_factor)
+                self._step()
+        return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:
-        absorbing = self._reward_of(self.discriminator.absorbing_score)
-        weight = self.learner.gamma * self._horizon
-        return self._reward_of(self._logit(batch)).addcmul_(
-            batch.terminated, absorbing, value=weight
-        )
+        reward_of = REWARDS[self.settings.reward]
+        absorbing = reward_of(self.discriminator.absorbing_score)
+        weight = self.learner.settings.gamma * self._horizon
+        return reward_of(self.logit(batch)).addcmul_(batch.terminated, absorbing, value=weight)
 
-    def _logit(self, batch: Transitions) -> Tensor:
+    def logit(self, batch: Transitions) -> Tensor:
         return self.discriminator.score(batch)
 
-    def _add_cloning_gradients(self) -> None:
-        _, gradients = self.learner.cloning_gradients(self._cloning.draw())
-        for parameter, gradient in zip(self.learner.actor_parameters(), gradients, strict=True):
-            if parameter.grad is None:
-                parameter.grad = torch.zeros_like(parameter)
-            parameter.grad.add_(gradient, alpha=self._config.bc_weight)
+    def metrics(self) -> dict[str, Tensor]:
+        return self.discriminator.metrics() | super().metrics()
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.discriminator.network.state_dict(prefix="discriminator.") | super().weights()
+
+    def _cloning_loss(self) -> Tensor:
+        return self.learner.cloning_loss(self._cloning.draw())
+
+    @property
+    def _horizon(self) -> float:
+        return 1 / (1 - self.learner.settings.gamma) if self.settings.absorbing else 0.0
 
     def _absorbing_share(self, termination_rate: float) -> float:
         samples = termination_rate * self._horizon  # for each real transition
         return samples / (1 + samples)
-
-    def metrics(self) -> dict[str, Tensor]:
-        return (self.discriminator.metrics() if self._updated else {}) | super().metrics()
-
-    def weights(self) -> dict[str, Tensor]:
-        return self.discriminator.network.state_dict(prefix="discriminator.")
-
-    def constants(self) -> dict[str, Any]:
-        return {"demonstrations": self._expert.buffer.storage.tensors}
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"discriminator": self.discriminator.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.discriminator.load_state_dict(state["discriminator"])
-
-
-class Gail(Adversarial):
-    def _build_discriminator(self, batches: Batches) -> Discriminator:
-        settings, learner = self._config.discriminator, self.learner
-        network = GailNetwork(learner, settings, self._config.state_only)
-        network.to(learner.encoder.device)
-        return (FastDiscriminator if learner.fast else Discriminator)(network, settings, batches)
-
-
-class Airl(Adversarial):
-    def _build_discriminator(self, batches: Batches) -> Discriminator:
-        settings = self._config.discriminator
-        network: Network = AirlNetwork(self.learner, settings)
-        return Discriminator(network.to(self.learner.encoder.device), settings, batches)
-
-    def _logit(self, batch: Transitions) -> Tensor:
-        """f − log π. The second term is an entropy bonus, and SAC adds that itself, for the
-        actions that it would take now and not for the old ones in its buffer."""
-        score = self.discriminator.score(batch)
-        return score + self.discriminator.network.offset(batch) if self.learner.on_policy else score

@@ -1,41 +1,100 @@
-"""What the training loop may ask of an algorithm."""
+"""The base class of every algorithm, built in or plugged in."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from runner.config.schema import AlgorithmSettings
+from runner.data.expert import Expert
+from runner.devices.graphs import never_captured
 from runner.envs.pool import EnvPool
-from runner.learners.base import Learner
+from runner.learners.base import Learner, Setup
+from runner.learners.objective import Objective
 
 
 class Algorithm(ABC):
-    def __init__(self, learner: Learner) -> None:
-        self.learner = learner
-        self.first_update = learner.first_update
+    """Give it `Settings` and an `objective`. If it learns too, add `build` and `update`.
+
+    Attributes that are numbers or tensors, or that have a `state_dict`, are in every checkpoint.
+    """
+
+    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    step_unit: ClassVar[str] = "environment"  # what total_steps counts; otherwise "gradient"
+
+    def __init__(
+        self,
+        settings: Any,
+        setup: Setup,
+        expert: Expert | None,
+        build_learner: Callable[[Objective], Learner],
+    ) -> None:
+        self.settings = settings
+        self.encoder, self.generator = setup.encoder, setup.generator
+        self.device = setup.encoder.device
+        if expert is not None:
+            self.expert = expert
+        self._losses: Mapping[str, Tensor] = {}
+        self.learner = build_learner(self.objective())
+        self.build()
+        for module in self._modules().values():
+            module.to(self.device)
+        for part in vars(self).values():
+            if isinstance(part, torch.optim.Optimizer):
+                never_captured(part)
+
+    @abstractmethod
+    def objective(self) -> Objective:
+        """What the learner is built with. It is asked for once, before `build`."""
+
+    def build(self) -> None:  # noqa: B027
+        """Make the algorithm's own networks, optimisers and samplers."""
+
+    def update(self, rate_factor: float) -> Mapping[str, Tensor]:
+        """Train them before a round of the learner's updates, and return scalars to log.
+
+        `rate_factor` falls from 1 to 0 as learner.lr_decay asks.
+        """
+        return {}
+
+    def advance(self, envs: EnvPool, rate_factor: float) -> None:
+        """The smallest piece of training. A checkpoint can be taken between any two."""
+        self.learner.collect(envs)
+        if self.learner.due:
+            self._losses = self.update(rate_factor)
+            self.learner.update(rate_factor)
 
     @property
     def steps(self) -> int:
         return self.learner.steps
 
-    @abstractmethod
-    def advance(self, envs: EnvPool, rate_factor: float) -> None:
-        """The smallest piece of training. A checkpoint can be taken between any two."""
-
     def metrics(self) -> dict[str, Tensor]:
         """Of the latest updates, causes before their effects."""
-        return self.learner.metrics()
+        return {**self._losses, **self.learner.metrics()}
 
     def weights(self) -> dict[str, Tensor]:
         """What the algorithm learns, apart from the policy."""
-        return {}
-
-    def constants(self) -> dict[str, Any]:
-        """The tensors that it uses and does not save, for the placement check."""
-        return {}
+        return nn.ModuleDict(self._modules()).state_dict()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"learner": self.learner.state_dict()}
+        return {
+            name: part.state_dict() if hasattr(part, "state_dict") else part
+            for name, part in vars(self).items()
+            if hasattr(part, "state_dict") or isinstance(part, Tensor | int | float)
+        }
 
+    @torch.no_grad()
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.learner.load_state_dict(state["learner"])
+        for name, saved in state.items():
+            part: Any = getattr(self, name, None)
+            if hasattr(part, "load_state_dict"):
+                part.load_state_dict(saved)
+            elif isinstance(part, Tensor) and part.shape == saved.shape:
+                part.copy_(saved)  # an optimiser may hold it
+            else:
+                setattr(self, name, saved.to(self.device) if isinstance(saved, Tensor) else saved)
+
+    def _modules(self) -> dict[str, nn.Module]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from runner.config import Section
+from runner.config.schema import Section
 from runner.errors import InputError
 
 Arguments = TypeVar("Arguments", bound=Section)
@@ -13,11 +13,12 @@ Arguments = TypeVar("Arguments", bound=Section)
 
 def parse_arguments(command: str, schema: type[Arguments], words: Sequence[str]) -> Arguments:
     """Read `words` as the fields of `schema`."""
-    known = ", ".join(f"{name}=" for name in schema.model_fields)
+    keys = [field.alias or name for name, field in schema.model_fields.items()]
+    known = ", ".join(f"{key}=" for key in keys)
     values = {}
     for word in words:
         key, equals, value = word.partition("=")
-        if not equals or key not in schema.model_fields:
+        if not equals or key not in keys:
             raise InputError(f"`{command}` does not take '{word}'. It takes {known}.")
         values[key] = value
     try:

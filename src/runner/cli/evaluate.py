@@ -1,11 +1,17 @@
-"""`python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE]`"""
+"""Measure a finished run's policy. With run= alone, this repeats its final evaluation.
+
+Usage: python -m runner evaluate run=RUN_DIR [episodes=N] [seed=N] [device=cpu] [json=true]
+                                 [video=FILE.mp4|FILE.webm|FILE.gif]
+"""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
 
+from pydantic import Field
+
 from runner.cli.arguments import parse_arguments
-from runner.config import Count, Section
+from runner.config.schema import Count, Section
 from runner.envs.video import prefer_offscreen_rendering
 
 
@@ -15,21 +21,20 @@ class Arguments(Section):
     video: Path | None = None
     device: str = "cpu"
     seed: int | None = None
+    as_json: bool = Field(False, alias="json")
 
 
 def main(words: list[str]) -> int:
-    as_json = "json=true" in words
-    plain = [word for word in words if word not in ("json=true", "json=false")]
-    arguments = parse_arguments("evaluate", Arguments, plain)
+    arguments = parse_arguments("evaluate", Arguments, words)
     if arguments.video:
         prefer_offscreen_rendering()
-    from runner.trained import open_trained  # only now: it imports torch
+    from runner.training.saved_policy import open_policy  # only now: it imports torch
 
-    with open_trained(arguments.run, arguments.device, arguments.seed) as policy:
+    with open_policy(arguments.run, arguments.device, arguments.seed) as policy:
         if arguments.video:
             policy.film(arguments.video)
         found = policy.evaluate(arguments.episodes)
-    if as_json:
+    if arguments.as_json:
         print(json.dumps(asdict(found)))
         return 0
     interval = ", 95% interval {:.1f} to {:.1f}".format(*found.interval) if found.interval else ""

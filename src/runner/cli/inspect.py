@@ -1,4 +1,9 @@
-"""`inspect`: what a demonstration file holds, and whether it fits the environment."""
+"""Show what a demonstration file holds, and whether it fits an environment.
+
+Usage: python -m runner inspect demos.path=PATH [env=NAME | env=custom env.id=ID] [json=true]
+
+It takes the settings of a training command, and Hydra's flags such as --config-dir.
+"""
 
 import json
 import sys
@@ -8,8 +13,9 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.table import Table
 
-from runner.cli.compose import compose
-from runner.config import AdversarialConfig
+from runner.config.compose import CommandLine
+from runner.config.registry import parse
+from runner.config.schema import within
 from runner.demos.blocks import listing
 from runner.demos.summary import Summary, summarise
 from runner.envs.factory import EnvFactory
@@ -18,18 +24,19 @@ from runner.errors import InputError
 
 def main(words: list[str]) -> int:
     as_json = _wants_json(words)
-    overrides = [word for word in words if _key(word) != "json"]
-    keys = {_key(word) for word in overrides}
-    # The default environment says nothing about a file that the user brings.
-    check_env = "demos.path" not in keys or any(key.split(".")[0] == "env" for key in keys)
-
+    line = CommandLine([word for word in words if _key(word) != "json"])
+    if line.show():
+        return 0
     with redirect_stdout(sys.stderr):  # an environment may print
-        config = compose(overrides)
+        config = parse(line.settings(line.compose()))
         if config.demos.path is None:
             raise InputError("There is nothing to inspect. Set demos.path to a file or a folder.")
+        # The default environment says nothing about a file that the user brings.
+        given = line.loader.given
+        check_env = "demos.path" not in given or any(within(key, ["env"]) for key in given)
         task = EnvFactory(config.env).describe() if check_env else None
-        state_only = isinstance(config.algo, AdversarialConfig) and config.algo.state_only
-        summary = summarise(config.demos, task, config.seed or 0, need_actions=not state_only)
+        need_actions = "actions" in (config.algo.needs() or {"actions"})
+        summary = summarise(config.demos, task, config.seed or 0, need_actions=need_actions)
 
     if as_json:
         print(json.dumps(asdict(summary), allow_nan=False))

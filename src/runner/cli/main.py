@@ -6,8 +6,10 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from runner.errors import InputError, RunError
+from runner.system.console import log_to_stderr
 
 COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui")
 _SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
@@ -17,6 +19,7 @@ gail-runner: adversarial imitation learning. `gail-runner` and `python -m runner
 
 Usage:
   python -m runner algo=gail learner=sac device=cuda      train
+  python -m runner --config-dir conf algo=example         train with a plug-in of your own
   python -m runner -m learner=sac,ppo seed=0,1,2          sweep
   python -m runner sweep=learners                         sweep from a preset
   python -m runner resume=RUN_DIR [total_steps=N] [device=cpu]
@@ -42,8 +45,9 @@ hydra/launcher=submitit_slurm sends them to Slurm.
 Common settings:
   seed  total_steps  threads  env.id  env.kwargs  env.n_envs  demos.path  demos.episodes
   demos.subsample  learner.net_arch  learner.batch_size  algo.bc_weight  algo.state_only
-  eval.every  eval.episodes  checkpoint.every  tracking.uri  tracking.experiment
+  eval.every  eval.episodes  checkpoint.every  tracking.uri  tracking.experiment  callbacks
 Add `--cfg job` to a training command to see every setting with its value.
+Add --help to any other command for its own help, and see --hydra-help for Hydra's flags.
 
 Exit status: 0 done, 1 the run failed, 2 bad input, 128+N stopped by signal N.
 """
@@ -51,8 +55,9 @@ Exit status: 0 done, 1 the run failed, 2 bad input, 128+N stopped by signal N.
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    command, words = _command(words)
     if {"-h", "--help"} & set(words):
-        print(HELP, end="")
+        print(HELP if command in ("train", "sweep") else _module(command).__doc__, end="")
         return 0
     # As `python -m` does, so that the console script finds env.id=my_module:Name-v0 too.
     if (here := os.getcwd()) not in sys.path:  # noqa: PTH109
@@ -60,7 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Until a run takes over the signals, there is nothing to save.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        return _dispatch(words)
+        log_to_stderr()
+        return int(_module(command).main(words))
     except (InputError, RunError) as error:
         from runner.tracking import redact
 
@@ -72,14 +78,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, before)
 
 
-def _dispatch(words: list[str]) -> int:
-    from runner.console import log_to_stderr
-
-    log_to_stderr()
+def _command(words: list[str]) -> tuple[str, list[str]]:
     if words and words[0] in COMMANDS:
-        command, words = words[0], words[1:]
-    elif any(word.startswith("resume=") for word in words):
-        command = "resume"
-    else:
-        command = "sweep" if any(map(_SWEEPING.fullmatch, words)) else "train"
-    return importlib.import_module(f"runner.cli.{command}").main(words)
+        return words[0], words[1:]
+    if any(re.match("resume(=|$)", word) for word in words):
+        return "resume", words
+    return "sweep" if any(map(_SWEEPING.fullmatch, words)) else "train", words
+
+
+def _module(command: str) -> ModuleType:
+    """Its docstring is the command's help."""
+    return importlib.import_module(f"runner.cli.{command}")

@@ -1,9 +1,13 @@
-"""`python -m runner record run=RUN_DIR episodes=N out=FILE.npz`"""
+"""Write demonstrations from a finished run's policy.
+
+Usage: python -m runner record run=RUN_DIR out=FILE.npz [episodes=20] [seed=N] [device=cpu]
+                               [overwrite=true]
+"""
 
 from pathlib import Path
 
 from runner.cli.arguments import parse_arguments
-from runner.config import Count, Section
+from runner.config.schema import Count, Section
 from runner.errors import InputError
 
 
@@ -23,9 +27,9 @@ def main(words: list[str]) -> int:
         raise InputError(f"out={out}: `record` writes npz files. End the name in .npz.")
     if out.exists() and not arguments.overwrite:
         raise InputError(f"{out} already exists. Choose another name, or add overwrite=true.")
-    from runner.trained import open_trained  # only now: it imports torch
+    from runner.training.saved_policy import open_policy  # only now: it imports torch
 
-    with open_trained(arguments.run, arguments.device, arguments.seed) as policy:
+    with open_policy(arguments.run, arguments.device, arguments.seed) as policy:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

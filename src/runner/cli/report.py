@@ -1,9 +1,12 @@
-"""`report runs=SWEEP_DIR out=FILE.html`: compare runs on one page."""
+"""Compare runs on one page, with a CSV file beside it. plot= also saves the learning curves.
+
+Usage: python -m runner report runs=DIR[,DIR...] [out=FILE.html] [plot=FILE.png|FILE.svg|FILE.pdf]
+"""
 
 from pathlib import Path
 
 from runner.cli.arguments import parse_arguments
-from runner.config import Section
+from runner.config.schema import Section
 from runner.errors import InputError
 from runner.reports import write_report
 

@@ -1,31 +1,55 @@
-"""`python -m runner resume=RUN_DIR [key=value ...]`, and the same for a SWEEP_DIR."""
+"""Go on with a run from its last checkpoint, or with the unfinished jobs of a sweep.
+
+Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
+
+A resume may raise total_steps, and change device, threads, callbacks, env.subprocess,
+learner.cuda_graph, demos.path, demos.keys and the eval, checkpoint, log and tracking settings.
+A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
+hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import env_override
 
-from runner.cli.compose import compose, explained, prepare
-from runner.console import summary
+from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.schema import PLUGINS, with_changes
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
-from runner.signals import stop_on
+from runner.runs.summary import summary
 from runner.sweeps.plan import SweepFolder
+from runner.system.signals import stop_on
 
 
 def main(words: list[str]) -> int:
-    target = next(word for word in words if word.startswith("resume="))
+    target = next((word for word in words if word.startswith("resume=")), None)
+    if target is None:
+        raise InputError("`resume` needs a folder. Write resume=RUN_DIR or resume=SWEEP_DIR.")
     path = target.removeprefix("resume=")
-    words = [word for word in words if word != target]
+    words = [word for word in words if word not in (target, "-m", "--multirun")]
     if (sweep := SweepFolder(path)).holds_sweep():
         return _resume_sweep(sweep, words)
     folder = RunFolder.existing(path)
-    changes = parse_changes(words)
-    from runner import experiment  # only now: it imports torch
+    about_job, line = _split(words, r"hydra\.job\.(env_set|chdir)")
+    changes = _changes(line, folder.read_source().config_dirs)
+    if line.flags.cfg:
+        print(
+            yaml.safe_dump(with_changes(folder.read_settings(), changes), sort_keys=False), end=""
+        )
+    if line.flags.cfg or line.show():
+        return 0
+    job = CommandLine(about_job).compose()
+    with env_override(resolved(job, "hydra.job.env_set")):
+        from runner.training import experiment  # only now: it imports torch
 
-    with stop_on() as stop:
-        result = experiment.resume(folder, changes, experiment.Launch(stop))
+        with stop_on() as stop:
+            result = experiment.resume(
+                folder, changes, experiment.Launch(stop, source=source_of(job))
+            )
     print(summary(result, folder.path))
     return result.exit_status
 
@@ -33,25 +57,40 @@ def main(words: list[str]) -> int:
 def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
     from runner.sweeps import launchers, sweep
 
-    about_launcher = [word for word in words if re.match(r"[+~]*hydra[./]launcher[.=]", word)]
-    others = [word for word in words if word not in (*about_launcher, "-m", "--multirun")]
-    with explained(about_launcher):
-        launcher = launchers.changed(folder.read_plan().launcher, about_launcher)
-    return sweep.resume(folder, parse_changes(others), launcher, launchers.launch)
+    plan = folder.read_plan()
+    about_launcher, line = _split(words, r"hydra[./]launcher[.=]")
+    if line.flags.cfg:
+        raise InputError(f"--cfg shows one run. The jobs' settings are in {folder.plan_file}.")
+    if line.show():
+        return 0
+    launcher = launchers.changed(plan.launcher, about_launcher)
+    return sweep.resume(folder, _changes(line, plan.jobs[0].source.config_dirs), launcher)
 
 
-def parse_changes(words: Sequence[str]) -> dict[str, Any]:
+def _split(words: Sequence[str], pattern: str) -> tuple[list[str], CommandLine]:
+    matching = [word for word in words if re.match(f"[+~]*{pattern}", word)]
+    return matching, CommandLine([word for word in words if word not in matching])
+
+
+def _changes(line: CommandLine, config_dirs: Sequence[str]) -> dict[str, Any]:
     """Overrides as dotted keys with values. The choice of a group becomes the key that shows it."""
     changes: dict[str, Any] = {}
-    with explained(words):
-        overrides = OverridesParser.create().parse_overrides(prepare(words))
+    with line.explained():
+        overrides = OverridesParser.create().parse_overrides(line.overrides)
     for override in overrides:
-        key = override.key_or_group
+        key, value = override.key_or_group, override.value()
         if override.is_sweep_override() or override.is_delete():
             raise InputError(f"A resume takes one value for {key}. Write {key}=VALUE.")
-        if key == "env":
-            if override.value() != "custom":
-                changes["env.id"] = compose([f"env={override.value()}"]).env.id
+        if key in ("env", *PLUGINS):
+            if value != "custom":
+                shown_by = "env.id" if key == "env" else f"{key}.name"
+                chosen = CommandLine([f"{key}={value}"], config_dirs).compose()
+                changes[shown_by] = resolved(chosen, shown_by) or value
         else:
-            changes[f"{key}.name" if key in ("algo", "learner") else key] = override.value()
+            interpolates = isinstance(value, str) and "${" in value
+            changes[key] = (
+                resolved(CommandLine([str(override.input_line)]).compose(), key)
+                if interpolates
+                else value
+            )
     return changes

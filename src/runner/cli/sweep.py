@@ -1,34 +1,24 @@
 """`python -m runner -m key=a,b ...` and `sweep=PRESET`: from the command line to a sweep's plan."""
 
 import logging
-import re
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue
 
 from runner import tracking
-from runner.cli.compose import prepare
-from runner.cli.hydra_app import run_app
-from runner.config import TrackingConfig, flatten, parse
+from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.paths import anchored
+from runner.config.schema import TrackingConfig, flatten, validate
 from runner.errors import InputError
 from runner.sweeps import launchers, sweep
-from runner.sweeps.checks import anchored
 from runner.sweeps.plan import Job, Plan, SweepFolder, is_below
 
 log = logging.getLogger(__name__)
 
-_ONLY_SHOWING = re.compile(r"(-c|--cfg|-i|--info|--hydra-help)(=.*)?")
-_NEVER_SWEPT = ("tracking.", "hydra.")  # so a comma in their values is only a comma
 _UNSUPPORTED = {
     "hydra.job.env_set": "Export the variables before the sweep; its jobs inherit them.",
     "hydra.job.chdir": "Leave it out: jobs run in the launch folder.",
@@ -40,59 +30,39 @@ Planned = tuple[SweepFolder, Plan, str | None]  # last, the tracking URI with it
 
 def main(words: list[str]) -> int:
     planned = plan_sweep(words)
-    return sweep.start(*planned, launchers.launch) if planned else 0
+    return sweep.start(*planned) if planned else 0
 
 
 def plan_sweep(words: Sequence[str]) -> Planned | None:
     """Composes every job, and writes nothing. None after `--cfg job` and its like."""
     launchers.check_installed(words)
-    prepared = [
-        prepare([word], sweeping=not word.startswith(_NEVER_SWEPT))[0]
-        for word in words
-        if word not in ("-m", "--multirun")
-    ]
-    prepared = [re.sub(r"^(sweep\.demos)=([^'\"$]+)$", r"\1='\2'", word) for word in prepared]
-    if any(map(_ONLY_SHOWING.fullmatch, words)):
-        run_app(print, [_first_value(word) for word in prepared])
+    line = CommandLine(["--multirun", *words])
+    if line.show():
         return None
-    plans: list[Planned] = []
-    try:
-        run_app(print, ["--multirun", *prepared], lambda *asked: plans.append(_plan(*asked)))
-    finally:
-        HydraConfig.instance().cfg = None  # it holds the overrides, and launchers pickle it
-    return plans[0] if plans else None
+    with line.explained():
+        return _plan(line)
 
 
-def _first_value(word: str) -> str:
-    """Hydra shows the settings of one job only."""
-    with suppress(HydraException):  # a flag, or a mistake that Hydra will name
-        override = OverridesParser.create().parse_override(word)
-        if override.is_discrete_sweep():
-            return f"{override.get_key_element()}={next(override.sweep_string_iterator(), '')}"
-    return word
-
-
-def _plan(app: Hydra, config_name: str, overrides: list[str]) -> Planned:
-    master = app.compose_config(config_name, overrides, RunMode.MULTIRUN)
-    HydraConfig.instance().set_config(master)
+def _plan(line: CommandLine) -> Planned:
+    master = line.compose()
     _check_supported(master)
-    folder, launcher = SweepFolder(master.hydra.sweep.dir), launchers.described(master)
+    folder, launcher = SweepFolder(resolved(master, "hydra.sweep.dir")), launchers.described(master)
 
     # The command line comes last, so it replaces a preset's values for the same key.
     words = [f"{key}={values}" for key, values in (master.hydra.sweeper.params or {}).items()]
-    parser = OverridesParser.create(app.config_loader)
+    parser = OverridesParser.create(line.loader)
     parsed = parser.parse_overrides([*words, *master.hydra.overrides.task])
     (combinations,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
     if not combinations:
         raise InputError("The sweep has no job: one of its ranges is empty. Correct that range.")
-    settings, folders = [], []
+    settings, folders, sources = [], [], []
     for number, combination in enumerate(combinations):
-        composed = app.config_loader.load_sweep_config(master, combination)
+        composed = line.loader.load_sweep_config(master, combination)
         with open_dict(composed):
             composed.hydra.job.id = composed.hydra.job.num = number
-        HydraConfig.instance().set_config(composed)
-        settings.append(_settings(composed))
-        folders.append(tracking.redact(str(composed.hydra.sweep.subdir)))
+        settings.append(_anchored(line.settings(composed)))
+        sources.append(source_of(composed))
+        folders.append(tracking.redact(str(resolved(composed, "hydra.sweep.subdir"))))
     _check_folders(folders)
 
     shared, uri = _shared_tracking(settings)
@@ -101,8 +71,10 @@ def _plan(app: Hydra, config_name: str, overrides: list[str]) -> Planned:
     typed = [[tracking.redact(word) for word in combination] for combination in combinations]
     names = differences([flatten(values) for values in settings], typed)
     jobs = [
-        Job(folder=path, name=name, overrides=words, settings=values)
-        for path, name, words, values in zip(folders, names.labels, typed, settings, strict=True)
+        Job(folder=path, name=name, overrides=words, settings=values, source=source)
+        for path, name, words, values, source in zip(
+            folders, names.labels, typed, settings, sources, strict=True
+        )
     ]
     subject = master.hydra.runtime.choices.get("sweep") or ", ".join(names.keys) or jobs[0].name
     return (
@@ -112,31 +84,13 @@ def _plan(app: Hydra, config_name: str, overrides: list[str]) -> Planned:
     )
 
 
-def _settings(composed: DictConfig) -> dict[str, Any]:
+def _anchored(values: dict[str, Any]) -> dict[str, Any]:
     """One job's values, as they will be on any day and from any working folder."""
-    values: dict[str, Any] = {}
-    try:
-        for key in map(str, composed):
-            if key not in ("hydra", "sweep"):  # the latter holds a preset's own settings
-                value = composed[key]
-                if OmegaConf.is_config(value):
-                    value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-                values[key] = value
-    except (MissingMandatoryValue, InterpolationToMissingValueError) as error:
-        referred_to = re.search(r"interpolation: .*value: (\S+)", str(error))
-        key = referred_to[1] if referred_to else str(error.full_key)
-        what = "FOLDER, which holds ENV_ID.npz for each task." if key == "sweep.demos" else "..."
-        raise InputError(
-            f"{key} has no value, and this sweep needs one. Add {key}={what}"
-        ) from None
-    if not {"seed", "device", "total_steps"} <= values.keys() or not all(
-        isinstance(values.get(section), dict) for section in ("demos", "tracking")
-    ):
-        parse(values)  # says what is missing
+    if not isinstance(values["demos"], dict):
+        raise InputError("demos is a section. Set its keys, such as demos.path=FILE.")
     if values["seed"] is None:
         values["seed"] = secrets.randbits(31)
-    if "path" in values["demos"]:
-        values["demos"]["path"] = anchored(values["demos"]["path"])
+    values["demos"]["path"] = anchored(values["demos"]["path"])
     return values
 
 
@@ -148,11 +102,7 @@ def _shared_tracking(settings: list[dict[str, Any]]) -> tuple[TrackingConfig, st
             "The jobs differ in their tracking settings, and a sweep is one MLflow run with "
             "children. Give each tracking key one value."
         )
-    try:
-        shared = TrackingConfig.model_validate(first)
-    except ValueError:
-        parse(settings[0])  # says it in our words
-        raise
+    shared = validate(TrackingConfig, first, "tracking.")
     uri = tracking.resolve_uri(shared.uri) if shared.enabled else shared.uri
     shared = shared.model_copy(update={"uri": uri and tracking.redact(uri)})
     for values in settings:

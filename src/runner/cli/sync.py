@@ -1,25 +1,26 @@
-"""`sync run=RUN_DIR`: send MLflow what it missed."""
+"""Send MLflow what it missed of a run or a sweep, or copy it to another store.
+
+Usage: python -m runner sync run=RUN_OR_SWEEP_DIR [tracking.uri=URI] [tracking.experiment=NAME]
+"""
 
 from pathlib import Path
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from runner.cli.arguments import parse_arguments
-from runner.config import Section
-from runner.tracking.catch_up import sync
+from runner.config.schema import Section
+from runner.tracking.sync import sync
 
-# Made by a call, because the names have dots.
-_FIELDS: dict = {
-    "run": (str, Field(min_length=1)),
-    "tracking.uri": (str | None, None),
-    "tracking.experiment": (str | None, None),
-}
-Arguments = create_model("Arguments", __base__=Section, **_FIELDS)
+
+class Arguments(Section):
+    run: str = Field(min_length=1)
+    uri: str | None = Field(None, alias="tracking.uri")
+    experiment: str | None = Field(None, alias="tracking.experiment")
 
 
 def main(words: list[str]) -> int:
-    values = parse_arguments("sync", Arguments, words).model_dump()
-    for run in sync(Path(values["run"]), values["tracking.uri"], values["tracking.experiment"]):
+    arguments = parse_arguments("sync", Arguments, words)
+    for run in sync(Path(arguments.run), arguments.uri, arguments.experiment):
         print(
             f"{run.path}: MLflow run {run.run_id} at {run.uri} is up to date "
             f"({run.status or 'still running'}, {run.points_sent} new points)."

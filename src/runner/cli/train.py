@@ -1,43 +1,55 @@
-"""`python -m runner key=value ...`: one run."""
+"""`python -m runner key=value ...`: one run, as a Hydra job."""
 
-from pathlib import Path
+from concurrent.futures import Future
 
-from hydra.core.hydra_config import HydraConfig
+from hydra._internal.callbacks import Callbacks
+from hydra.core.utils import run_job
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from runner.cli.compose import prepare, to_config
-from runner.cli.hydra_app import run_app
-from runner.console import summary
+from runner.config.compose import CommandLine, source_of
+from runner.config.registry import parse
 from runner.errors import InputError
-from runner.runs.folder import RunFolder
-from runner.signals import stop_on
+from runner.runs.folder import Result, RunFolder
+from runner.runs.summary import summary
+from runner.system.signals import stop_on
 
 
 def main(words: list[str]) -> int:
-    # The run happens outside Hydra's task, which would put its own words before our errors.
-    jobs: list[tuple[DictConfig, Path]] = []
+    line = CommandLine(words)
+    if line.show():
+        return 0
+    composed = line.compose()
+    if composed.hydra.mode == RunMode.MULTIRUN:
+        raise InputError("These settings describe a sweep (hydra.mode is MULTIRUN). Add -m.")
+    source, outcome = source_of(composed), Future[Result]()
+    # The run changes folder itself, once it has found what is relative to the launch folder.
+    composed.hydra.mode, composed.hydra.job.chdir = RunMode.RUN, False
 
-    def note(job: DictConfig) -> None:
-        jobs.append((job, Path(HydraConfig.get().runtime.output_dir)))
+    def task(_: DictConfig) -> None:
+        try:
+            config = parse(line.settings(composed))
+            from runner.training import experiment  # only now: it imports torch
+
+            with stop_on() as stop:
+                launch = experiment.Launch(stop, overrides=words, source=source)
+                folder = RunFolder(composed.hydra.runtime.output_dir)
+                outcome.set_result(experiment.start(config, folder, launch))
+        except Exception as error:  # Hydra would print the overrides, and any password in them
+            outcome.set_exception(error)
 
     try:
-        run_app(note, prepare(words))
+        with line.explained():
+            hooks = Callbacks(composed)
+            hooks.on_run_start(config=composed, config_name=line.name)
+            job = run_job(task, composed, "hydra.run.dir", None, HydraContext(line.loader, hooks))
+            hooks.on_run_end(config=composed, config_name=line.name, job_return=job)
     except OSError as error:  # Hydra makes the run's folder
         raise InputError(
             f"Cannot create {error.filename}: {error.strerror}. Choose another hydra.run.dir."
         ) from None
-    if not jobs:  # --cfg and its like
-        return 0
-    composed, folder = jobs[0][0], RunFolder(jobs[0][1])
-    try:
-        config = to_config(composed)
-        from runner import experiment  # only now: it imports torch, and a typo should fail at once
-
-        with stop_on() as stop:
-            result = experiment.start(config, folder, experiment.Launch(stop, overrides=words))
-    except InputError:
-        if not any(word.startswith("hydra.run.dir=") for word in words):
-            folder.discard_if_empty()
-        raise
-    print(summary(result, folder.path))
-    return result.exit_status
+    folder = RunFolder(composed.hydra.runtime.output_dir)
+    if outcome.exception() and not any(word.startswith("hydra.run.dir=") for word in words):
+        folder.discard_if_empty()
+    print(summary(outcome.result(), folder.path))
+    return outcome.result().exit_status

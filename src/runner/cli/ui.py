@@ -1,4 +1,7 @@
-"""`ui [port=N]`: MLflow's web interface for the store that runs go to, on loopback."""
+"""Open MLflow's web interface on 127.0.0.1, for the store that runs from this folder go to.
+
+Usage: python -m runner ui [port=5000] [tracking.uri=URI]
+"""
 
 import os
 import signal
@@ -7,25 +10,26 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from runner.cli.arguments import parse_arguments
-from runner.config import Section
+from runner.config.schema import Section
 from runner.errors import InputError, RunError
-from runner.tracking.patience import Patience
 from runner.tracking.store import OFFLINE, Store, explain
 from runner.tracking.uri import address, is_server, resolve_uri, sqlite_file
+from runner.tracking.watchdog import Watchdog
 
 HOST = "127.0.0.1"
 
-# Made by a call, because a name has a dot.
-_FIELDS: dict = {"port": (int, Field(5000, ge=1, le=65535)), "tracking.uri": (str | None, None)}
-Arguments = create_model("Arguments", __base__=Section, **_FIELDS)
+
+class Arguments(Section):
+    port: int = Field(5000, ge=1, le=65535)
+    uri: str | None = Field(None, alias="tracking.uri")
 
 
 def main(words: list[str]) -> int:
-    values = parse_arguments("ui", Arguments, words).model_dump()
-    uri, port = resolve_uri(values["tracking.uri"]), values["port"]
+    arguments = parse_arguments("ui", Arguments, words)
+    uri, port = resolve_uri(arguments.uri), arguments.port
     if is_server(uri):
         print(f"Runs go to an MLflow server, which has its own interface: open {address(uri)}")
         return 0
@@ -36,7 +40,7 @@ def main(words: list[str]) -> int:
     if database and not database.exists():
         print(f"There are no runs in {database} yet. New ones will show as they start.")
         try:
-            Store(uri, Patience())  # made under the lock, as a run may be starting too
+            Store(uri, Watchdog())  # made under the lock, as a run may be starting too
         except OSError as error:
             raise InputError(
                 f"Cannot create {database} ({explain(error)}). Choose another tracking.uri."

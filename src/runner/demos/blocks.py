@@ -1,12 +1,13 @@
 """What a reader yields: a file's arrays under the file's own names, not yet read."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from natsort import natsort_key
 
 from runner.envs.task import Task
 from runner.errors import InputError
@@ -70,10 +71,9 @@ def reading(where: object) -> Iterator[None]:
         ) from None
 
 
-def natural_order(name: str) -> list[str | int]:
+def natural_order(name: str) -> tuple[Any, str]:
     """A sort key that puts `episode_2` before `episode_10`."""
-    parts = re.split(r"(\d+)", name.lower())
-    return [*(int(part) if i % 2 else part for i, part in enumerate(parts)), -1, name]
+    return natsort_key(name.lower()), name
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:

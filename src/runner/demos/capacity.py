@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.demos.blocks import Block
-from runner.demos.fitting import dtype_of, part_of
+from runner.demos.interpret.compatibility import dtype_of, part_of
 from runner.demos.names import Names
 from runner.envs.task import Task
 from runner.errors import InputError
-from runner.memory import available_memory, format_bytes
+from runner.system.memory import available_memory, format_bytes
 
 
 @dataclass

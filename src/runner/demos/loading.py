@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from runner.config import DemosConfig
-from runner.demos.advice import about_episodes, about_fit
+from runner.config.schema import DemosConfig
 from runner.demos.blocks import Block, Hints
 from runner.demos.capacity import Needs, check_device
-from runner.demos.containers import find_blocks
 from runner.demos.demonstrations import Demonstrations
-from runner.demos.fitting import MisfitError, fit
-from runner.demos.formats import Source, find_sources
+from runner.demos.formats.containers import find_blocks
+from runner.demos.formats.detection import Source, find_sources
+from runner.demos.interpret.compatibility import MisfitError, fit
+from runner.demos.interpret.recording import Recording, interpret
+from runner.demos.interpret.warnings import about_episodes, about_fit
 from runner.demos.names import Names
-from runner.demos.recording import Recording, interpret
 from runner.demos.selection import Episodes, select
 from runner.envs.task import Task
 from runner.errors import InputError

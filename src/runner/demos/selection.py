@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.demos.demonstrations import Demonstrations
-from runner.demos.recording import Recording
+from runner.demos.interpret.recording import Recording
 from runner.envs.task import Observations, Task
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from runner.config import DemosConfig
-from runner.demos.advice import about_episodes, about_fit
+from runner.config.schema import DemosConfig
 from runner.demos.blocks import Hints
-from runner.demos.fitting import MisfitError
-from runner.demos.formats import find_sources
+from runner.demos.formats.detection import find_sources
+from runner.demos.interpret.compatibility import MisfitError
+from runner.demos.interpret.recording import Recording
+from runner.demos.interpret.warnings import about_episodes, about_fit
 from runner.demos.loading import fit_all, read_sources
-from runner.demos.recording import Recording
 from runner.demos.selection import Episodes, select
 from runner.envs.task import Task
 from runner.errors import InputError

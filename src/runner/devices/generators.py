@@ -12,12 +12,18 @@ import numpy as np
 import torch
 
 
+def device_generator(device: torch.device) -> torch.Generator:
+    """The one to pass around. It is torch's default, because SB3 can be given no other."""
+    if device.type == "cuda":
+        return torch.cuda.default_generators[device.index]
+    return torch.default_generator
+
+
 def seed_generators(seed: int, device: torch.device) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)
+    device_generator(device).manual_seed(seed)
 
 
 def generator_states(device: torch.device) -> dict[str, Any]:

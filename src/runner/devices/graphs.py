@@ -38,3 +38,10 @@ class Graphed:
         with torch.cuda.stream(self._stream):
             self._function()
         torch.cuda.current_stream().wait_stream(self._stream)
+
+
+def never_captured(optimiser: torch.optim.Optimizer) -> None:
+    """At every step torch asks whether a graph is being captured, and asking starts CUDA, even
+    in a run on the CPU. The name of that check varies with torch."""
+    for kind in ("accelerator", "cuda"):
+        setattr(optimiser, f"_{kind}_graph_capture_health_check", lambda: None)

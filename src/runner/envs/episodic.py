@@ -20,6 +20,7 @@ class Stream(IntEnum):
     EVALUATION = 1
     PROBE = 2
     RECORDING = 3
+    CALLBACKS = 4
 
 
 def derive_seed(*path: int) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 
 import gymnasium
 
-from runner.config import EnvConfig
+from runner.config.registry import import_subclass
+from runner.config.schema import EnvConfig
 from runner.envs.task import Task
 from runner.errors import InputError
-from runner.imports import import_subclass
 
 Env = gymnasium.Env[Any, Any]
 

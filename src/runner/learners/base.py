@@ -1,56 +1,62 @@
-"""What an algorithm may ask of a learner, and what SAC and PPO share."""
+"""The base class of every learner, built in or plugged in."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runner.config import PpoConfig, SacConfig
+from runner.config.schema import LearnerSettings
+from runner.data.buffer import Buffer
+from runner.data.encoder import Encoder
+from runner.data.transitions import Obs, Transitions
 from runner.devices.transfer import to_numpy
 from runner.envs.pool import EnvPool
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
-from runner.learners.buffer import Buffer
-from runner.learners.encoder import Encoder
+from runner.learners.export.policy_io import PolicyIo
 from runner.learners.objective import Objective
-from runner.learners.policy_io import PolicyIo
-from runner.learners.transitions import Obs, Transitions
+from runner.learners.update import Update, choose_path
 
 # An estimate: below this `work`, launching kernels one by one takes longer than the CPU's sums.
 _GPU_PAYS_FROM = 8_000_000
 
 
+@dataclass(frozen=True)
+class Setup:
+    """What a run gives to its learner and its algorithm."""
+
+    encoder: Encoder
+    generator: torch.Generator  # for every random draw on the device
+    n_envs: int
+    total_steps: int
+
+
 class Learner(ABC):
     """Alternate `collect` and, whenever `due`, `update`."""
 
+    Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
+    sb3_class: ClassVar[str]  # of `model` and of policy.zip: "sac" or "ppo"
+    on_policy: ClassVar[bool]
+    first_layers: ClassVar[Sequence[str]]  # those that read the features
+
     model: Any
     buffer: Buffer
-    updater: Any
-    on_policy: bool
-    first_layers: list[str]  # those that read the features
+    updater: Update
     first_update: int  # the step at which it comes
 
-    def __init__(self, config: SacConfig | PpoConfig, encoder: Encoder) -> None:
-        self.encoder = encoder
-        self.gamma = config.gamma
-        self.objective = Objective()
-        self.io = PolicyIo(config, encoder)
+    def __init__(self, settings: Any, setup: Setup, objective: Objective) -> None:
+        self.settings, self.setup, self.objective = settings, setup, objective
+        self.encoder = setup.encoder
+        self.io = PolicyIo(self.sb3_class, settings, self.encoder)
+        self.path = choose_path(settings, self.encoder, getattr(settings, "cuda_graph", False))
         self.steps = 0
         self.rounds = 0  # calls of `update`
-        self.updated = False  # in this process, so that the updater has metrics
-        self.graphed = False
-        self.why_not_fast = None
-        if not config.fast:
-            self.why_not_fast = "learner.fast=false"
-        elif config.features_extractor_class is not None:
-            self.why_not_fast = "the fast update does not cover a custom features extractor"
-        elif encoder.observations.image_shapes:
-            self.why_not_fast = "the fast update does not cover CNNs"
-        self.fast = self.why_not_fast is None
+        self._updated = False  # in this process, so that the updater has metrics
 
     @staticmethod  # noqa: B027
     def check_actions(actions: ActionCodec) -> None:
@@ -58,23 +64,17 @@ class Learner(ABC):
 
     def remarks(self) -> Iterator[str]:
         """What a user should know about how this learner runs."""
-        if self.fast:
-            yield "Update: fast" + (", replayed as a CUDA graph." if self.graphed else ".")
-        else:
-            yield f"Update: SB3's own ({self.why_not_fast})."
+        yield f"Update: {self.path.description}."
         if any(has_pixels(part.space) for part in self.encoder.observations.vectors.values()):
             yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
         on_gpu = self.encoder.device.type == "cuda"
-        if on_gpu and not self.graphed and self.work() < _GPU_PAYS_FROM:
+        if on_gpu and not self.path.graphed and self.work() < _GPU_PAYS_FROM:
             yield "A network this small usually trains faster with device=cpu than on the GPU."
-
-    def replay_also(self, transitions: Transitions) -> None:  # noqa: B027
-        """An offer of others' transitions, which only an off-policy learner can take up."""
 
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""
         with torch.no_grad():
-            samples = to_numpy(self._explore(self.encoder.obs(envs.observations)))
+            samples = to_numpy(self.explore(self.encoder.obs(envs.observations)))
         self._check("The policy's action", samples, DIVERGED)
         step = envs.step(self.encoder.actions.to_env(samples))
         self.steps += len(envs)
@@ -82,7 +82,7 @@ class Learner(ABC):
         if envs.observations is not step.next_observations:
             observed = np.append(observed, self.encoder.observations.vector(envs.observations))
         self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
-        if self.objective.true_reward:
+        if self.objective.uses_task_reward:
             self._check("The environment's reward", step.rewards, FAULTY_ENVIRONMENT)
         else:
             step = step._replace(rewards=np.zeros(len(envs)))
@@ -90,22 +90,14 @@ class Learner(ABC):
 
     def update(self, rate_factor: float) -> None:
         try:
-            self._update(rate_factor)
+            self.updater.run(self.settings.learning_rate * rate_factor)
         except FloatingPointError as error:
             raise NotFiniteError(str(error), self.steps) from None
         self.rounds += 1
-        self.updated = True
-
-    @torch.enable_grad()
-    def cloning_gradients(self, batch: Transitions) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """The cloning loss, and its gradient for each of `actor_parameters`."""
-        loss = self.cloning_loss(batch)
-        return loss.detach(), torch.autograd.grad(
-            loss, self.actor_parameters(), materialize_grads=True
-        )
+        self._updated = True
 
     def metrics(self) -> dict[str, Tensor]:
-        return self.updater.metrics() if self.updated else {}
+        return self.updater.metrics() if self._updated else {}
 
     def export(self) -> dict[str, Tensor]:
         """CPU weights for the policy that takes raw observations and acts in the task's units."""
@@ -120,7 +112,7 @@ class Learner(ABC):
         """Multiply-adds for one batch through the actor, roughly."""
         weights = sum(parameter.numel() for parameter in self.actor_parameters())
         pixels = sum(map(math.prod, self.encoder.observations.image_shapes.values()))
-        return self.model.batch_size * (weights + 256 * pixels)
+        return self.settings.batch_size * (weights + 256 * pixels)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -164,8 +156,5 @@ class Learner(ABC):
         """The arguments of the SB3 model."""
 
     @abstractmethod
-    def _explore(self, obs: Obs) -> Tensor:
+    def explore(self, obs: Obs) -> Tensor:
         """(N, ·) actions for `ActionCodec.to_env`."""
-
-    @abstractmethod
-    def _update(self, rate_factor: float) -> None: ...

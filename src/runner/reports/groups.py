@@ -41,7 +41,7 @@ class Group:
 
     @property
     def counts_gradient_steps(self) -> bool:
-        return self.runs[0].settings["algo.name"] == "bc"
+        return self.runs[0].step_unit == "gradient" or self.runs[0].settings["algo.name"] == "bc"
 
     @property
     def median_seconds(self) -> float | None:

@@ -2,9 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from runner.config.schema import within
 
 DEFAULT = "default"
 
@@ -86,11 +88,6 @@ def show(value: Any) -> str:
                 return value
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def within(key: str, sections: Iterable[str]) -> bool:
-    """Whether `key` is one of `sections` or lies below one."""
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
 def _telling_keys(runs: Sequence[_Run], keys: Sequence[str]) -> list[str]:

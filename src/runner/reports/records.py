@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
+from natsort import natsorted
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from runner.config import flatten
+from runner.config.schema import flatten
 from runner.errors import InputError
 from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format
 
@@ -46,6 +47,7 @@ class Evaluation(_Part):
 
 class _Info(_Part):
     overrides: list[str] = []
+    step_unit: str | None = None
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Record:
     status: str = "unfinished"
     note: str = ""
     label: str = ""
+    step_unit: str | None = None  # version 0.2.0 did not record it
     identity: Identity | None = None
     outcome: Outcome | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -83,13 +86,8 @@ def read_records(roots: Sequence[Path]) -> list[Record]:
     base = Path(os.path.commonpath(roots))
     return [
         _read(RunFolder(path), str(path.relative_to(base)) if path != base else path.name)
-        for path in sorted(found.values(), key=_natural_order)
+        for path in natsorted(found.values(), key=lambda path: path.parts)
     ]
-
-
-def _natural_order(path: Path) -> list[str]:
-    """Hydra numbers its jobs: 10 comes after 9."""
-    return [part.zfill(20) if part.isdigit() else part for part in path.parts]
 
 
 def _find(path: Path, seen: set[Path]) -> Iterator[Path]:
@@ -125,7 +123,8 @@ def _read(folder: RunFolder, name: str) -> Record:
 
 
 def _read_setup(folder: RunFolder, record: Record) -> None:
-    record.overrides = _check(_Info, folder.read_info(), folder.info_file).overrides
+    info = _check(_Info, folder.read_info(), folder.info_file)
+    record.overrides, record.step_unit = info.overrides, info.step_unit
     hydra_overrides = folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
         record.settings = flatten(folder.read_settings())
@@ -154,7 +153,7 @@ def _read_evaluations(folder: RunFolder) -> list[Evaluation]:
     evaluations = [
         _check(Evaluation, line, folder.metrics_file)
         for line in folder.read_metrics()
-        if not isinstance(line, dict) or "eval/return_mean" in line
+        if "eval/return_mean" in line
     ]
     if not evaluations:
         raise InputError(f"{folder.metrics_file} is missing or holds no evaluation.")

@@ -11,8 +11,10 @@ from typing import Any, Literal
 import filelock
 import yaml
 
-from runner.config import RunConfig, parse, upgraded
+from runner.config.migrate import stored_config, upgraded
+from runner.config.schema import RunConfig, Source, validate
 from runner.errors import InputError
+from runner.runs.metrics import Row, read_rows
 
 FORMAT_VERSION = 1
 
@@ -123,19 +125,27 @@ class RunFolder:
                 (self.path / ".lock").unlink(missing_ok=True)
                 self.path.rmdir()
 
-    def read_settings(self) -> dict[str, Any]:
+    def read_as_stored(self) -> dict[str, Any]:
         """config.yaml as plain values."""
-        return upgraded(self._read(self.config_file))
+        return self._read(self.config_file)
+
+    def read_settings(self) -> dict[str, Any]:
+        """The same, with the keys that have been added since."""
+        return upgraded(self.read_as_stored(), self.read_source())
 
     def read_config(self) -> RunConfig:
-        return parse(self.read_settings())
+        """The same, checked. This imports the run's algorithm and learner."""
+        return stored_config(self.read_as_stored(), self.read_source(), self.path)
+
+    def read_source(self) -> Source:
+        return validate(Source, self.read_info().get("source", {}), f"{self.info_file}: source.")
 
     def write_config(self, config: RunConfig) -> None:
         with atomic_path(self.config_file) as scratch:
             scratch.write_text(yaml.safe_dump(config.model_dump(), sort_keys=False))
 
     def read_info(self) -> dict[str, Any]:
-        """run.json: the run's name and the circumstances that it ran in."""
+        """run.json: the run's name and its provenance."""
         return self._read(self.info_file) if self.info_file.exists() else {}
 
     def write_info(self, info: dict[str, Any]) -> None:
@@ -154,14 +164,8 @@ class RunFolder:
     def write_result(self, result: Result) -> None:
         write_json(self.result_file, asdict(result))
 
-    def read_metrics(self) -> list[dict[str, float]]:
-        """The whole lines of metrics.jsonl: the last may be torn, or still being written."""
-        if not self.metrics_file.exists():
-            return []
-        try:
-            return [json.loads(line) for line in self.metrics_file.read_text().split("\n")[:-1]]
-        except ValueError as error:
-            raise self._damaged(self.metrics_file, error) from None
+    def read_metrics(self) -> list[Row]:
+        return [row for row, _ in read_rows(self.metrics_file)]
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:

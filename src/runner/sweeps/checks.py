@@ -5,20 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from runner import tracking
-from runner.config import RunConfig, flatten, parse
+from runner.config.paths import anchored
+from runner.config.schema import RunConfig, flatten
 from runner.errors import InputError
-from runner.runs.resuming import resumed_config
 from runner.sweeps import slurm
-from runner.sweeps.plan import Plan
+from runner.sweeps.plan import Plan, SweepFolder
+from runner.training.resuming import resumed_config
 
 
-def check_plan(plan: Plan) -> None:
+def check_plan(sweep: SweepFolder, plan: Plan) -> None:
     """A mistake that only some jobs have is left to fail those jobs."""
     on_cluster = plan.launcher.name == "submitit_slurm"  # its nodes have their own GPUs and disks
     errors = []
     for job in plan.jobs:
         try:
-            config = parse(job.settings).changed(plan.changes)
+            config = sweep.config_of(job).changed(plan.changes)
             _check_demonstrations(config, look=not on_cluster)
             if not on_cluster:
                 _check_device(config.device)
@@ -32,13 +33,15 @@ def check_plan(plan: Plan) -> None:
         slurm.check_cluster(plan)
 
 
-def changed_plan(plan: Plan, changes: Mapping[str, Any]) -> tuple[Plan, str | None]:
+def changed_plan(
+    sweep: SweepFolder, plan: Plan, changes: Mapping[str, Any]
+) -> tuple[Plan, str | None]:
     """The plan under a resume's changes, which each job must allow, and its store's full URI."""
     changes = flatten(changes)
     resumed = None
     for job in plan.jobs:
         try:
-            config = parse(job.settings)
+            config = sweep.config_of(job)
         except InputError:  # it has failed, and will again
             continue
         resumed = resumed_config(config.changed(plan.changes), changes)
@@ -56,20 +59,9 @@ def changed_plan(plan: Plan, changes: Mapping[str, Any]) -> tuple[Plan, str | No
     return plan.model_copy(update={"changes": plan.changes | changes, "tracking": safe}), uri
 
 
-def anchored(demos_path: Any) -> Any:
-    """A demos.path that means the same from every working folder."""
-    if not isinstance(demos_path, str) or demos_path.startswith("bundled:"):
-        return demos_path
-    return str(Path(demos_path).expanduser().absolute())
-
-
 def _check_demonstrations(config: RunConfig, look: bool) -> None:
     path = config.demos.path
-    if path is None and config.imitates:
-        raise InputError(
-            f"algo={config.algo.name} needs demonstrations of {config.env.id}. "
-            "Set demos.path=FILE, or make some with algo=rl and `record`."
-        )
+    config.check_demos_path()
     if look and path and not path.startswith("bundled:") and not Path(path).exists():
         raise InputError(f"The demonstrations {path} do not exist. Correct that path.")
 

@@ -12,12 +12,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from runner.config import parse
 from runner.errors import InputError
 from runner.runs.folder import Result, RunFolder
-from runner.signals import stop_on
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
+from runner.system.signals import stop_on
 
 # Slurm warns every process of a job with SIGUSR2, or with the signal that submitit was told to use.
 REQUEUE_SIGNAL = signal.Signals[f"SIG{os.environ.get('SUBMITIT_PREEMPT_SIGNAL', 'USR2')}"]
@@ -56,8 +55,8 @@ def changes_for(plan: Plan, folder: RunFolder) -> dict[str, Any]:
 
 
 def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) -> Result:
-    folder, config = sweep.of(job), parse(job.settings)
-    from runner import experiment  # only now: it imports torch
+    folder, config = sweep.of(job), sweep.config_of(job)
+    from runner.training import experiment  # only now: it imports torch
 
     with stop_on(STOP_SIGNALS) as stop:
         launch = experiment.Launch(
@@ -65,6 +64,7 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
             name=job.name,
             overrides=job.overrides,
             sweep={"path": str(sweep.path), "parent_run_id": parent_run_id},
+            source=job.source,
             progress_bar=False,
         )
         if folder.holds_run():

@@ -1,26 +1,17 @@
-"""Hydra's launchers: their options as plain values, and handing a sweep's jobs to one."""
+"""Hydra's launcher options as plain values, and running a sweep's jobs as they ask."""
 
 import importlib.util
 import os
 import re
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
-import hydra
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.hydra import Hydra
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+import joblib
+from omegaconf import DictConfig, OmegaConf
 
+from runner.config.compose import CommandLine, resolved
 from runner.errors import InputError, RunError
 from runner.sweeps import slurm
 from runner.sweeps.plan import Launcher, LauncherName, SweepFolder
@@ -48,15 +39,14 @@ def check_installed(words: Sequence[str]) -> None:
 
 def described(config: DictConfig) -> Launcher:
     """The launcher that a composed config asks for."""
-    node = config.hydra.launcher
-    options: Any = OmegaConf.to_container(node, resolve=True)
+    options = resolved(config, "hydra.launcher")
     target = options.pop("_target_")
     if (name := _NAMES.get(target.rpartition(".")[2])) is None:
         raise InputError(
             f"The launcher {target} is not supported. "
             f"Choose hydra/launcher from {', '.join(_NAMES.values())}."
         )
-    raw: Any = OmegaConf.to_container(node)
+    raw: Any = OmegaConf.to_container(config.hydra.launcher)
     if raw.get("submitit_folder") == _SUBMITIT_FOLDER:  # it must follow a sweep that is moved
         del options["submitit_folder"]
     typed = any("launcher.max_num_timeout=" in word for word in config.hydra.overrides.hydra)
@@ -71,12 +61,11 @@ def changed(saved: Launcher, words: Sequence[str]) -> Launcher:
     choice = next((word for word in words if word.startswith("hydra/launcher=")), same)
     words = [word for word in words if word != choice]
     check_installed([choice])
-    with _app() as app:
-        fresh = described(app.compose_config("config", [choice, *words], RunMode.RUN))
-        overrides = OverridesParser.create().parse_overrides(words)
+    line = CommandLine([choice, *words])
+    fresh = described(line.compose())
     if choice != same:
         return fresh
-    typed = {override.key_or_group.split(".")[2] for override in overrides}
+    typed = {key.split(".")[2] for key in line.loader.given if key.startswith("hydra.launcher.")}
     options = {key: value for key, value in fresh.options.items() if key in typed}
     return Launcher(name=saved.name, options=saved.options | options)
 
@@ -84,55 +73,46 @@ def changed(saved: Launcher, words: Sequence[str]) -> Launcher:
 def launch(
     sweep: SweepFolder, launcher: Launcher, supervisor: Supervisor, numbers: Sequence[int]
 ) -> None:
-    """Hydra is given the jobs' numbers only, so no setting reaches its logs or its pickles."""
-    options = {key: value for key, value in launcher.options.items() if key != "_target_"}
+    """A launcher is given the jobs' numbers only, so no setting reaches its logs or its pickles."""
+    if launcher.name.startswith("submitit"):
+        _submit(sweep, launcher, supervisor, numbers)
+        return
+    options = {
+        key: launcher.options[key] for key in ("verbose", "timeout") if key in launcher.options
+    }
+    # Jobs that fail fast would have joblib hand a worker many of the long ones at once.
+    parallel = joblib.Parallel(supervisor.allocation.workers, "loky", batch_size=1, **options)
     if launcher.name == "joblib":
-        # Jobs that fail fast would have joblib hand a worker many of the long ones at once.
-        options |= {"n_jobs": supervisor.shares.workers, "batch_size": "1"}
         _start_resource_trackers()
-    elif launcher.name != "basic":  # in a new folder: no pickle of an earlier launch is ever read
-        launch_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-        options.setdefault("submitit_folder", _SUBMITIT_FOLDER.replace("%j", f"{launch_id}/%j"))
-    folder = QuotedString(str(sweep.path).replace("${", "\\${"), Quote.single).with_quotes()
-    words = [f"hydra/launcher={launcher.name}", f"hydra.sweep.dir={folder}", "hydra.sweep.subdir=."]
-    with _app() as app:
-        config = app.compose_config("config", words, RunMode.MULTIRUN)
-        with open_dict(config):
-            config.hydra.launcher.merge_with(options)
-        plugin = Plugins.instance().instantiate_launcher(
-            hydra_context=HydraContext(app.config_loader, Callbacks(config)),
-            task_function=partial(_task, supervisor),
-            config=config,
-        )
-        run = partial(plugin.launch, [[f"+job={number}"] for number in numbers], initial_job_idx=0)
-        if launcher.name.startswith("submitit"):
-            _submit(run, sweep, launcher)
-            return
-        try:
-            for returned in run():
-                returned.return_value  # noqa: B018  (raises what the supervisor raised)
-        except (OSError, RuntimeError) as error:
-            raise RunError(f"The launcher failed: {_gist(error)}. Resume the sweep.") from None
+    try:
+        parallel(joblib.delayed(supervisor)(number) for number in numbers)
+    except (OSError, RuntimeError) as error:
+        raise RunError(f"The launcher failed: {_gist(error)}. Resume the sweep.") from None
 
 
 def _task(supervisor: Supervisor, config: DictConfig) -> None:
+    """What the jobs that version 0.2.0 queued in Slurm call."""
     supervisor(config.job)
 
 
-def _submit(run: Any, sweep: SweepFolder, launcher: Launcher) -> None:
-    """The plugin would wait for each job's pickled result. It gets none, and we do the waiting."""
+def _submit(
+    sweep: SweepFolder, launcher: Launcher, supervisor: Supervisor, numbers: Sequence[int]
+) -> None:
     import submitit
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
     from submitit.core.utils import FailedJobError
 
-    jobs: list[submitit.Job] = []
-
-    def note(job: submitit.Job) -> list[None]:
-        jobs.append(job)
-        return [None]
-
+    cluster, options = launcher.name.removeprefix("submitit_"), dict(launcher.options)
+    # A new folder, so that no pickle of an earlier launch is ever read.
+    fresh = sweep.path / ".submitit" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}" / "%j"
+    folder, requeues = options.pop("submitit_folder", fresh), options.pop("max_num_timeout", 0)
+    executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=requeues)
+    general = vars(BaseQueueConf())  # submitit wants the cluster's name before any other option
+    executor.update_parameters(
+        **{k if k in general else f"{cluster}_{k}": v for k, v in options.items()}
+    )
     try:
-        with mock.patch.object(submitit.Job, "results", note):
-            run()
+        jobs = executor.map_array(supervisor, numbers)
     except FailedJobError as error:
         raise InputError(
             f"Slurm refused the jobs: {_gist(error)}. "
@@ -168,14 +148,6 @@ def _start_resource_trackers() -> None:
     resource_tracker.ensure_running()
     loky_tracker.ensure_running()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-@contextmanager
-def _app() -> Iterator[Hydra]:
-    with hydra.initialize_config_module("runner.conf", "gail-runner", version_base="1.3"):
-        app = GlobalHydra.instance().hydra
-        assert app is not None
-        yield app
 
 
 def _gist(error: Exception) -> str:

@@ -28,7 +28,13 @@ def outcome_of(sweep: SweepFolder, plan: Plan, job: Job) -> Outcome:
         result = folder.read_result()
         if result is None:
             return Outcome(job, "unfinished" if folder.holds_run() else "not started")
-        if result.status == "finished" and result.steps < plan.changes.get("total_steps", 0):
+        wanted = plan.changes.get("total_steps", 0)
+        # A callback may have ended it before its own total_steps, and then it has finished.
+        if (
+            result.status == "finished"
+            and result.steps < wanted
+            and folder.read_as_stored()["total_steps"] < wanted
+        ):
             return Outcome(job, "unfinished", result)
         refused = result.status == "failed" and folder.read_info().get("refusal") == result.error
     except InputError as error:
@@ -52,6 +58,7 @@ def record_failure(
             "name": job.name,
             "overrides": job.overrides,
             "sweep": {"path": str(sweep.path), "parent_run_id": None},
+            "source": job.source.model_dump(),
         }
         folder.write_info(info | ({"refusal": message} if bad_input else {}))
         if not folder.holds_run():

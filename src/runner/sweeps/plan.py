@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from runner.config import Section, TrackingConfig
-from runner.console import resume_command
+from runner.config.migrate import stored_config
+from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
 from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format, write_json
+from runner.runs.summary import resume_command
 
 LauncherName = Literal["basic", "joblib", "submitit_local", "submitit_slurm"]
 
@@ -25,6 +26,7 @@ class Job(Section):
     name: str
     overrides: list[str]
     settings: dict[str, Any]  # not yet checked: a job with a bad value fails by itself
+    source: Source = Source()
 
     @field_validator("folder")
     @classmethod
@@ -62,6 +64,9 @@ class SweepFolder:
 
     def of(self, job: Job) -> RunFolder:
         return RunFolder(self.path / job.folder)
+
+    def config_of(self, job: Job) -> RunConfig:
+        return stored_config(job.settings, job.source, self.path)
 
     def check_unused(self, plan: Plan) -> None:
         if self.holds_sweep():

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from runner.console import resume_command
+from runner.runs.summary import resume_command
 from runner.sweeps.outcomes import Outcome
 from runner.sweeps.plan import SweepFolder
 

@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from runner.sweeps.allocation import Allocation
 from runner.sweeps.job import RECORDED_FAILURE, REQUEUE_SIGNAL, STOP_SIGNALS
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Plan, SweepFolder
-from runner.sweeps.shares import Shares
 
 _POLL_SECONDS = 0.1
 _STOPPED = {status for number in STOP_SIGNALS for status in (-number, 128 + number)}
@@ -26,8 +27,18 @@ class Supervisor:
 
     path: Path
     parent_run_id: str | None
-    shares: Shares
+    allocation: Allocation
     sweep_pid: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The jobs that version 0.2.0 queued call their allocation `shares`."""
+        vars(self).update({"allocation": state.pop("shares", None)} | state)
+
+    def checkpoint(self, number: int) -> Any:
+        """What submitit queues again when a job runs out of time."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, number)
 
     def __call__(self, number: int) -> None:
         sweep = SweepFolder(self.path)
@@ -66,7 +77,7 @@ class Supervisor:
         device = plan.changes.get("device", job.settings["device"])
         stopping = False
         with (
-            self.shares.take(device, sweep.path) as variables,
+            self.allocation.take(device, sweep.path) as variables,
             folder.log_file.open("ab") as output,
             subprocess.Popen(
                 command,

@@ -9,69 +9,67 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
+from hydra.core.utils import env_override
 
 from runner import tracking
 from runner.errors import InputError
 from runner.runs.folder import Status
-from runner.signals import StopRequest, stop_on
-from runner.sweeps import slurm
+from runner.sweeps import launchers, slurm
+from runner.sweeps.allocation import Allocation, allocate
 from runner.sweeps.checks import changed_plan, check_plan
 from runner.sweeps.job import STOP_SIGNALS
 from runner.sweeps.outcomes import Outcome, outcome_of
 from runner.sweeps.plan import Launcher, Plan, SweepFolder
 from runner.sweeps.progress import SweepProgress
-from runner.sweeps.shares import Shares, share_out
 from runner.sweeps.summary import print_summary
 from runner.sweeps.supervisor import Supervisor
+from runner.system.signals import StopRequest, stop_on
 
 log = logging.getLogger(__name__)
 
-# Calls the supervisor with each of the job numbers, and returns when they have all ended.
-Launch = Callable[[SweepFolder, Launcher, Supervisor, Sequence[int]], None]
 
-
-def start(sweep: SweepFolder, plan: Plan, uri: str | None, launch: Launch) -> int:
+def start(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
     """Returns the exit status. `uri` is the plan's tracking URI with its secrets."""
-    check_plan(plan)
+    check_plan(sweep, plan)
     with sweep.locked():
         sweep.check_unused(plan)
-        return _conduct(sweep, plan, uri, launch)
+        return _conduct(sweep, plan, uri)
 
 
-def resume(
-    sweep: SweepFolder, changes: Mapping[str, Any], launcher: Launcher, launch: Launch
-) -> int:
+def resume(sweep: SweepFolder, changes: Mapping[str, Any], launcher: Launcher) -> int:
     """Skip the jobs that have finished and go on with the rest. `changes` has dotted keys."""
     with sweep.locked():
         slurm.check_none_queued(sweep)
-        plan, uri = changed_plan(sweep.read_plan(), changes)
+        plan, uri = changed_plan(sweep, sweep.read_plan(), changes)
         plan = plan.model_copy(update={"launcher": launcher})
         if _unfinished(sweep, plan):
-            check_plan(plan)
-        return _conduct(sweep, plan, uri, launch)
+            check_plan(sweep, plan)
+        return _conduct(sweep, plan, uri)
 
 
-def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None, launch: Launch) -> int:
+def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
     uri = uri if plan.tracking.enabled else None
     experiment = plan.tracking.experiment
     # The secrets of a URI reach the jobs through their environment, and never through a file.
     secrets = {"MLFLOW_TRACKING_URI": uri} if uri and uri != plan.tracking.uri else {}
     numbers = _unfinished(sweep, plan)
-    shares = _shares(plan, numbers)
+    allocation = _allocation(plan, numbers)
     trouble = None
-    logging.getLogger(__package__).setLevel(logging.INFO)
+    logging.getLogger("runner").setLevel(logging.INFO)
 
-    with stop_on() as stop, mock.patch.dict(os.environ, secrets):
+    with stop_on() as stop, env_override(secrets):
         sweep.write_plan(plan)
-        _announce(sweep, plan, numbers, shares)
+        _announce(sweep, plan, numbers, allocation)
         parent = tracking.open_parent(sweep.path, uri, experiment, plan.name) if uri else None
         if numbers and stop.signal is None:
-            supervisor = Supervisor(sweep.path, parent, shares, os.getpid())
+            supervisor = Supervisor(sweep.path, parent, allocation, os.getpid())
             trouble = _watch(
-                lambda: launch(sweep, plan.launcher, supervisor, numbers), sweep, plan, stop
+                lambda: launchers.launch(sweep, plan.launcher, supervisor, numbers),
+                sweep,
+                plan,
+                stop,
             )
         stopped_by = stop.signal
         outcomes = [outcome_of(sweep, plan, job) for job in plan.jobs]
@@ -95,15 +93,17 @@ def _unfinished(sweep: SweepFolder, plan: Plan) -> list[int]:
     return [number for number, status in enumerate(statuses) if status != "finished"]
 
 
-def _shares(plan: Plan, numbers: Sequence[int]) -> Shares:
+def _allocation(plan: Plan, numbers: Sequence[int]) -> Allocation:
     if not numbers or plan.launcher.name in ("basic", "submitit_slurm"):
-        return Shares()
+        return Allocation()
     devices = {plan.changes.get("device", job.settings["device"]) for job in plan.jobs}
     asked = plan.launcher.options.get("n_jobs", len(numbers))  # submitit_local starts them all
-    return share_out(asked, len(numbers), wants_gpu=bool(devices & {"auto", "cuda"}))
+    return allocate(asked, len(numbers), wants_gpu=bool(devices & {"auto", "cuda"}))
 
 
-def _announce(sweep: SweepFolder, plan: Plan, numbers: Sequence[int], shares: Shares) -> None:
+def _announce(
+    sweep: SweepFolder, plan: Plan, numbers: Sequence[int], allocation: Allocation
+) -> None:
     total = len(plan.jobs)
     log.info(f"Sweep of {total} job{'s' * (total > 1)} in {sweep.path}")
     if not numbers:
@@ -113,9 +113,9 @@ def _announce(sweep: SweepFolder, plan: Plan, numbers: Sequence[int], shares: Sh
         log.info(f"Skipping the {total - len(numbers)} that finished.")
     if plan.launcher.name == "basic" and len(numbers) > 1:
         log.info("Running one job at a time. hydra/launcher=joblib runs one on each core.")
-    elif shares.variables:
-        gpus = f", sharing GPUs {', '.join(shares.gpus)}" if shares.gpus else ""
-        log.info(f"Running {shares.workers} at a time{gpus}.")
+    elif allocation.variables:
+        gpus = f", sharing GPUs {', '.join(allocation.gpus)}" if allocation.gpus else ""
+        log.info(f"Running {allocation.workers} at a time{gpus}.")
 
 
 def _watch(

@@ -1,4 +1,4 @@
-"""A run's settings, circumstances and result as MLflow params and tags."""
+"""A run's settings, provenance and result as MLflow params and tags."""
 
 import json
 import re
@@ -6,17 +6,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from runner.config import flatten
+from runner.config.schema import MAY_CHANGE, flatten, within
 from runner.runs.folder import Result
 from runner.tracking.uri import redact
 
 RESULT_PREFIX = "result."
 
-# A param cannot change, so the settings that a resume may change are tags as well.
-_CHANGEABLE = re.compile(
-    r"(total_steps|device|threads|learner\.cuda_graph|env\.subprocess|demos\.path|demos\.keys"
-    r"|eval|checkpoint|log|tracking)(\..*)?"
-)
 _MAX_NAME, _MAX_VALUE = 240, 5000
 
 
@@ -32,10 +27,11 @@ def as_fields(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def setting_tags(params: Mapping[str, str]) -> dict[str, str]:
-    return {f"config.{name}": text for name, text in params.items() if _CHANGEABLE.fullmatch(name)}
+    """A param cannot change, so the settings that a resume may change are tags as well."""
+    return {f"config.{name}": text for name, text in params.items() if within(name, MAY_CHANGE)}
 
 
-def circumstance_tags(info: Mapping[str, Any]) -> dict[str, str]:
+def provenance_tags(info: Mapping[str, Any]) -> dict[str, str]:
     tags = as_fields({k: v for k, v in info.items() if k not in ("name", "format_version")})
     if tags.get("git.commit", "null") != "null":
         tags["mlflow.source.git.commit"] = tags["git.commit"]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.errors import RunError
 from runner.runs.folder import Result, RunFolder
+from runner.runs.metrics import read_rows
 from runner.tracking import fields
 from runner.tracking.model import write_model
 from runner.tracking.store import PARENT_TAG, Store
@@ -52,7 +52,7 @@ class Mirror:
                 self._client.log_batch(self.run_id, metrics=points, synchronous=True)
             self._offset = offset
             self.points_sent += len(points)
-            self._store.patience.renew()
+            self._store.watchdog.reset()
 
     def end(self, result: Result | None) -> None:
         """Send the rest. `result` is None for a run that was killed before it could write one."""
@@ -68,7 +68,7 @@ class Mirror:
         self.send_metrics()
         tags = fields.result_tags(result) if result else {}
         self._delete_result_tags(keep=tags)
-        self._store.set_tags(self.run_id, fields.circumstance_tags(folder.read_info()) | tags)
+        self._store.set_tags(self.run_id, fields.provenance_tags(folder.read_info()) | tags)
         self._attach(*written, folder.info_file, folder.log_file)
         self._store.delete_twins(self._run)
         if status == "finished":  # last, so that FINISHED means that everything is there
@@ -78,10 +78,10 @@ class Mirror:
     def _send_description(self) -> None:
         from mlflow.entities import Param
 
-        params = fields.as_fields(self._folder.read_settings())
+        params = fields.as_fields(self._folder.read_as_stored())
         new = [Param(*param) for param in params.items() if param[0] not in self._run.data.params]
         self._client.log_batch(self.run_id, params=new, synchronous=True)
-        tags = fields.setting_tags(params) | fields.circumstance_tags(self._info)
+        tags = fields.setting_tags(params) | fields.provenance_tags(self._info)
         tags["folder"] = str(self._folder.path)
         sweep = self._info.get("sweep")
         if sweep and (parent := parent_of(self._store, sweep, self._experiment)):
@@ -90,35 +90,26 @@ class Mirror:
 
     def _stored_steps(self, key: str) -> set[int]:
         steps = {point.step for point in self._client.get_metric_history(self.run_id, key)}
-        self._store.patience.renew()
+        self._store.watchdog.reset()
         return steps
 
     def _unsent_points(self) -> "Iterator[tuple[list[Metric], int]]":
         """Batches of new points, each with the offset in metrics.jsonl up to which it reaches."""
-        if not self._folder.metrics_file.exists():
-            return
         batch: list[Metric] = []
         offset = self._offset
-        with self._folder.metrics_file.open("rb") as file:
-            file.seek(offset)
-            for line in file:
-                if not line.endswith(b"\n"):  # still being written, or torn by a kill
-                    break
-                try:
-                    points = self._points(json.loads(line))
-                except (ValueError, KeyError, TypeError):
-                    raise RunError(f"{file.name} has a damaged line at byte {offset}") from None
-                if len(batch) + len(points) > _BATCH:
-                    yield batch, offset
-                    batch = []
-                batch += points
-                offset += len(line)
+        for row, end in read_rows(self._folder.metrics_file, offset):
+            points = self._points(row)
+            if len(batch) + len(points) > _BATCH:
+                yield batch, offset
+                batch = []
+            batch += points
+            offset = end
         yield batch, offset
 
     def _points(self, row: dict[str, Any]) -> "list[Metric]":
         from mlflow.entities import Metric
 
-        step = int(row["step"])
+        step = row["step"]
         # The clock of training, not of sending: curves against time are then true after a
         # resume or a late sync, and the store drops a point that arrives twice.
         timestamp = self._run.info.start_time + round(1000 * row["train_seconds"])
@@ -145,7 +136,7 @@ class Mirror:
         with tempfile.TemporaryDirectory() as scratch:
             write_model(Path(scratch), self._folder.policy_file, self.run_id)
             self._client.log_artifacts(self.run_id, scratch, "model")
-        self._store.patience.renew()
+        self._store.watchdog.reset()
 
     def _note_run_id(self) -> None:
         # One write in place: replacing the file could bring back one that a resume just removed.

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 
 import filelock
 
-from runner.errors import RunError
+from runner.errors import InputError, RunError
 from runner.tracking.link import Link
-from runner.tracking.patience import Patience
 from runner.tracking.uri import address, redact, sqlite_file
+from runner.tracking.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -49,7 +49,7 @@ def import_mlflow() -> None:
 
 def explain(error: BaseException) -> str:
     """One line about a failure of the store, with no secrets."""
-    if not isinstance(error, RunError):
+    if not isinstance(error, InputError | RunError):
         while cause := error.__cause__ or (not error.__suppress_context__ and error.__context__):
             error = cause
     text = " ".join(redact(str(error)).split()) or type(error).__name__
@@ -57,15 +57,15 @@ def explain(error: BaseException) -> str:
 
 
 class Store:
-    def __init__(self, uri: str, patience: Patience) -> None:
-        patience.measure(import_mlflow)
+    def __init__(self, uri: str, watchdog: Watchdog) -> None:
+        watchdog.measure(import_mlflow)
         from mlflow import MlflowClient
 
         self.uri = uri
-        self.patience = patience
+        self.watchdog = watchdog
         self._database = sqlite_file(uri)
         if self._database:
-            _create_sqlite(self._database, patience)
+            _create_sqlite(self._database, watchdog)
         self.client = MlflowClient(uri, registry_uri=uri)
 
     def find_run(self, run_id: str | None) -> "Run | None":
@@ -80,7 +80,7 @@ class Store:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
             return None
-        self.patience.renew()
+        self.watchdog.reset()
         return run if run.info.lifecycle_stage == "active" else None
 
     def open_run(self, folder: Path, experiment: str, name: str) -> "Run":
@@ -98,7 +98,7 @@ class Store:
             run = known[0] if known else self.client.create_run(experiment_id, None, tags, name)
         if link.run_id_in(self.uri) != run.info.run_id:
             replace(link, uri=address(self.uri), run_id=run.info.run_id).write(folder)
-        self.patience.renew()
+        self.watchdog.reset()
         return run
 
     def delete_twins(self, run: "Run") -> None:
@@ -111,16 +111,16 @@ class Store:
         from mlflow.entities import RunTag
 
         self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
-        self.patience.renew()
+        self.watchdog.reset()
 
     def attach(self, run_id: str, files: Iterable[Path]) -> None:
         for file in files:
             self.client.log_artifact(run_id, str(file))
-            self.patience.renew()
+            self.watchdog.reset()
 
     def end_run(self, run_id: str, status: str, when: float | None = None) -> None:
         self.client.set_terminated(run_id, STATUSES[status], int(1000 * (when or time.time())))
-        self.patience.renew()
+        self.watchdog.reset()
 
     def _runs_with_key(self, experiment_id: str, key: str) -> "list[Run]":
         return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")
@@ -146,7 +146,7 @@ class Store:
         return str(experiment.experiment_id)
 
 
-def _create_sqlite(path: Path, patience: Patience) -> None:
+def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
     """Make the database unless it is there. MLflow's migrations survive neither a second process
     nor a kill, so one process runs them on a scratch file, which takes the name once whole."""
     from mlflow import MlflowClient
@@ -159,7 +159,7 @@ def _create_sqlite(path: Path, patience: Patience) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
     while not lock.is_locked:
-        patience.renew()
+        watchdog.reset()
         with suppress(filelock.Timeout):
             lock.acquire(timeout=0.5)
     try:

@@ -9,8 +9,8 @@ from typing import Any
 from runner.runs.folder import Status
 from runner.tracking.link import Link, link_lock
 from runner.tracking.notice import trouble_notice
-from runner.tracking.patience import Patience
 from runner.tracking.store import Store, explain
+from runner.tracking.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,11 @@ def open_parent(folder: Path, uri: str, experiment: str, name: str) -> str | Non
     then makes the parent.
     """
 
-    def work(patience: Patience) -> str:
+    def work(watchdog: Watchdog) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         with link_lock(folder):
             replace(Link.read(folder), experiment=experiment, name=name).write(folder)
-        store = Store(uri, patience)
+        store = Store(uri, watchdog)
         run_id = _parent_id(store, folder, experiment)
         store.client.update_run(run_id, status="RUNNING")
         return run_id
@@ -39,7 +39,7 @@ def close_parent(
 ) -> str | None:
     """Attach `files` to the parent run, end it and return its id; or warn and return None."""
     return _or_warn(
-        lambda patience: end_parent(Store(uri, patience), folder, experiment, status, files),
+        lambda watchdog: end_parent(Store(uri, watchdog), folder, experiment, status, files),
         folder,
         uri,
     )
@@ -71,10 +71,10 @@ def _parent_id(store: Store, folder: Path, experiment: str) -> str:
         return str(store.open_run(folder, experiment, name).info.run_id)
 
 
-def _or_warn(work: Callable[[Patience], str], folder: Path, uri: str) -> str | None:
-    patience = Patience()
+def _or_warn(work: Callable[[Watchdog], str], folder: Path, uri: str) -> str | None:
+    watchdog = Watchdog()
     try:
-        return patience.call(lambda: work(patience))
+        return watchdog.call(lambda: work(watchdog))
     except Exception as error:  # stores, drivers and plugins share no error class
         log.warning(trouble_notice(uri, explain(error), folder))
         return None

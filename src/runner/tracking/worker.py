@@ -5,20 +5,21 @@ run has ended; `detach` when the trainer stops waiting and may exit.
 To the trainer, on stdout: `trouble`, `caught_up`, and in the end `done` or `gave_up`.
 """
 
-import gc
 import json
 import os
 import sys
 import threading
 import time
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from tenacity import RetryError, Retrying, stop_after_attempt, wait_exponential, wait_fixed
 
 from runner.runs.folder import Result, RunFolder
 from runner.tracking.link import link_lock
 from runner.tracking.mirror import Mirror
-from runner.tracking.patience import Patience
-from runner.tracking.store import Store, explain, import_mlflow
+from runner.tracking.store import Store, explain
+from runner.tracking.watchdog import Watchdog
 
 SEND_EVERY_SECONDS = 2.0
 LONGEST_RETRY_SECONDS = 10.0
@@ -32,7 +33,7 @@ class Worker:
         self._folder, self._uri, self._experiment = RunFolder(path), uri, experiment
         self._trainer = trainer
         self._lock = link_lock(self._folder.path)
-        self._patience = Patience()
+        self._watchdog = Watchdog()
         self._ended = threading.Event()
         self._result: Result | None = None
         self._mirror: Mirror | None = None
@@ -45,47 +46,47 @@ class Worker:
     def run(self) -> NoReturn:
         self._listener.start()
         threading.Thread(target=self._watch, daemon=True).start()
-        failures, last_attempts = 0, LAST_ATTEMPTS
-        while True:
-            ended = self._ended.is_set()
-            try:
-                self._send(ended)
-            except Exception as error:  # stores, drivers and plugins share no error class
-                self._mirror = None
-                failures += 1
-                if ended:
-                    last_attempts -= 1
-                    if last_attempts == 0:
-                        self._exit("gave_up", explain(error))
-                    time.sleep(0.3)
-                    continue
-                if failures == 2:  # one dropped connection is not worth a warning
-                    self._report_trouble(explain(error))
-                self._rest(min(0.25 * failures**2, LONGEST_RETRY_SECONDS))
-                continue
-            if ended:
-                self._exit("done")
-            if self._in_trouble:
-                self._in_trouble = False
-                self._say("caught_up")
-            failures = 0
-            self._rest(SEND_EVERY_SECONDS)
+        patiently = Retrying(
+            stop=lambda _: self._ended.is_set(),
+            wait=wait_exponential(0.25, LONGEST_RETRY_SECONDS, exp_base=4),
+            sleep=self._rest,
+            before_sleep=self._note_failure,
+        )
+        with suppress(RetryError):
+            while not self._ended.is_set():
+                patiently(self._send, ended=False)
+                if self._in_trouble:
+                    self._in_trouble = False
+                    self._say("caught_up")
+                self._rest(SEND_EVERY_SECONDS)
+        try:
+            briefly = Retrying(
+                stop=stop_after_attempt(LAST_ATTEMPTS), wait=wait_fixed(0.3), reraise=True
+            )
+            briefly(self._send, ended=True)
+        except Exception as error:  # stores, drivers and plugins share no error class
+            self._exit("gave_up", explain(error))
+        self._exit("done")
+
+    def _note_failure(self, state: Any) -> None:
+        if state.attempt_number == 2:  # one dropped connection is not worth a warning
+            self._report_trouble(explain(state.outcome.exception()))
 
     def _send(self, ended: bool) -> None:
-        if self._mirror is None:
-            self._mirror = self._connect()
+        mirror, self._mirror = self._mirror, None  # one that fails is not used again
+        if mirror is None:
+            mirror = self._connect()
             if not ended:
-                self._mirror.begin()
+                mirror.begin()
         if ended:
             # The folder goes first: a resume may have ended since this process was told.
-            self._mirror.end(self._folder.read_result() or self._result)
+            mirror.end(self._folder.read_result() or self._result)
         else:
-            self._mirror.send_metrics()
+            mirror.send_metrics()
+        self._mirror = mirror
 
     def _connect(self) -> Mirror:
-        if "mlflow" not in sys.modules:
-            self._patience.measure(_import_lightly)
-        store = Store(self._uri, self._patience)
+        store = Store(self._uri, self._watchdog)
         if not self._connected:
             self._lock.acquire()  # the mirror of the attempt before may still be ending
             # Not sooner: priority cannot be raised again, and a busy machine would starve the
@@ -97,7 +98,7 @@ class Worker:
     def _rest(self, seconds: float) -> None:
         self._resting = True
         self._ended.wait(seconds)
-        self._patience.renew()
+        self._watchdog.reset()
         self._resting = False
 
     def _listen(self) -> None:
@@ -122,16 +123,16 @@ class Worker:
                     self._ended.set()
                     time.sleep(ORPHAN_SECONDS)
                 self._exit("gave_up", "the trainer is gone")
-            if not self._resting and self._patience.is_over():
+            if not self._resting and self._watchdog.expired():
                 if self._ended.is_set():
                     time.sleep(0.5)  # the store may have come back just now
-                    if self._patience.is_over():
-                        self._say("gave_up", self._patience.complaint())
+                    if self._watchdog.expired():
+                        self._say("gave_up", self._watchdog.complaint())
                 else:
-                    self._report_trouble(self._patience.complaint())
-        while self._patience.silence() < DETACHED_SILENCE_SECONDS:
+                    self._report_trouble(self._watchdog.complaint())
+        while self._watchdog.silence() < DETACHED_SILENCE_SECONDS:
             time.sleep(0.2)
-        self._exit("gave_up", self._patience.complaint())
+        self._exit("gave_up", self._watchdog.complaint())
 
     def _report_trouble(self, cause: str) -> None:
         if not self._in_trouble:
@@ -145,17 +146,6 @@ class Worker:
     def _exit(self, event: str, cause: str = "") -> NoReturn:
         self._say(event, cause)
         os._exit(0 if event == "done" else 1)  # from any thread, and with no slow teardown
-
-
-def _import_lightly() -> None:
-    # MLflow loads these if it finds them, and works without, as mlflow-skinny does.
-    sys.modules.update(dict.fromkeys(("pandas", "scipy", "polars", "pyspark")))  # type: ignore[arg-type]
-    gc.disable()
-    try:
-        import_mlflow()
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 if __name__ == "__main__":

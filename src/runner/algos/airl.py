@@ -1,0 +1,32 @@
+"""`algo=airl`: adversarial inverse reinforcement learning (Fu et al., 2018)."""
+
+from torch import Tensor
+
+from runner.algos.adversarial import Adversarial, AdversarialSettings
+from runner.algos.discriminator.networks import AirlNetwork
+from runner.algos.discriminator.update import Batches, Discriminator
+from runner.data.transitions import Transitions
+from runner.errors import InputError
+
+
+class Airl(Adversarial):
+    class Settings(AdversarialSettings):
+        def model_post_init(self, _: object) -> None:
+            if self.state_only:
+                raise InputError(
+                    "algo.state_only does not fit algo=airl, whose logit needs the expert's "
+                    "actions. Use algo=gail."
+                )
+
+        def needs(self) -> set[str]:
+            return {"observations", "actions", "next_observations"}
+
+    def build_discriminator(self, batches: Batches) -> Discriminator:
+        settings = self.settings.discriminator
+        return Discriminator(AirlNetwork(self.learner, settings).to(self.device), settings, batches)
+
+    def logit(self, batch: Transitions) -> Tensor:
+        """f − log π. The second term is an entropy bonus, and SAC adds that itself, for the
+        actions that it would take now and not for the old ones in its buffer."""
+        score = self.discriminator.score(batch)
+        return score + self.discriminator.network.offset(batch) if self.learner.on_policy else score

@@ -1,0 +1,1 @@
+"""The discriminators of GAIL and AIRL: their networks and their updates."""

@@ -1,0 +1,149 @@
+"""The discriminators' networks. A high logit means "the expert did this"."""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import NatureCNN
+from torch import Tensor, nn
+
+from runner.config.schema import (
+    Activation,
+    Count,
+    Layers,
+    NonNegative,
+    Positive,
+    Proportion,
+    Section,
+)
+from runner.data.encoder import Encoder
+from runner.data.transitions import Obs, Transitions
+from runner.learners.base import Learner
+from runner.nn.mlp import ACTIVATIONS
+
+# The absorbing state is zeros with this in a last column of its own. Normalised inputs have the
+# expert at zero, so with a flag of 1 it would look like the expert, and falling over would pay.
+ABSORBING_FLAG = 10.0
+
+# An action that the present policy would never take, an old one from the replay buffer for
+# instance, must not swamp AIRL's logit.
+_LEAST_LOG_PROB_PER_DIMENSION = -5.0
+_IMAGE_FEATURES = 64
+
+# A network's inputs: vectors (N, · + 1) that end in the flag, and images (N, C, H, W) in [0, 1].
+Inputs = list[Tensor]
+
+
+class DiscriminatorSettings(Section):
+    net_arch: Layers
+    activation_fn: Activation
+    learning_rate: Positive
+    batch_size: Count
+    gradient_penalty: NonNegative
+    penalty_floor: Proportion
+    every: Count
+    updates: Count
+
+
+class Scorer(nn.Module):
+    """One number from a vector and any images: a CNN for each image, then an MLP."""
+
+    def __init__(
+        self, size: int, image_shapes: list[tuple[int, ...]], settings: DiscriminatorSettings
+    ) -> None:
+        super().__init__()
+        self.cnns = nn.ModuleList(
+            NatureCNN(spaces.Box(0, 255, shape, np.uint8), _IMAGE_FEATURES)
+            for shape in image_shapes
+        )
+        widths = [size + 1 + _IMAGE_FEATURES * len(image_shapes), *settings.net_arch]
+        activation = ACTIVATIONS[settings.activation_fn]
+        hidden = [
+            module for pair in pairwise(widths) for module in (nn.Linear(*pair), activation())
+        ]
+        self.mlp = nn.Sequential(*hidden, nn.Linear(widths[-1], 1))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        vector, *images = inputs
+        features = [cnn(image) for cnn, image in zip(self.cnns, images, strict=True)]
+        return self.mlp(torch.cat([vector, *features], dim=1))[:, 0]
+
+
+def _inputs(vectors: list[Tensor], *observations: Obs) -> Inputs:
+    images = [image / 255 for obs in observations for image in obs.images.values()]
+    return [nn.functional.pad(torch.cat(vectors, dim=1), (0, 1)), *images]
+
+
+def absorb(inputs: Inputs, rows: Tensor) -> Inputs:
+    """`inputs` with the absorbing state in the rows where the boolean `rows` holds."""
+    replaced = [x.masked_fill(rows.view(-1, *[1] * (x.dim() - 1)), 0) for x in inputs]
+    for x in replaced:
+        if x.dim() == 2:
+            x[:, -1].masked_fill_(rows, ABSORBING_FLAG)
+    return replaced
+
+
+class Network(nn.Module, ABC):
+    """logit = network(inputs(batch)) + offset(batch)"""
+
+    @abstractmethod
+    def inputs(self, batch: Transitions) -> Inputs: ...
+
+    def offset(self, batch: Transitions) -> Tensor:
+        return torch.zeros_like(batch.terminated)
+
+
+class GailNetwork(Network):
+    """Of (s, a) (Ho and Ermon, 2016), or without actions of (s, s') (Torabi et al., 2018)."""
+
+    def __init__(self, encoder: Encoder, settings: DiscriminatorSettings, state_only: bool) -> None:
+        super().__init__()
+        self._state_only = state_only
+        codec = encoder.observations
+        size = codec.size + (codec.size if state_only else encoder.actions.size)
+        shapes = list(codec.image_shapes.values()) * (2 if state_only else 1)
+        self.scorer = Scorer(size, shapes, settings)
+
+    def vectors(self, batch: Transitions) -> list[Tensor]:
+        if self._state_only:
+            return [batch.obs.vector, batch.next_obs.vector]
+        return [batch.obs_action]
+
+    def inputs(self, batch: Transitions) -> Inputs:
+        observations = (batch.obs, batch.next_obs) if self._state_only else (batch.obs,)
+        return _inputs(self.vectors(batch), *observations)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.scorer(inputs)
+
+
+class AirlNetwork(Network):
+    """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018)."""
+
+    def __init__(self, learner: Learner, settings: DiscriminatorSettings) -> None:
+        super().__init__()
+        self._log_prob, self._gamma = learner.log_prob, learner.settings.gamma
+        codec, action_size = learner.encoder.observations, learner.encoder.actions.size
+        self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
+        shapes = list(codec.image_shapes.values())
+        self.reward = Scorer(codec.size + action_size, shapes, settings)
+        self.potential = Scorer(codec.size, shapes, settings)
+
+    def inputs(self, batch: Transitions) -> Inputs:
+        following = _inputs([batch.next_obs.vector], batch.next_obs)
+        return [
+            *_inputs([batch.obs_action], batch.obs),
+            *_inputs([batch.obs.vector], batch.obs),
+            *absorb(following, batch.terminated > 0),
+        ]
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        size = len(inputs) // 3
+        pair, state, following = inputs[:size], inputs[size:-size], inputs[-size:]
+        return self.reward(pair) + self._gamma * self.potential(following) - self.potential(state)
+
+    @torch.no_grad()
+    def offset(self, batch: Transitions) -> Tensor:
+        return -self._log_prob(batch).clamp(min=self._least_log_prob)

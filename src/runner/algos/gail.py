@@ -1,0 +1,26 @@
+"""`algo=gail`: generative adversarial imitation learning (Ho and Ermon, 2016)."""
+
+from runner.algos.adversarial import Adversarial, AdversarialSettings
+from runner.algos.discriminator.fast_update import FastDiscriminator
+from runner.algos.discriminator.networks import GailNetwork
+from runner.algos.discriminator.update import Batches, Discriminator
+from runner.errors import InputError
+
+
+class Gail(Adversarial):
+    class Settings(AdversarialSettings):
+        def model_post_init(self, _: object) -> None:
+            if self.state_only and self.bc_weight:
+                raise InputError(
+                    "algo.bc_weight clones actions, which algo.state_only leaves out. "
+                    "Drop one of them."
+                )
+
+        def needs(self) -> set[str]:
+            return {"observations", "next_observations" if self.state_only else "actions"}
+
+    def build_discriminator(self, batches: Batches) -> Discriminator:
+        settings = self.settings.discriminator
+        network = GailNetwork(self.encoder, settings, self.settings.state_only).to(self.device)
+        kind = FastDiscriminator if self.learner.path.name == "fast" else Discriminator
+        return kind(network, settings, batches)

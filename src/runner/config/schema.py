@@ -1,0 +1,237 @@
+"""The typed schema of a run. The defaults, and what each key means, are in conf/."""
+
+import copy
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+import pydantic
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
+
+from runner.errors import InputError
+
+# The sections whose `_target_` names a class, which brings the section's schema.
+PLUGINS = ("algo", "learner")
+
+# On resume. The demonstrations may move, or come in another format: their hash is what must stay.
+MAY_CHANGE = (
+    *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
+    *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking", "callbacks"),
+)
+
+
+def _no_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be an integer")
+    return value
+
+
+CountOrZero = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_no_booleans)]
+Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_no_booleans)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Proportion = Annotated[float, Field(gt=0, le=1)]
+Activation = Literal["relu", "tanh"]
+Layers = Annotated[list[Count], Field(min_length=1)]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
+    )
+
+
+class WrapperConfig(Section):
+    name: str
+    kwargs: dict[str, Any] = {}
+
+
+class EnvConfig(Section):
+    id: str
+    kwargs: dict[str, Any]
+    wrappers: list[WrapperConfig]
+    n_envs: Count
+    subprocess: bool
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _bare_names(cls, value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        return [{"name": item} if isinstance(item, str) else item for item in value]
+
+
+class DemosConfig(Section):
+    path: str | None
+    episodes: Count | None
+    subsample: Count
+    keys: dict[str, str | list[str]]
+
+
+class PluginSettings(Section):
+    target: str = Field(alias="_target_")
+    name: str
+
+
+class AlgorithmSettings(PluginSettings):
+    def needs(self) -> set[str]:
+        """The fields that the demonstrations must have. With none, they only scale the score."""
+        return {"observations", "actions"}
+
+
+class LearnerSettings(PluginSettings):
+    critic_key: ClassVar[str] = "vf"  # SB3's name for the critic in net_arch
+
+    net_arch: Layers | dict[str, Layers]
+    activation_fn: Activation
+    features_extractor_class: str | None
+    features_extractor_kwargs: dict[str, Any]
+    learning_rate: Positive
+    lr_decay: Fraction
+    batch_size: Annotated[int, Field(ge=2)]
+    gamma: Annotated[float, Field(ge=0, lt=1)]
+    fast: bool
+
+    @field_validator("net_arch")
+    @classmethod
+    def _actor_and_critic(cls, value: Any) -> Any:
+        if isinstance(value, dict) and set(value) != {"pi", cls.critic_key}:
+            raise ValueError(f"it must be a list, or have the keys pi and {cls.critic_key}")
+        return value
+
+
+class EvalConfig(Section):
+    every: CountOrZero | None
+    episodes: Count
+    max_episode_steps: Count
+
+
+class CheckpointConfig(Section):
+    every: CountOrZero | None
+
+
+class LogConfig(Section):
+    every: Count
+
+
+class TrackingConfig(Section):
+    enabled: bool
+    uri: str | None
+    experiment: Annotated[str, Field(min_length=1)]
+
+
+class CommonConfig(Section):
+    """The settings that can be checked without importing the algorithm and the learner."""
+
+    env: EnvConfig
+    demos: DemosConfig
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|simulated|cuda(:\d+)?)$")]
+    determinism: Literal["seeded", "strict", "fast"]
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None
+    total_steps: Count
+    threads: Annotated[int, Field(ge=1, le=4096)] | None
+    eval: EvalConfig
+    checkpoint: CheckpointConfig
+    log: LogConfig
+    tracking: TrackingConfig
+    callbacks: list[str]
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A checked copy in which the dotted keys of `changes` have new values."""
+        values = with_changes(self.model_dump(), changes)
+        for group in values.keys() & PLUGINS:
+            values[group] = validate(type(getattr(self, group)), values[group], f"{group}.")
+        return validate(type(self), values)
+
+
+class RunConfig(CommonConfig):
+    algo: AlgorithmSettings
+    learner: LearnerSettings
+
+    @field_serializer(*PLUGINS)
+    def _with_own_fields(self, settings: PluginSettings) -> dict[str, Any]:
+        return settings.model_dump(mode="json")
+
+    def check_demos_path(self) -> None:
+        if self.demos.path is None and self.algo.needs():
+            raise InputError(
+                f"algo={self.algo.name} needs demonstrations of {self.env.id}. "
+                "Set demos.path=FILE, or make some with algo=rl and `record`."
+            )
+
+
+class Source(Section):
+    """Where a run's settings came from, so that a resume can find what they name."""
+
+    launch_folder: str | None = None
+    config_dirs: list[str] = []
+    choices: dict[str, str | None] = {}  # the options of algo and learner
+    hydra_job: list[str] = []  # the keys of hydra.job that were in force, without their values
+
+
+Checked = TypeVar("Checked", bound=Section)
+
+
+def validate(schema: type[Checked], values: Any, prefix: str = "") -> Checked:
+    try:
+        return schema.model_validate(values)
+    except pydantic.ValidationError as error:
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            problems.setdefault(*_explain(problem, schema, values, prefix))
+        raise InputError(" ".join(problems.values())) from None
+
+
+def with_changes(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    values = copy.deepcopy(dict(values))
+    for key, value in changes.items():
+        *parents, leaf = key.split(".")
+        section = values
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                section[parent] = {}
+            section = section[parent]
+        section[leaf] = value
+    return values
+
+
+def within(key: str, sections: Iterable[str]) -> bool:
+    """Whether `key` is one of `sections` or lies below one."""
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def did_you_mean(key: str, known: Iterable[str], prefix: str = "") -> str:
+    return "".join(
+        f"Did you mean {prefix}{k}? " for k in difflib.get_close_matches(key, list(known), 1)
+    )
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the dotted keys that the command line uses."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _explain(problem: Any, schema: Any, values: Any, prefix: str) -> tuple[str, str]:
+    """The key that a problem is about, and its message."""
+    key = prefix.rstrip(".")
+    known: dict[str, Any] = {}
+    for part in problem["loc"]:
+        # Locations also hold the names of union members, which are no part of a key.
+        if isinstance(values, Mapping) and (part in values or problem["type"] == "missing"):
+            known, prefix = getattr(schema, "model_fields", {}), key and f"{key}."
+            key, values = f"{prefix}{part}", values.get(part)
+            schema = getattr(known.get(part), "annotation", None)
+    if problem["type"] == "extra_forbidden":
+        hint = did_you_mean(str(part), known, prefix) or "Remove it. "
+        return key, f"{key} is not a setting. {hint}`--cfg job` lists the settings."
+    if problem["type"] == "missing":
+        return key, f"{key} is missing. Give it a value."
+    rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    return key, f"{key}={problem['input']!r} is not allowed: {rule}. Set {key} to such a value."

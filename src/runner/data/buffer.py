@@ -1,0 +1,68 @@
+"""A ring of transitions on the device: SAC's replay, PPO's rollout, the demonstrations."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.data.encoder import Encoder
+from runner.data.transitions import Sampler
+from runner.devices.transfer import to_numpy
+from runner.envs.pool import Step
+
+
+class Buffer:
+    def __init__(self, encoder: Encoder, capacity: int) -> None:
+        self.encoder = encoder
+        self.storage = encoder.allocate(capacity)
+        self.capacity = capacity
+        self.position = 0
+        self.size = 0
+        # `size`, and the last row written, where an update can use them without the host.
+        self.filled = torch.zeros((), dtype=torch.int64, device=encoder.device)
+        self.newest = torch.zeros_like(self.filled)
+        # The host's own record, so that `termination_rate` reads nothing from the device.
+        self._terminated = np.zeros(capacity, bool)
+        self._terminations = 0
+
+    @property
+    def termination_rate(self) -> float:
+        return self._terminations / self.size
+
+    def add(self, step: Step) -> None:
+        """A step must not run over the end of the ring."""
+        end = self.position + len(step.terminated)
+        for name, tensor in self.encoder.transitions(step).tensors.items():
+            self.storage.tensors[name][self.position : end] = tensor
+        flags = self._terminated[self.position : end]
+        self._terminations += int(np.count_nonzero(step.terminated) - np.count_nonzero(flags))
+        flags[:] = step.terminated
+        self.position = end % self.capacity
+        self.newest.fill_(end - 1)
+        if end > self.size:
+            self._resize(end)
+
+    def clear(self) -> None:
+        self.position = self._terminations = 0
+        self._terminated[:] = False
+        self._resize(0)
+
+    def sampler(self, batch_size: int, generator: torch.Generator) -> Sampler:
+        return Sampler(self.storage, self.filled, self.encoder.allocate(batch_size), generator)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"position": self.position, "filled": self.storage[: self.size].tensors}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The capacity may have grown with total_steps, if the ring had not yet wrapped."""
+        self._resize(len(state["filled"]["rows"]))
+        for name, tensor in self.storage[: self.size].tensors.items():
+            tensor.copy_(state["filled"][name])
+        self.position = state["position"] if self.size == self.capacity else self.size
+        self.newest.fill_(self.position - 1)
+        self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
+        self._terminations = int(self._terminated.sum())
+
+    def _resize(self, size: int) -> None:
+        self.size = size
+        self.filled.fill_(size)

@@ -1,0 +1,53 @@
+"""HDF5: flat as in D4RL, or one group an episode."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.demos.blocks import Block, Hints, Stored
+from runner.demos.formats.containers import find_blocks
+from runner.errors import InputError
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return any(head.startswith(_SIGNATURE, start) for start in (0, 512, 1024, 2048))
+
+
+def read(path: Path, hints: Hints) -> Iterator[Block]:
+    with open_file(path) as file:
+        yield from find_blocks(entries(file), str(path), hints)
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Any]:
+    try:
+        import h5py
+    except ImportError:
+        raise InputError(
+            f"{path} is an HDF5 file, and reading one needs h5py, from the extra "
+            "gail-runner[hdf5]. In the project's clone, run: pip install -e '.[hdf5]'"
+        ) from None
+    with h5py.File(path, "r", locking=False) as file:  # clusters often cannot lock
+        yield file
+
+
+def entries(group: Any) -> dict[str, Stored]:
+    """The datasets under `group`. Links to other files are not followed."""
+    found = {}
+
+    def visit(name: str, item: Any) -> None:
+        if getattr(item, "shape", None) is not None:
+            found[name] = Stored.shaped(item.shape, item.dtype, partial(_array, group, name))
+
+    group.visititems(visit)
+    return found
+
+
+def _array(group: Any, name: str) -> np.ndarray:
+    return np.asarray(group[name][()])

@@ -1,0 +1,107 @@
+"""Minari datasets, read without Minari: it may build the environment that a file names."""
+
+import io
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.demos.blocks import Block, Hints, Stored, natural_order
+from runner.demos.formats import read_hdf5
+from runner.demos.formats.arrow import column_entries
+from runner.errors import InputError
+
+_FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
+
+Episodes = Iterator[tuple[str, dict[str, Stored]]]
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    data = _data_folder(path)
+    metadata = data / "metadata.json"
+    if not metadata.is_file():
+        return False
+    return (data / "main_data.hdf5").exists() or b'"data_format"' in metadata.read_bytes()
+
+
+def read(path: Path, hints: Hints) -> Iterator[Block]:
+    data = _data_folder(path)
+    metadata = json.loads((data / "metadata.json").read_bytes())
+    env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
+    shapes: dict[str, tuple[int, ...]] = {}
+    for field, key in (("observations", "observation_space"), ("actions", "action_space")):
+        shapes |= _shapes(field, json.loads(metadata.get(key) or "{}"))
+
+    kind, count = metadata.get("data_format", "hdf5"), 0
+    for name, entries in _hdf5(data) if kind == "hdf5" else _arrow(data, kind):
+        for field in entries.keys() & shapes.keys():
+            entries[field] = _in_shape(entries[field], shapes[field])
+        count += 1
+        yield Block(f"{path}, {name}", entries, env_id=env_id)
+    if count == 0 or count != metadata.get("total_episodes", count):
+        raise InputError(
+            f"{path} holds {count} episodes, and its metadata.json lists "
+            f"{metadata.get('total_episodes')}. It is empty or incomplete: copy or save it again."
+        )
+
+
+def _data_folder(path: Path) -> Path:
+    return path / "data" if (path / "data" / "metadata.json").is_file() else path
+
+
+def _hdf5(data: Path) -> Episodes:
+    with read_hdf5.open_file(data / "main_data.hdf5") as file:
+        for name in sorted(file, key=natural_order):
+            yield name, read_hdf5.entries(file[name])
+
+
+def _arrow(data: Path, kind: str) -> Episodes:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    folders = [folder for folder in data.iterdir() if folder.name.isdigit()]
+    for folder in sorted(folders, key=lambda folder: int(folder.name)):
+        tables = [
+            pq.ParquetFile(file).read()
+            if kind == "parquet"
+            else pa.ipc.open_file(pa.memory_map(str(file))).read_all()
+            for file in sorted(folder.glob("part-*"), key=lambda file: natural_order(file.name))
+        ]
+        table = pa.concat_tables(tables)
+        entries: dict[str, Stored] = {}
+        for field in _FIELDS:
+            # The other columns are padded to the length of the observations.
+            column = table[field] if field == "observations" else table[field][:-1]
+            entries |= column_entries(field, column, str(folder))
+        yield f"episode {folder.name}", entries
+
+
+def _shapes(name: str, space: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    if space.get("type") == "Dict":
+        shapes: dict[str, tuple[int, ...]] = {}
+        for key, part in space["subspaces"].items():
+            shapes |= _shapes(f"{name}/{key}", part)
+        return shapes
+    return {name: tuple(space["shape"])} if space.get("type") == "Box" else {}
+
+
+def _in_shape(stored: Stored, shape: tuple[int, ...]) -> Stored:
+    """Minari flattens a Box's rows in Arrow, and stores images as JPEG."""
+    # JPEG frames are objects, one a row, unless they all came out equally long.
+    size = stored.size * int(np.prod(shape)) if stored.dtype == object else stored.size
+    dtype = np.dtype(np.uint8) if stored.dtype == object else stored.dtype
+    return Stored(size, dtype, partial(_decode, stored, shape))
+
+
+def _decode(stored: Stored, shape: tuple[int, ...]) -> np.ndarray:
+    values = stored.read()
+    encoded = values.dtype == object or (values.dtype == np.uint8 and values.ndim == 2)
+    if encoded and len(shape) > 1 and bytes(values[0][:3]) == b"\xff\xd8\xff":
+        from PIL import Image
+
+        frames = [Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) for frame in values]
+        values = np.stack([np.asarray(frame) for frame in frames])
+    return values.reshape(len(values), *shape)

@@ -1,0 +1,154 @@
+"""Pickles of plain containers and NumPy arrays, read without running anything that they name.
+
+NumPy's own constructors trust the state that a pickle hands them, so they are not called either:
+stand-ins collect the bytes, and arrays are built from those afterwards.
+"""
+
+import pickle
+import re
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from runner.demos.blocks import Block, Hints
+from runner.demos.formats.containers import find_blocks
+from runner.errors import InputError
+
+_OLD_PROTOCOLS = re.compile(rb"\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n")
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(re.match(rb"\x80[\x02-\x05]", head) or _OLD_PROTOCOLS.match(head))
+
+
+def read(path: Path, hints: Hints) -> Iterator[Block]:
+    with path.open("rb") as file:
+        items = [unpickle(file, str(path))]
+        while file.peek(1):  # a recording loop may dump one episode after another
+            items.append(unpickle(file, str(path)))
+    yield from find_blocks(items if len(items) > 1 else items[0], str(path), hints)
+
+
+def unpickle(file: IO[bytes], where: str) -> Any:
+    return build(_Unpickler(file, where).load(), where)
+
+
+def refusal(where: str, what: str) -> InputError:
+    return InputError(
+        f"{where} holds {what}, and only plain dicts, lists, numbers and arrays are read, since "
+        "anything else can run code. If you trust the file, load it yourself and convert it: "
+        "numpy.savez('demos.npz', observations=..., actions=..., terminals=..., timeouts=...)."
+    )
+
+
+class _Dtype:
+    def __init__(self, code: str, *flags: bool) -> None:
+        self.code = code
+        self.order: Any = "|"
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.order = state[1]
+
+
+class _Array:
+    """numpy's `_reconstruct`, whose content follows as state."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.content: tuple[Any, ...] = ()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        shape, dtype, fortran, data = state[-4:]
+        self.content = data, dtype, shape, "F" if fortran else "C"
+
+
+class _Buffer(_Array):
+    """numpy's `_frombuffer`, of protocol 5."""
+
+    def __init__(self, data: Any, dtype: _Dtype, shape: Any, order: str, axes: Any = None) -> None:
+        self.content = data, dtype, shape, order, axes
+
+
+class _Scalar(_Array):
+    def __init__(self, dtype: _Dtype, data: Any) -> None:
+        self.content = data, dtype, (), "C"
+
+
+NUMPY_STAND_INS: dict[str, type] = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    **{
+        f"numpy.{core}.{name}": stand_in
+        for core in ("core", "_core")
+        for name, stand_in in (
+            ("multiarray._reconstruct", _Array),
+            ("multiarray.scalar", _Scalar),
+            ("numeric._frombuffer", _Buffer),
+        )
+    },
+}
+_CONTAINERS: dict[str, Callable[..., Any]] = {
+    "collections.OrderedDict": OrderedDict,
+    "collections.defaultdict": defaultdict,
+    "collections.deque": deque,
+    **{
+        f"{module}.{kind.__name__}": kind
+        for module in ("builtins", "__builtin__")
+        for kind in (list, dict, tuple, set, frozenset)
+    },
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], where: str) -> None:
+        super().__init__(file, encoding="latin1")  # how Python 2 wrote an array's bytes
+        self._where = where
+
+    def find_class(self, module: str, name: str) -> Any:
+        full = f"{module}.{name}"
+        if full in ("_codecs.encode", "__builtin__.bytes"):  # bytes, before protocol 3
+            return lambda text="", encoding="": text.encode("latin1")
+        if full in NUMPY_STAND_INS:
+            # A new function each time, as a pickle can set attributes on what it is given.
+            return lambda *arguments: NUMPY_STAND_INS[full](*arguments)
+        if full in _CONTAINERS:
+            return _CONTAINERS[full]
+        raise refusal(self._where, f"a pickled {full}")
+
+
+def build(loaded: Any, where: str) -> Any:
+    """Replace the stand-ins with arrays. An array of objects becomes a list."""
+    built: dict[int, Any] = {}  # a pickle may refer to one object any number of times
+
+    def visit(value: Any) -> Any:
+        if not isinstance(value, dict | list | tuple | deque | _Array):
+            return value
+        if id(value) not in built:
+            if isinstance(value, _Array):
+                built[id(value)] = array(*value.content)
+            elif isinstance(value, dict):
+                built[id(value)] = {str(visit(key)): visit(item) for key, item in value.items()}
+            else:
+                built[id(value)] = [visit(item) for item in value]
+        return built[id(value)]
+
+    def array(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
+        if dtype.code.startswith("O"):
+            objects = np.empty(len(data), object)
+            for position, item in enumerate(data):
+                objects[position] = visit(item)
+            return objects.reshape(shape).tolist()
+        if not re.fullmatch(r"[biufcSUMm]\d+", dtype.code):
+            raise refusal(where, f"an array of type {dtype.code}")
+        kind = np.dtype(dtype.code.replace("M", "i").replace("m", "i")).newbyteorder(dtype.order)
+        if kind.itemsize == 0:
+            return ""
+        raw = data.encode("latin1") if isinstance(data, str) else data
+        values = np.frombuffer(raw if isinstance(raw, bytearray) else bytearray(raw), kind)
+        if axes is not None:
+            return values.reshape(shape).transpose(axes)
+        return values.reshape(shape, order=order)[()]
+
+    return visit(loaded)

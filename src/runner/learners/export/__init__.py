@@ -1,0 +1,1 @@
+"""From a learner to a stock SB3 policy, and policy.zip."""

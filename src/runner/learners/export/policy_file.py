@@ -1,0 +1,108 @@
+"""policy.zip: a stock SB3 model, with a description that lets us open it without pickle."""
+
+import hashlib
+import io
+import json
+import pickle
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from runner.devices.transfer import to_numpy
+from runner.envs.spaces import Space
+from runner.errors import InputError
+from runner.learners.base import Learner
+from runner.learners.export.architecture import Architecture
+from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
+
+_DESCRIPTION = "gail_runner.json"
+_SPACES = ("observation_space", "action_space")
+
+
+def save_policy(learner: Learner, path: Path) -> None:
+    architecture = learner.io.exported
+    model = architecture.model(torch.device("cpu"), **learner.sb3_settings())
+    model.policy.load_state_dict(learner.export())
+    model.num_timesteps = learner.steps
+    description = vars(architecture) | {key: _describe(vars(architecture)[key]) for key in _SPACES}
+    with atomic_path(path) as scratch:
+        with scratch.open("wb") as file:
+            model.save(file)
+        with zipfile.ZipFile(scratch, "a") as archive:
+            content = {"format_version": FORMAT_VERSION, **description}
+            archive.writestr(_DESCRIPTION, json.dumps(content))
+
+
+def load_policy(path: Path, device: torch.device) -> BasePolicy:
+    """Reads JSON and tensors only. SB3's own `load` would unpickle the file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            description = json.loads(archive.read(_DESCRIPTION))
+            check_format(description.pop("format_version"), path)
+            weights = io.BytesIO(archive.read("policy.pth"))
+        description |= {key: _rebuild(description[key]) for key in _SPACES}
+        policy = Architecture(**description).policy(device)
+        policy.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    except FileNotFoundError:
+        raise InputError(
+            f"{path} does not exist. A run writes it when it finishes: "
+            f"python -m runner resume={path.parent}"
+        ) from None
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        KeyError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged, or is no policy of gail-runner ({type(error).__name__}). "
+            "Restore it from a copy."
+        ) from None
+    return policy
+
+
+def weights_sha256(weights: Mapping[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(to_numpy(weights[name]).tobytes())
+    return digest.hexdigest()
+
+
+def _describe(space: Space) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"Dict": [[key, _describe(part)] for key, part in space.spaces.items()]}
+    if isinstance(space, spaces.Box):
+        low, high = (
+            bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
+            for bound in (space.low, space.high)
+        )
+        return {"Box": [low, high, space.shape, np.dtype(space.dtype).name]}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"MultiDiscrete": space.nvec.tolist()}
+    if isinstance(space, spaces.Discrete):
+        return {"Discrete": int(space.n)}
+    return {"MultiBinary": int(np.prod(space.shape or ()))}
+
+
+def _rebuild(description: dict[str, Any]) -> Space:
+    ((kind, value),) = description.items()
+    if kind == "Dict":
+        return spaces.Dict([(key, _rebuild(part)) for key, part in value])
+    if kind == "Box":
+        low, high, shape, dtype = value
+        low, high = (np.full(shape, bound, dtype) for bound in (low, high))
+        return spaces.Box(low, high, dtype=dtype)
+    simple: dict[str, Any] = {
+        "Discrete": spaces.Discrete,
+        "MultiDiscrete": spaces.MultiDiscrete,
+        "MultiBinary": spaces.MultiBinary,
+    }
+    return simple[kind](value)

@@ -1,0 +1,87 @@
+"""What the SB3 policy takes and gives: normalised in training, raw once it is exported."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from runner.config.schema import LearnerSettings
+from runner.data.encoder import Encoder
+from runner.data.transitions import Obs
+from runner.devices.transfer import to_device, to_numpy
+from runner.envs.spaces import WHOLE, Space, has_pixels
+from runner.learners.export.architecture import Architecture
+
+
+class PolicyIo:
+    """The two policies have the same tensors. They differ by a change of units, which `fold` makes.
+
+    A user's features extractor has no first layer that we know of, so it gets raw observations.
+    """
+
+    def __init__(self, sb3_class: str, settings: LearnerSettings, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._codec = codec = encoder.observations
+        self.normalised = settings.features_extractor_class is None
+
+        def architecture(parts: dict[str, Space], action_space: Space) -> Architecture:
+            return Architecture(
+                sb3_class,
+                spaces.Dict(list(parts.items())) if codec.is_dict else parts[WHOLE],
+                action_space,
+                settings.net_arch,
+                settings.activation_fn,
+                settings.features_extractor_class,
+                settings.features_extractor_kwargs,
+            )
+
+        trained, exported = dict(codec.parts), dict(codec.parts)
+        self._shapes = {}
+        for key, shape in codec.image_shapes.items():
+            trained[key] = exported[key] = spaces.Box(0, 255, shape, np.uint8)
+        for key, part in codec.vectors.items():
+            shape = (part.flatten.size,) if part.flatten.categories else part.space.shape or (1,)
+            self._shapes[key] = shape
+            trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
+            if has_pixels(part.space):  # too small for a CNN, so SB3 must not take it for an image
+                exported[key] = spaces.Box(0, 255, shape, np.float32)
+        actions = encoder.actions
+        scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
+        self.trained = architecture(trained, scaled)
+        self.exported = architecture(exported, actions.space)
+
+    def __call__(self, obs: Obs) -> Any:
+        """`obs` as the policy in training takes it."""
+        vector = obs.vector if self.normalised else self._encoder.normaliser.undo(obs.vector)
+        parts = obs.images | {
+            key: vector[:, part.columns].reshape(-1, *self._shapes[key])
+            for key, part in self._codec.vectors.items()
+        }
+        return parts if self._codec.is_dict else parts[WHOLE]
+
+    def fold(self, weights: dict[str, Tensor], first_layers: Sequence[str]) -> None:
+        """Make CPU `weights` take raw input: W (x − m) / d + b = (W / d) x + b − (W / d) m."""
+        if not (self.normalised and self._codec.size):
+            return
+        normaliser = self._encoder.normaliser
+        mean, deviation = to_numpy(normaliser.mean), to_numpy(normaliser.deviation)
+        # SB3 lays the features out key by key, and gives every image the same number.
+        image_width = self.trained.features_extractor_kwargs.get("cnn_output_dim", 256)
+        is_vector = np.concatenate(
+            [
+                np.full(self._codec.vectors[key].flatten.size, True)
+                if key in self._codec.vectors
+                else np.full(image_width, False)
+                for key in self._codec.parts
+            ]
+        )
+        columns = np.flatnonzero(is_vector)
+        for layer in first_layers:
+            weight = to_numpy(weights[f"{layer}.weight"]).astype(np.float64)
+            weight[:, columns] /= deviation
+            bias = to_numpy(weights[f"{layer}.bias"]) - (weight[:, columns] * mean).sum(axis=1)
+            for name, values in (("weight", weight), ("bias", bias)):
+                weights[f"{layer}.{name}"] = to_device(values, torch.device("cpu")).float()

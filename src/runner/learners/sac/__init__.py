@@ -1,0 +1,5 @@
+"""Soft actor-critic."""
+
+from runner.learners.sac.learner import Sac
+
+__all__ = ["Sac"]

@@ -1,0 +1,1 @@
+"""Networks, distributions, the normaliser and the optimiser."""

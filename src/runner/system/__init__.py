@@ -1,0 +1,1 @@
+"""The process: signals, memory and the console."""

@@ -1,0 +1,51 @@
+"""Where log lines go: to stderr, and to a run's train.log."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from logging.handlers import MemoryHandler
+from pathlib import Path
+
+log = logging.getLogger("runner")
+
+
+class _Stderr(logging.Handler):
+    """Looks up sys.stderr for every line, as the progress bar replaces it to stay at the bottom."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "" if record.levelno <= logging.INFO else f"{record.levelname.capitalize()}: "
+        try:
+            print(label + self.format(record), file=sys.stderr, flush=True)
+        except OSError:  # a closed terminal must not end the run
+            self.handleError(record)
+
+
+def log_to_stderr() -> None:
+    if not any(isinstance(handler, _Stderr) for handler in log.handlers):
+        log.addHandler(_Stderr())
+        log.propagate = False
+
+
+@contextmanager
+def run_log() -> Iterator[Callable[[Path], None]]:
+    """Hold log lines back until the yielded function names their file, if it ever does."""
+    held = MemoryHandler(capacity=1, flushOnClose=False)
+
+    def open_file(path: Path) -> None:
+        file = logging.FileHandler(path, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        held.setTarget(file)
+        held.flush()
+
+    level = log.level
+    log.setLevel(level or logging.INFO)
+    log.addHandler(held)
+    try:
+        yield open_file
+    finally:
+        log.removeHandler(held)
+        log.setLevel(level)
+        if held.target is not None:
+            held.target.close()
+        held.close()

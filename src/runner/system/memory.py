@@ -1,0 +1,44 @@
+"""How much memory this process may still take."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import humanize
+import psutil
+
+# For cgroup versions 1 and 2: the limit, the use, and the entry of memory.stat for the page cache,
+# which counts as used but is given up on demand.
+_CGROUP_NAMES = {
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", "inactive_file"),
+}
+
+
+def available_memory() -> int:
+    """Free bytes: the machine's, or fewer where a container or a Slurm job sets a limit."""
+    return min([psutil.virtual_memory().available, *cgroup_headroom()])
+
+
+def cgroup_headroom(root: Path = Path("/")) -> Iterator[int]:
+    """The bytes left under each limit of this process's control groups and their ancestors."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if names := _CGROUP_NAMES.get(controllers):
+                group = Path(path.lstrip("/"))
+                for level in (group, *group.parents):
+                    yield from _headroom(root / "sys/fs/cgroup" / controllers / level, *names)
+
+
+def _headroom(folder: Path, limit: str, used: str, cache: str) -> Iterator[int]:
+    with suppress(OSError, ValueError):  # containers hide upper levels, and "max" is no limit
+        left = int((folder / limit).read_text()) - int((folder / used).read_text())
+        with suppress(OSError, ValueError):
+            statistics = (folder / "memory.stat").read_text().split()
+            left += int(statistics[statistics.index(cache) + 1])
+        yield max(0, left)
+
+
+def format_bytes(size: int) -> str:
+    return humanize.naturalsize(size, binary=True)

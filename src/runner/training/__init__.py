@@ -1,0 +1,1 @@
+"""One run: building its parts, the training loop, evaluation and callbacks."""

@@ -1,0 +1,241 @@
+"""One run, from its settings to its result. `Experiment._perform` is the whole story."""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, chdir, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner import tracking
+from runner.config.paths import anchored
+from runner.config.schema import RunConfig, Source
+from runner.devices.determinism import determinism, flags_in_force
+from runner.devices.generators import own_generators
+from runner.devices.resolve import resolve_device
+from runner.devices.threads import default_threads, threads
+from runner.envs.episodic import Stream
+from runner.envs.factory import Env, EnvFactory
+from runner.envs.pool import EnvPool
+from runner.errors import InputError, RunError
+from runner.learners.export.policy_file import save_policy, weights_sha256
+from runner.runs import provenance
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import Result, RunFolder, Status
+from runner.runs.summary import resume_command
+from runner.system.console import run_log
+from runner.system.signals import Interrupted, StopRequest
+from runner.training.build import build_algorithm, check_task, load_demonstrations
+from runner.training.callbacks import Callback, Callbacks
+from runner.training.evaluation import Baselines, Evaluator
+from runner.training.loop import Trainer
+from runner.training.progress import RunProgress
+from runner.training.resuming import (
+    check_same_demonstrations,
+    resumed_config,
+    warn_of_job_settings,
+    warn_of_new_conditions,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a run is given besides its settings."""
+
+    stop: StopRequest
+    name: str | None = None
+    overrides: Sequence[str] = ()  # as typed, for the record
+    sweep: Mapping[str, Any] | None = None  # "path" and "parent_run_id"
+    source: Source = field(default_factory=Source)
+    callbacks: Sequence[Callback] = ()  # besides those that the settings name
+    progress_bar: bool = True
+    env_function: Callable[..., Env] | None = None  # in place of env.id
+    demo_arrays: Any = None  # in place of demos.path
+
+
+def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
+    """Bad input raises InputError. Every other outcome is a Result, and is in the folder."""
+    with folder.locked():
+        if folder.holds_run():
+            raise InputError(
+                f"{folder.path} already holds a run, and is left as it is. Choose another folder, "
+                f"or go on with that run: {resume_command(folder.path)}"
+            )
+        seed = secrets.randbits(31) if config.seed is None else config.seed
+        uri = tracking.resolve_uri(config.tracking.uri) if config.tracking.enabled else None
+        config = config.changed({"seed": seed, "tracking.uri": uri or config.tracking.uri})
+        info = {
+            "name": launch.name
+            or f"{config.algo.name}-{config.learner.name}-{config.env.id}-s{seed}",
+            "overrides": [tracking.redact(word) for word in launch.overrides],
+            "sweep": launch.sweep,
+            "source": launch.source.model_dump(),
+        }
+        return Experiment(config, folder, launch, info).run()
+
+
+def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Result:
+    """Go on from the last checkpoint. `changes` has dotted keys."""
+    with folder.locked():
+        config = resumed_config(folder.read_config(), changes)
+        result = folder.read_result()
+        if result and result.status == "finished" and result.steps >= config.total_steps:
+            log.warning(f"{folder.path} has already finished. To train on, raise total_steps.")
+            return result
+        warn_of_job_settings(folder.read_source(), launch.source)
+        return Experiment(config, folder, launch, folder.read_info()).run()
+
+
+class Experiment:
+    def __init__(
+        self, config: RunConfig, folder: RunFolder, launch: Launch, info: dict[str, Any]
+    ) -> None:
+        assert config.seed is not None
+        self._config, self._seed, self._folder, self._launch = config, config.seed, folder, launch
+        self._info, self._demos_path = info, anchored(config.demos.path)
+        self._figures: dict[str, Any] = {"device": config.device}
+        self._trainer: Trainer | None = None
+        self._tracker: tracking.Tracker | None = None
+        self._recording = False
+
+    def run(self) -> Result:
+        with run_log() as self._open_log, ExitStack() as resources:
+            try:
+                self._perform(resources)
+            except InputError:
+                raise
+            except Interrupted:
+                return self._close("interrupted", signal=int(self._launch.stop.signal or 0))
+            except Exception as error:
+                known = isinstance(error, RunError)
+                message = tracking.redact(
+                    str(error) if known else f"{type(error).__name__}: {error}"
+                )
+                log.error(message, exc_info=not known)
+                return self._close("failed", error=message)
+            return self._close("finished")
+
+    def _perform(self, resources: ExitStack) -> None:
+        config, seed, folder, launch = self._config, self._seed, self._folder, self._launch
+
+        # Device and seeds. Whatever is changed in the process is put back at the end.
+        resources.enter_context(determinism(config.determinism))
+        choice = resolve_device(config.device)
+        device, self._figures["device"] = choice.device, choice.name
+        resources.enter_context(own_generators(seed, device))
+        callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
+
+        git = provenance.git_state()
+        if "chdir" in launch.source.hydra_job:
+            config = config.changed({"demos.path": self._demos_path})
+            resources.enter_context(chdir(folder.path))
+
+        # Environments and demonstrations.
+        factory = EnvFactory(config.env, launch.env_function)
+        task = factory.describe()
+        check_task(config, task)
+        demos = load_demonstrations(config, task, seed, device, launch.demo_arrays)
+        demos_sha256 = None if demos is None else demos.sha256()
+        check_same_demonstrations(self._info, demos_sha256, config)
+        expert_return = None if demos is None else demos.return_mean
+
+        # Learner and algorithm. Initial weights must not depend on the number of threads.
+        with threads(1):
+            algorithm = build_algorithm(config, factory, task, demos, seed, device)
+        del demos  # they are on the device now
+        learner = algorithm.learner
+        count = config.threads or default_threads(learner.work(), device)
+        resources.enter_context(threads(count))
+        envs = resources.enter_context(closing(EnvPool(factory, config.env.n_envs)))
+        envs.start(seed, Stream.TRAINING)
+        evaluator = resources.enter_context(closing(Evaluator(factory, config.eval, seed, device)))
+        trainer = Trainer(config, algorithm, envs, evaluator, folder, launch.stop, callbacks)
+        if (checkpoint := Checkpoints(folder.checkpoints).load_latest()) is not None:
+            trainer.restore(checkpoint)
+            log.info(f"Resuming from step {algorithm.steps:,}.")
+        elif folder.holds_run():
+            log.info("The run has no checkpoint, so it starts over.")
+        del checkpoint
+        if "random_return" not in self._info:
+            self._info["random_return"] = evaluator.random_return(
+                task.action_space, launch.stop.check
+            )
+        baselines = Baselines(self._info["random_return"], expert_return)
+
+        # The input is sound, and only now does the folder change.
+        log.info(f"Run {self._info['name']} in {folder.path}")
+        log.info(f"Device: {choice.name} ({choice.reason}). Threads: {count}.")
+        for line in learner.remarks():
+            log.info(line)
+        conditions = {
+            "device": {"name": choice.name, "reason": choice.reason},
+            "threads": count,
+            "determinism": flags_in_force(),
+            "update": learner.path.name,
+            "cuda_graph": learner.path.graphed,
+            "step_unit": algorithm.step_unit,
+            "demos_sha256": demos_sha256,
+            "versions": provenance.versions(),
+            "git": git,
+            "hardware": provenance.hardware(device),
+        }
+        warn_of_new_conditions(self._info, conditions)
+        self._info |= conditions
+        self._trainer = trainer
+        self._figures |= vars(baselines)
+        folder.result_file.unlink(missing_ok=True)
+        trainer.rewind_folder()
+        self._begin_record()
+
+        with RunProgress(algorithm.steps, config.total_steps, launch.progress_bar) as progress:
+            trainer.train(baselines, progress)
+
+        save_policy(learner, folder.policy_file)
+        final = trainer.position.evaluation
+        self._figures |= {
+            "return_mean": final["eval/return_mean"],
+            "return_std": final["eval/return_std"],
+            "score": final.get("eval/score"),
+            "weights_sha256": weights_sha256(learner.export() | algorithm.weights()),
+        }
+
+    def _begin_record(self) -> None:
+        """config.yaml comes last: once it is there, the folder can be resumed."""
+        self._recording = True
+        settings = self._config.tracking
+        saved = {
+            "tracking.uri": settings.uri and tracking.redact(settings.uri),
+            "demos.path": self._demos_path,
+        }
+        self._open_log(self._folder.log_file)
+        self._folder.write_info(self._info)
+        self._folder.write_config(self._config.changed(saved))
+        if settings.enabled and settings.uri:
+            self._tracker = tracking.Tracker(self._folder, settings.uri, settings.experiment)
+
+    def _close(self, status: Status, **details: Any) -> Result:
+        trainer = self._trainer
+        result = Result(
+            status,
+            steps=trainer.algorithm.steps if trainer else 0,
+            seed=self._seed,
+            train_seconds=trainer.position.seconds if trainer else 0.0,
+            **self._figures,
+            **details,
+        )
+        try:
+            if not self._recording:
+                if self._folder.holds_run():  # a resume that never began leaves the record alone
+                    return result
+                self._begin_record()
+            if self._tracker:
+                return self._tracker.finish(result)
+            self._folder.write_result(result)
+        except OSError as error:
+            raise RunError(
+                f"Cannot write to {self._folder.path}: {error.strerror}. Free some space, then: "
+                f"{resume_command(self._folder.path)}"
+            ) from None
+        return result

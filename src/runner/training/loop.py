@@ -1,0 +1,190 @@
+"""The training loop: advance, and in between log, evaluate and checkpoint."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from runner.algos.base import Algorithm
+from runner.config.schema import RunConfig
+from runner.devices.generators import generator_states, own_generators, restore_generators
+from runner.devices.transfer import to_floats
+from runner.envs.pool import EnvPool
+from runner.errors import NotFiniteError
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import RunFolder
+from runner.runs.metrics import MetricsFile
+from runner.system.signals import Interrupted, StopRequest
+from runner.training.callbacks import Callbacks
+from runner.training.evaluation import Baselines, Evaluator, policy_actor
+from runner.training.progress import RunProgress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Position:
+    """How far the loop has come, beyond what the algorithm knows."""
+
+    seconds: float = 0.0  # of training, without start-up and evaluation
+    logged_at: int = -1
+    evaluated_at: int = -1
+    losses: dict[str, float] = field(default_factory=dict)  # of the latest updates
+    evaluation: dict[str, float] = field(default_factory=dict)  # the latest
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: RunConfig,
+        algorithm: Algorithm,
+        envs: EnvPool,
+        evaluator: Evaluator,
+        folder: RunFolder,
+        stop: StopRequest,
+        callbacks: Callbacks,
+    ) -> None:
+        self.algorithm, self.position = algorithm, Position()
+        self._config, self._envs, self._evaluator, self._stop = config, envs, evaluator, stop
+        self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
+        self._device = algorithm.learner.encoder.device
+        self._callbacks, self._saved_at = callbacks, 0
+        tenth = math.ceil(config.total_steps / 10)
+        self._eval_every = tenth if config.eval.every is None else config.eval.every
+        self._save_every = tenth if config.checkpoint.every is None else config.checkpoint.every
+        with own_generators(0, self._device):  # its initial weights are never used
+            self._policy = algorithm.learner.io.exported.policy(self._device)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.algorithm.load_state_dict(state["algorithm"])
+        self.position = Position(**state["position"])
+        self._saved_at = self.algorithm.steps
+        if not self._envs.restore(state["envs"]):
+            log.warning(
+                "The environment cannot be restored exactly, so it starts a new episode and this "
+                "run will differ from an unbroken one. For an exact resume, an episode must "
+                "depend only on the seed given to reset() and on the actions."
+            )
+        restore_generators(state["generators"], self._device)
+
+    def rewind_folder(self) -> None:
+        """Forget what was written after the point that training goes on from."""
+        self._checkpoints.drop_after(self.algorithm.steps)
+        self._metrics = MetricsFile(self._folder.metrics_file, self.position.logged_at)
+
+    def train(self, baselines: Baselines, progress: RunProgress) -> None:
+        """Until `total_steps`, or a callback. A signal raises Interrupted, after a checkpoint."""
+        try:
+            while True:
+                finished = self._report(baselines, progress)
+                if finished or self._crossed(self._saved_at, self._save_every):
+                    self._save()
+                if finished:
+                    return
+                self._advance()
+        except Interrupted:
+            self._save()
+            raise
+
+    def _advance(self) -> None:
+        """Train until something else is due."""
+        algorithm, total = self.algorithm, self._config.total_steps
+        intervals = self._config.log.every, self._eval_every, self._save_every
+        until = min(total, *((algorithm.steps // n + 1) * n for n in intervals if n))
+        decay_steps = self._config.learner.lr_decay * total
+        with self._timed():
+            while algorithm.steps < until:
+                self._stop.check()
+                rate_factor = min(
+                    1.0, (total - algorithm.steps) / decay_steps if decay_steps else 1
+                )
+                try:
+                    algorithm.advance(self._envs, rate_factor)
+                except NotFiniteError:
+                    self._read_losses()  # a loss that went first is the better thing to name
+                    raise
+
+    def _report(self, baselines: Baselines, progress: RunProgress) -> bool:
+        """Log and evaluate, if either is due. True if the run ends here."""
+        position, step = self.position, self.algorithm.steps
+        finished = step >= self._config.total_steps
+        evaluating = self._crossed(position.evaluated_at, self._eval_every) or (
+            finished and position.evaluated_at != step
+        )
+        if not evaluating and not self._crossed(position.logged_at, self._config.log.every):
+            return finished
+        with self._timed():
+            self._read_losses()
+        line = {"step": step, "train_seconds": position.seconds, **position.losses}
+        if step:
+            line["time/steps_per_second"] = step / position.seconds
+        if evaluating:
+            line |= self._evaluate(baselines)
+        if self._callbacks.ask_to_stop(line):
+            finished = True
+            if not evaluating:
+                line |= self._evaluate(baselines)
+        if step == position.logged_at:  # a resume with other intervals: one line a step
+            self._metrics = MetricsFile(self._folder.metrics_file, step - 1)
+        position.logged_at = step
+        with self._timed():
+            self._metrics.append(line)
+            progress.show_row(line)
+        return finished
+
+    def _evaluate(self, baselines: Baselines) -> dict[str, float]:
+        """Of the policy as it would be saved now."""
+        step = self.algorithm.steps
+        self._check_weights()
+        self._policy.load_state_dict(self.algorithm.learner.export())
+        returns = self._evaluator.returns(policy_actor(self._policy, step), step, self._stop.check)
+        mean = float(returns.mean())
+        figures = {"eval/return_mean": mean, "eval/return_std": float(returns.std())}
+        score = baselines.score(mean)
+        if score is not None:
+            figures["eval/score"] = score
+        self.position.evaluation, self.position.evaluated_at = figures, step
+        return figures
+
+    def _save(self) -> None:
+        with self._timed():
+            self._read_losses()
+            self._check_weights()  # a broken state must not displace a sound one
+            self._metrics.sync()
+            state = {
+                "algorithm": self.algorithm.state_dict(),
+                "envs": self._envs.state(),
+                "generators": generator_states(self._device),
+                "position": asdict(self.position),
+            }
+            self._checkpoints.save(self.algorithm.steps, state)
+            self._saved_at = self.algorithm.steps
+
+    def _read_losses(self) -> None:
+        losses = to_floats(self.algorithm.metrics())
+        self._check_finite(losses)
+        self.position.losses |= losses
+
+    def _check_weights(self) -> None:
+        weights = self.algorithm.weights() | self.algorithm.learner.model.policy.state_dict()
+        peaks = {f"The tensor {name}": w.float().abs().max() for name, w in weights.items()}
+        self._check_finite(to_floats(peaks))
+
+    def _check_finite(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            if not math.isfinite(value):
+                raise NotFiniteError(name, self.algorithm.steps)
+
+    def _crossed(self, last: int, every: int) -> bool:
+        return every > 0 and self.algorithm.steps // every > last // every
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.position.seconds += time.perf_counter() - began

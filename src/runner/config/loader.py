@@ -93,13 +93,11 @@ class Loader(ConfigLoaderImpl):
 def untuned_defaults(options: Mapping[str, str], config_dirs: Sequence[str]) -> dict[str, Any]:
     """The values of config.yaml, and of those of the groups' `options` that exist."""
     loader = Loader(config_dirs)
-    words = ["env=custom", "~tuned/env", "~tuned/algo", f"~{TUNED}"]
-    for group, option in options.items():
-        exists = option in loader.get_group_options(group)
-        words.append(f"{group}={option}" if exists else f"~{group}")
+    found = {g: option for g, option in options.items() if option in loader.get_group_options(g)}
+    words = ["env=custom", "~tuned/env", "~tuned/algo", f"~{TUNED}", *map("=".join, found.items())]
     with loader.explained(words):
         values = _plain(Hydra("gail-runner", loader).compose_config("config", words, RunMode.RUN))
-    return {key: value for key, value in values.items() if key != "hydra"}
+    return {key: values[key] for key in values if key not in {"hydra", *options} - found.keys()}
 
 
 def first_line(error: Exception) -> str:

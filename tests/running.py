@@ -73,8 +73,9 @@ def finish(folder, *words):
     return result
 
 
-def resume(folder, **changes):
-    return experiment.resume(RunFolder.existing(folder), changes, experiment.Launch(StopRequest()))
+def resume(folder, stop=None, **changes):
+    launch = experiment.Launch(stop or StopRequest())
+    return experiment.resume(RunFolder.existing(folder), changes, launch)
 
 
 class StopAfter(StopRequest):

@@ -24,7 +24,7 @@ def trained(*words):
 def test_a_terminal_transition_also_earns_the_absorbing_state(kind, of_d, absorbing):
     settings = [f"algo.reward={kind}", f"algo.absorbing={absorbing}", "learner.gamma=0.9"]
     algorithm = trained(*tiny(), *custom("Reach"), *settings)
-    batch = algorithm._expert.buffer.storage
+    batch = algorithm.expert.buffer.storage
     mlp = algorithm.discriminator.network.scorer.mlp
     own = of_d(mlp(torch.cat([batch.obs_action, torch.zeros(len(batch), 1)], 1)).sigmoid())[:, 0]
     forever = 9 * of_d(mlp(torch.tensor([0.0] * 6 + [10])).sigmoid())  # γ / (1 − γ)
@@ -55,7 +55,7 @@ def test_both_sides_show_the_executed_action_in_one_convention(learner):
     words = ["learner.log_std_init=1"] if learner == "ppo" else []
     algorithm = trained(*tiny("gail", learner), *custom("Offset"), *words)
     buffer, normaliser = algorithm.learner.buffer, algorithm.learner.encoder.normaliser
-    for side in (buffer.storage[: buffer.size], algorithm._expert.buffer.storage):
+    for side in (buffer.storage[: buffer.size], algorithm.expert.buffer.storage):
         before, after = (normaliser.undo(obs.vector)[:, :2] for obs in (side.obs, side.next_obs))
         inside = ((after - 1000).abs() < 299).all(1)  # away from the walls, a step is 30 × action
         assert inside.sum() > 5
@@ -99,7 +99,7 @@ def test_airls_log_pi_of_a_squashed_policy():
     torch.testing.assert_close(
         found[inside], squashed.log_prob(batch.action)[inside, 0], atol=1e-3, rtol=0
     )
-    on_the_bounds = algorithm._expert.buffer.storage[:4]
+    on_the_bounds = algorithm.expert.buffer.storage[:4]
     on_the_bounds.action.fill_(1)
     assert algorithm.learner.log_prob(on_the_bounds).isfinite().all()
 

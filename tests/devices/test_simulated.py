@@ -126,6 +126,8 @@ def test_updates_keep_their_shapes_and_addresses(words):
             self.calls, self.made = [], {}
 
         def describe(self, value):
+            if isinstance(value, torch.Generator):
+                return value.device
             if not isinstance(value, torch.Tensor):
                 return value
             address = value.backing.untyped_storage().data_ptr()
@@ -173,14 +175,14 @@ def leave_normaliser(patch):
 
 
 def scale_a_tensor(patch):
-    explore = Sac._explore
+    explore = Sac.explore
 
     def scaled(self, obs):
         actions = explore(self, obs)
         self.model.policy.scale_action(actions)
         return actions
 
-    patch.setattr(Sac, "_explore", scaled)
+    patch.setattr(Sac, "explore", scaled)
 
 
 def forget_the_device(patch):

@@ -21,8 +21,7 @@ def twins(*words):
             algorithm.learner.collect(envs)
         pair.append(algorithm.learner)
     fast, reference = pair
-    assert fast.fast
-    assert not reference.fast
+    assert (fast.path.name, reference.path.name) == ("fast", "sb3")
     reference.buffer.load_state_dict(fast.buffer.state_dict())
     return fast, reference
 
@@ -70,7 +69,7 @@ def test_sac(words, device, monkeypatch):
             torch.distributions.normal, "_standard_normal", lambda *_, h=halves, **__: next(h)
         )
         torch.manual_seed(seed)
-        fast.sampler.draw()
+        fast.sampler.draw(fast.updater.temperature)
         terminations += fast.sampler.batches[0].last.terminated.sum()
         fast.updater.step(0, with_actor=True)
         torch.manual_seed(seed)
@@ -85,7 +84,9 @@ def test_sac(words, device, monkeypatch):
             assert fast.updater.metrics()[name].item() == pytest.approx(value.item(), rel=1e-4)
     assert terminations > 0
     obs = fast.buffer.storage[:2].obs
-    torch.testing.assert_close(fast.updater.gaussian(obs.vector), fast._gaussian(obs), **CLOSE)
+    torch.testing.assert_close(
+        fast.updater.actor_outputs(obs).chunk(2, 1), fast._gaussian(obs), **CLOSE
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -96,7 +97,7 @@ def test_sac_with_a_delayed_actor_and_the_experts_average_value(device, monkeypa
     )
     noise = fast.updater.noise.normal_().mul_(0.1)
     halves = itertools.cycle(noise.T.chunk(2))
-    monkeypatch.setattr(noise, "normal_", lambda: None)
+    monkeypatch.setattr(noise, "normal_", lambda **_: None)
     monkeypatch.setattr(
         torch.distributions.normal, "_standard_normal", lambda *_, **__: next(halves)
     )
@@ -138,7 +139,7 @@ def test_ppo(task, words, device):
     )
     assert_same_weights(fast, reference)
     obs = fast.buffer.storage[:2].obs
-    torch.testing.assert_close(fast.updater.outputs(obs.vector), fast._outputs(obs), **CLOSE)
+    torch.testing.assert_close(fast.updater.actor_outputs(obs).T, fast._outputs(obs), **CLOSE)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -169,7 +170,7 @@ def test_discriminator_matches_autograd(words, activation, device):
         slopes = discriminator.gradients()
         if fast == "true":
             slopes = list(gradients(discriminator.network).values())
-        rewards = algorithm.reward(algorithm._expert.buffer.storage)
+        rewards = algorithm.reward(algorithm.expert.buffer.storage)
         found.append((slopes, algorithm.weights(), discriminator.metrics(), rewards))
     torch.testing.assert_close(found[0][:3], found[1][:3], rtol=1e-4, atol=1e-5)
     torch.testing.assert_close(found[0][3], found[1][3], rtol=1e-4, atol=1e-4)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from runner.algos.gail import Gail
 from running import assemble, custom, tiny
 
 
@@ -17,7 +18,7 @@ def test_samples_follow_one_environment_and_stop_at_ends(n_steps, capacity):
         newest.terminated[0] = newest.ended[0]  # the first environment terminates, the other not
         history += [newest[torch.tensor([row])] for row in range(2)]
     history = history[-capacity:]
-    learner.sampler.draw()
+    learner.sampler.draw(learner.updater.temperature)
     batch = learner.sampler.batches[-1]
 
     row_of = {past.action[0, 0].item(): row for row, past in enumerate(history)}
@@ -41,8 +42,8 @@ def test_the_experts_share_is_single_transitions_with_the_learned_reward(state_o
     algorithm, envs = assemble(*tiny(), *words, "learner.gradient_steps=4")
     for _ in range(20):
         algorithm.advance(envs, 1.0)
-    sampler, demonstrated = algorithm.learner.sampler, algorithm._expert.buffer.storage.rows
-    sampler.draw()
+    sampler, demonstrated = algorithm.learner.sampler, algorithm.expert.buffer.storage.rows
+    sampler.draw(algorithm.learner.updater.temperature)
     assert len({batch.first.rows.sum().item() for batch in sampler.batches}) == 4
     for batch in sampler.batches:
         from_expert = (batch.first.rows[:, None] == demonstrated).all(2).any(1)
@@ -54,19 +55,19 @@ def test_the_experts_share_is_single_transitions_with_the_learned_reward(state_o
 
 
 @pytest.mark.parametrize("task", ["Hover", "Reach"], ids=["endless", "terminating"])
-def test_the_experts_average_value_replaces_the_critics_guess(task):
+def test_the_experts_average_value_replaces_the_critics_guess(task, monkeypatch):
     words = ["learner.expert_share=0.5", "learner.expert_value=average", "learner.batch_size=1000"]
     words += ["learner.gamma=0.9", "learner.ent_coef=0.25", "learner.target_entropy=-2"]
+    monkeypatch.setattr(Gail, "reward", lambda _, batch: torch.full((len(batch),), 3.0))
     algorithm, envs = assemble(*tiny(), *custom(task), *words)
     algorithm.learner.collect(envs)
-    algorithm.learner.objective.reward = lambda batch: torch.full((len(batch),), 3.0)
     sampler = algorithm.learner.sampler
     for _ in range(30):  # until the moving average has settled
-        sampler.draw()
+        sampler.draw(algorithm.learner.updater.temperature)
 
     (batch,) = sampler.batches
     ends = batch.first.terminated[:500]
-    rate = algorithm._expert.termination_rate
+    rate = algorithm.expert.termination_rate
     assert ends.any() == (rate > 0) == (task == "Reach")
     later = sum((3 - 0.25 * 2) * (0.9 * (1 - rate)) ** step for step in range(500))
     torch.testing.assert_close(batch.rewards[:500], 3 + 0.9 * later * (1 - ends))

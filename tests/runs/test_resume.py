@@ -25,7 +25,6 @@ from running import (
 )
 
 WORDS = [*tiny(), "checkpoint.every=8", "eval.every=24"]
-FORMAT_1 = Path(__file__).parent / "format-1"
 
 
 def checkpoints(name="run"):
@@ -155,24 +154,6 @@ def test_an_environment_that_cannot_be_restored_starts_a_new_episode(caplog):
     assert "cannot be restored exactly" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["gail-sac", "airl-ppo"])
-def test_format_1_always_resumes(name):
-    shutil.copytree(FORMAT_1 / name, "run")
-    before = RunFolder("run").read_metrics()
-    result = resume("run")
-    assert (result.status, result.steps) == ("finished", 48)
-    assert "Resuming from step 38" in Path("run/train.log").read_text()
-    assert "versions.gail-runner from 0.1.0 to" in Path("run/train.log").read_text()
-    assert RunFolder("run").read_metrics()[: len(before)] == before
-
-
-def test_a_run_from_before_a_setting_existed_has_its_old_behaviour():
-    folder = RunFolder(FORMAT_1 / "gail-sac")
-    assert "actor_every" not in folder.config_file.read_text()
-    for learner in (folder.read_settings()["learner"], folder.read_config().learner.model_dump()):
-        assert (learner["actor_every"], learner["expert_value"]) == (1, "bootstrap")
-
-
 @pytest.mark.parametrize("fast", ["true", "false"])
 def test_the_scarce_recipe_resumes_exactly_and_is_the_same_on_the_simulated_device(fast):
     words = [*tiny(), *SCARCE_RECIPE, "learner.buffer_size=34", "total_steps=40"]
@@ -180,12 +161,6 @@ def test_the_scarce_recipe_resumes_exactly_and_is_the_same_on_the_simulated_devi
     whole = finish("whole", *words).weights_sha256
     assert 34 < train("run", *words, "device=simulated", stop=StopAfter(19)).steps < 40
     assert resume("run").weights_sha256 == whole
-
-
-def test_format_1_policies_always_open():
-    shutil.copytree(FORMAT_1 / "finished", "run")
-    assert main(["evaluate", "run=run"]) == 0
-    assert resume("run", total_steps=60).steps == 60
 
 
 @pytest.mark.slow

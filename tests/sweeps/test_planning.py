@@ -10,7 +10,7 @@ import torch
 from runner.cli.main import HELP, main
 from runner.cli.sweep import plan_sweep
 from runner.config.compose import compose
-from runner.config.schema import parse
+from runner.config.registry import parse
 from runner.errors import InputError
 from runner.sweeps import launchers
 from runner.sweeps.checks import changed_plan, check_plan
@@ -121,17 +121,17 @@ def test_showing_a_presets_settings_runs_nothing(capsys):
 
 def test_the_plan_holds_no_secret_before_or_after_a_resume():
     uri = "http://ann:hunter2@127.0.0.1:9"
-    _, plan, full = plan_sweep(["-m", "seed=0,1", f"tracking.uri={uri}"])
+    sweep, plan, full = plan_sweep(["-m", "seed=0,1", f"tracking.uri={uri}"])
     assert full == uri
-    resumed, full = changed_plan(plan, {"tracking.uri": uri + "9"})
+    resumed, full = changed_plan(sweep, plan, {"tracking.uri": uri + "9"})
     assert full == uri + "9"
     assert "hunter2" not in plan.model_dump_json() + resumed.model_dump_json()
 
 
 def test_a_resume_refuses_by_name_what_would_corrupt_a_job():
-    plan = plan_of("-m", "seed=0,1")
+    sweep, plan, _ = plan_sweep(["-m", "seed=0,1"])
     with pytest.raises(InputError, match=r"learner\.batch_size=7 cannot be set on resume"):
-        changed_plan(plan, {"learner.batch_size": 7})
+        changed_plan(sweep, plan, {"learner.batch_size": 7})
 
 
 def test_a_resume_keeps_the_launchers_options_unless_it_is_given_others():
@@ -152,7 +152,7 @@ def test_a_damaged_plan_is_refused(damage, capsys):
 
 
 def test_slurm_is_asked_for_where_there_is_none(monkeypatch):
-    plan = plan_of("-m", "hydra/launcher=submitit_slurm")
+    sweep, plan, _ = plan_sweep(["-m", "hydra/launcher=submitit_slurm"])
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match="sbatch is not on PATH"):
-        check_plan(plan)
+        check_plan(sweep, plan)

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from runner.cli.sync import main
+from runner.config.schema import MAY_CHANGE
 from runner.errors import InputError, RunError
 from runner.tracking import close_parent, open_parent
 from runner.tracking.fields import setting_tags
 from runner.tracking.link import Link, link_lock
-from runner.training.resuming import MAY_CHANGE
 from servers import free_port
 from tracking.folders import EXPERIMENT, add_steps, make_folder, result, runs, steps_in
 
@@ -145,13 +145,15 @@ def test_failures_name_their_cause_and_no_password(folder, tmp_path):
     with pytest.raises(RunError, match="Connection refused") as failure:
         sync(folder.path, f"tracking.uri=http://me:hunter2@127.0.0.1:{free_port()}")
     assert "hunter2" not in str(failure.value)
-    folder.metrics_file.write_text("junk\n")
-    with pytest.raises(RunError, match="damaged line at byte 0"):
-        sync(folder.path)
+    for line in ("junk", '{"step": 1}', '{"step": 1, "train_seconds": 1, "loss": "high"}'):
+        folder.metrics_file.write_text(f"{line}\n")
+        with pytest.raises(RunError, match="damaged line at byte 0"):
+            sync(folder.path)
 
 
 def test_a_sweep_has_one_parent_that_can_be_reopened(tmp_path, uri, client):
     sweep = tmp_path / "sweep"
+    sweep.mkdir()
     parent = open_parent(sweep, uri, EXPERIMENT, "learners")
     job = make_folder(sweep / "0", uri, {"path": str(sweep), "parent_run_id": parent})
     job.write_result(result())
@@ -167,6 +169,7 @@ def test_a_sweep_has_one_parent_that_can_be_reopened(tmp_path, uri, client):
 
 def test_a_sweep_whose_store_was_down_is_nested_by_sync(tmp_path, uri, client, caplog):
     sweep = tmp_path / "sweep"
+    sweep.mkdir()
     assert open_parent(sweep, f"http://127.0.0.1:{free_port()}", EXPERIMENT, "seeds") is None
     (warning,) = [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert f"sync run={sweep}" in warning.message

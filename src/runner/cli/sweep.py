@@ -63,7 +63,11 @@ def _plan(line: CommandLine) -> Planned:
         settings.append(_anchored(line.settings(composed)))
         sources.append(source_of(composed))
         folders.append(tracking.redact(str(resolved(composed, "hydra.sweep.subdir"))))
-    _check_folders(folders)
+    if len(set(folders)) < len(folders) or not all(map(is_below, folders)):
+        raise InputError(
+            "hydra.sweep.subdir must give each job a folder of its own below the sweep's. "
+            "Put ${hydra.job.num} in it."
+        )
 
     shared, uri = _shared_tracking(settings)
     from runner.reports import differences  # only now: it is slow, and a typo should fail at once
@@ -77,11 +81,8 @@ def _plan(line: CommandLine) -> Planned:
         )
     ]
     subject = master.hydra.runtime.choices.get("sweep") or ", ".join(names.keys) or jobs[0].name
-    return (
-        folder,
-        Plan(name=f"sweep: {subject}", launcher=launcher, tracking=shared, jobs=jobs),
-        uri,
-    )
+    plan = Plan(name=f"sweep: {subject}", launcher=launcher, tracking=shared, jobs=jobs)
+    return folder, plan, uri
 
 
 def _anchored(values: dict[str, Any]) -> dict[str, Any]:
@@ -119,11 +120,3 @@ def _check_supported(master: DictConfig) -> None:
     typed = {word.partition("=")[0] for word in master.hydra.overrides.hydra}
     if "hydra.run.dir" in typed and "hydra.sweep.dir" not in typed:
         log.warning("hydra.run.dir has no effect on a sweep. Its folder is hydra.sweep.dir.")
-
-
-def _check_folders(folders: list[str]) -> None:
-    if len(set(folders)) < len(folders) or not all(map(is_below, folders)):
-        raise InputError(
-            "hydra.sweep.subdir must give each job a folder of its own below the sweep's. "
-            "Put ${hydra.job.num} in it."
-        )

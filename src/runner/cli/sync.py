@@ -20,9 +20,6 @@ class Arguments(Section):
 
 def main(words: list[str]) -> int:
     arguments = parse_arguments("sync", Arguments, words)
-    for run in sync(Path(arguments.run), arguments.uri, arguments.experiment):
-        print(
-            f"{run.path}: MLflow run {run.run_id} at {run.uri} is up to date "
-            f"({run.status or 'still running'}, {run.points_sent} new points)."
-        )
+    for line in sync(Path(arguments.run), arguments.uri, arguments.experiment):
+        print(line)
     return 0

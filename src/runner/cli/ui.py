@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 
 from pydantic import Field
@@ -15,7 +16,9 @@ from pydantic import Field
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Section
 from runner.errors import InputError, RunError
-from runner.tracking.store import OFFLINE, Store, explain
+from runner.system.signals import blocked, stop_on
+from runner.tracking.notice import explain
+from runner.tracking.store import OFFLINE, Store
 from runner.tracking.uri import address, is_server, resolve_uri, sqlite_file
 from runner.tracking.watchdog import Watchdog
 
@@ -51,29 +54,15 @@ def main(words: list[str]) -> int:
     defaults = OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment = defaults | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": uri}
     command = ["-P", "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
-    return _serve([sys.executable, *command], environment)
-
-
-def _serve(command: list[str], environment: dict[str, str]) -> int:
-    """Run the server until a signal stops it."""
-    stops: list[int] = []
-
-    def stop(number: int, frame: object) -> None:
-        stops.append(number)
+    with stop_on() as stop:
+        with blocked([signal.SIGINT]):  # it would take one Ctrl-C for two, and print a traceback
+            server = subprocess.Popen([sys.executable, *command], env=environment)
+        while server.poll() is None and stop.signal is None:
+            time.sleep(0.1)
         server.terminate()
-
-    # The server inherits the mask. It would take one Ctrl-C for two, and print a traceback.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    server = subprocess.Popen(command, env=environment)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    status = server.wait()
-    if stops:
-        return 128 + stops[0]
-    if status != 0:
-        raise RunError(f"MLflow's server ended with status {status}. Its message is above.")
-    return 0
+        if server.wait() and stop.signal is None:
+            raise RunError(f"MLflow's server ended with status {server.returncode}. See above.")
+    return 128 + stop.signal if stop.signal else 0
 
 
 def _check_free(port: int) -> None:

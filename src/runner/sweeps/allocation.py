@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,16 +26,10 @@ class Allocation:
             return
         # Seats go round the GPUs, and the lowest free seat is taken, which keeps the load even.
         for seat in itertools.count():
-            lock = filelock.FileLock(locks / f".seat-{seat}.lock")
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                continue
-            try:
+            lock = filelock.FileLock(locks / f".seat-{seat}.lock", blocking=False)
+            with suppress(filelock.Timeout), lock:
                 yield self.variables | {"CUDA_VISIBLE_DEVICES": self.gpus[seat % len(self.gpus)]}
-            finally:
-                lock.release()
-            return
+                return
 
 
 def allocate(asked: int, jobs: int, wants_gpu: bool) -> Allocation:

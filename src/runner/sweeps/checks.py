@@ -19,14 +19,10 @@ def check_plan(sweep: SweepFolder, plan: Plan) -> None:
     errors = []
     for job in plan.jobs:
         try:
-            config = sweep.config_of(job).changed(plan.changes)
-            _check_demonstrations(config, look=not on_cluster)
-            if not on_cluster:
-                _check_device(config.device)
+            _check_job(sweep.config_of(job).changed(plan.changes), runs_here=not on_cluster)
+            break
         except InputError as error:
             errors.append(error)
-        else:
-            break
     else:
         raise errors[0]
     if on_cluster:
@@ -59,15 +55,12 @@ def changed_plan(
     return plan.model_copy(update={"changes": plan.changes | changes, "tracking": safe}), uri
 
 
-def _check_demonstrations(config: RunConfig, look: bool) -> None:
-    path = config.demos.path
+def _check_job(config: RunConfig, runs_here: bool) -> None:
+    path, device = config.demos.path, config.device
     config.check_demos_path()
-    if look and path and not path.startswith("bundled:") and not Path(path).exists():
+    if runs_here and path and not path.startswith("bundled:") and not Path(path).exists():
         raise InputError(f"The demonstrations {path} do not exist. Correct that path.")
-
-
-def _check_device(device: str) -> None:
-    if device.startswith("cuda"):
+    if runs_here and device.startswith("cuda"):
         import torch
 
         from runner.devices.resolve import resolve_device

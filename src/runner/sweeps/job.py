@@ -10,10 +10,9 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Any
 
 from runner.errors import InputError
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import Result
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.system.signals import stop_on
@@ -29,7 +28,8 @@ def main(path: str, number: str, parent_run_id: str | None = None) -> int:
     for stop_signal in STOP_SIGNALS:
         signal.signal(stop_signal, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    threading.Thread(target=_stop_if_orphaned, args=(_take_stdin(),), daemon=True).start()
+    threading.Thread(target=_stop_if_orphaned, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # code that reads stdin must not hang on the pipe
     faulthandler.enable()
     logging.getLogger("runner").addHandler(logging.NullHandler())  # stderr is train.log too
     logging.getLogger("runner").propagate = False
@@ -46,14 +46,6 @@ def main(path: str, number: str, parent_run_id: str | None = None) -> int:
     return RECORDED_FAILURE if result.status == "failed" else result.exit_status
 
 
-def changes_for(plan: Plan, folder: RunFolder) -> dict[str, Any]:
-    """The sweep's changes, for a job that may since have been taken further by itself."""
-    changes = dict(plan.changes)
-    if "total_steps" in changes and folder.holds_run():
-        changes["total_steps"] = max(changes["total_steps"], folder.read_config().total_steps)
-    return changes
-
-
 def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) -> Result:
     folder, config = sweep.of(job), sweep.config_of(job)
     from runner.training import experiment  # only now: it imports torch
@@ -67,17 +59,12 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
             source=job.source,
             progress_bar=False,
         )
-        if folder.holds_run():
-            return experiment.resume(folder, changes_for(plan, folder), launch)
-        return experiment.start(config.changed(plan.changes), folder, launch)
-
-
-def _take_stdin() -> int:
-    """The pipe from the supervisor. Code that reads stdin gets its end, and does not hang."""
-    pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
-    os.dup2(nothing, 0)
-    os.close(nothing)
-    return pipe
+        changes = dict(plan.changes)
+        if not folder.holds_run():
+            return experiment.start(config.changed(changes), folder, launch)
+        if "total_steps" in changes:  # the job may since have been taken further by itself
+            changes["total_steps"] = max(changes["total_steps"], folder.read_config().total_steps)
+        return experiment.resume(folder, changes, launch)
 
 
 def _stop_if_orphaned(pipe: int) -> None:

@@ -1,9 +1,8 @@
 """Hydra's launcher options as plain values, and running a sweep's jobs as they ask."""
 
 import importlib.util
+import multiprocessing
 import os
-import re
-import signal
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -52,7 +51,15 @@ def described(config: DictConfig) -> Launcher:
     typed = any("launcher.max_num_timeout=" in word for word in config.hydra.overrides.hydra)
     if options.get("max_num_timeout") == 0 and not typed:
         options["max_num_timeout"] = MAX_NUM_TIMEOUT
-    return _checked(Launcher(name=name, options=options))
+    if options.get("n_jobs") == 0:
+        raise InputError("hydra.launcher.n_jobs=0 would run no job. Give 1 or more, or -1.")
+    for key in ("nodes", "tasks_per_node"):
+        if options.get(key, 1) != 1:
+            raise InputError(
+                f"hydra.launcher.{key}={options[key]} would start each job several times. "
+                "Leave it at 1: a job is one process, and Slurm spreads the jobs over the nodes."
+            )
+    return Launcher(name=name, options=options)
 
 
 def changed(saved: Launcher, words: Sequence[str]) -> Launcher:
@@ -77,16 +84,12 @@ def launch(
     if launcher.name.startswith("submitit"):
         _submit(sweep, launcher, supervisor, numbers)
         return
-    options = {
-        key: launcher.options[key] for key in ("verbose", "timeout") if key in launcher.options
-    }
-    # Jobs that fail fast would have joblib hand a worker many of the long ones at once.
-    parallel = joblib.Parallel(supervisor.allocation.workers, "loky", batch_size=1, **options)
-    if launcher.name == "joblib":
-        _start_resource_trackers()
+    options = {k: v for k, v in launcher.options.items() if k in ("verbose", "timeout")}
+    # Threads are enough: all that a supervisor does is wait for its job's process.
+    parallel = joblib.Parallel(supervisor.allocation.workers, "threading", **options)
     try:
         parallel(joblib.delayed(supervisor)(number) for number in numbers)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, multiprocessing.TimeoutError) as error:
         raise RunError(f"The launcher failed: {_gist(error)}. Resume the sweep.") from None
 
 
@@ -125,30 +128,5 @@ def _submit(
             job.wait()
 
 
-def _checked(launcher: Launcher) -> Launcher:
-    options = launcher.options
-    if options.get("n_jobs") == 0:
-        raise InputError("hydra.launcher.n_jobs=0 would run no job. Give 1 or more, or -1.")
-    for key in ("nodes", "tasks_per_node"):
-        if options.get(key, 1) != 1:
-            raise InputError(
-                f"hydra.launcher.{key}={options[key]} would start each job several times. "
-                "Leave it at 1: a job is one process, and Slurm spreads the jobs over the nodes."
-            )
-    return launcher
-
-
-def _start_resource_trackers() -> None:
-    """Starting one unblocks this thread's signals, which joblib's workers must inherit blocked."""
-    from multiprocessing import resource_tracker
-
-    from joblib.externals.loky.backend import resource_tracker as loky_tracker
-
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    resource_tracker.ensure_running()
-    loky_tracker.ensure_running()
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
 def _gist(error: Exception) -> str:
-    return re.sub(r"\s+", " ", str(error)).strip(" .")[:500]
+    return " ".join(str(error).split()).strip(".")[:500] or type(error).__name__

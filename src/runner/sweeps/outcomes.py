@@ -3,13 +3,12 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import yaml
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Result, RunFolder, atomic_path
+from runner.runs.folder import Result, atomic_path
 from runner.sweeps.plan import Job, Plan, SweepFolder
 
 
@@ -64,22 +63,13 @@ def record_failure(
         if not folder.holds_run():
             with atomic_path(folder.config_file) as scratch:
                 scratch.write_text(yaml.safe_dump(job.settings, sort_keys=False))
-        result = replace(
-            before or _so_far(folder, job.settings), status="failed", error=message, signal=None
-        )
+        if before is None:
+            last = (folder.read_metrics() or [{}])[-1]
+            steps, seconds = int(last.get("step", 0)), last.get("train_seconds", 0.0)
+            before = Result("failed", steps, job.settings["seed"], job.settings["device"], seconds)
+        result = replace(before, status="failed", error=message, signal=None)
         if plan.tracking.enabled:
             uri = tracking.resolve_uri(plan.tracking.uri)
             tracking.Tracker(folder, uri, plan.tracking.experiment).finish(result)
         else:
             folder.write_result(result)
-
-
-def _so_far(folder: RunFolder, settings: dict[str, Any]) -> Result:
-    last = (folder.read_metrics() or [{}])[-1]
-    return Result(
-        "failed",
-        steps=int(last.get("step", 0)),
-        seed=settings["seed"],
-        device=settings["device"],
-        train_seconds=last.get("train_seconds", 0.0),
-    )

@@ -1,7 +1,6 @@
 """sweep.json: the jobs of a sweep and how they are launched. It is plain data, with no secrets."""
 
 import json
-from contextlib import AbstractContextManager
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
@@ -58,6 +57,7 @@ class SweepFolder:
         self.slurm_file = self.path / ".slurm-jobs"
         # Jobs go on while this file is there. Removing it works across nodes and on a full disk.
         self.go_file = self.path / ".go"
+        self.locked = RunFolder(self.path).locked
 
     def holds_sweep(self) -> bool:
         return self.plan_file.is_file()
@@ -78,9 +78,6 @@ class SweepFolder:
         for path in (*taken, *(self.of(job).config_file for job in plan.jobs)):
             if path.exists():
                 raise InputError(f"{path} is in the sweep's way. Choose another hydra.sweep.dir.")
-
-    def locked(self) -> AbstractContextManager[None]:
-        return RunFolder(self.path).locked()
 
     def write_plan(self, plan: Plan) -> None:
         try:

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,14 +29,12 @@ class _Watch:
         self._log_offset, self._metrics_offset = _stat(folder.log_file)[0], 0
         self._result_stamp = _stat(folder.result_file)
 
-    def new_log_lines(self) -> list[str]:
-        lines = []
+    def new_log_lines(self) -> Iterator[str]:
         for line, end in whole_lines(self.folder.log_file, self._log_offset):
-            lines.append(line.decode(errors="replace").rstrip())
             self._log_offset = end
             if not self.running:  # a resume cuts metrics.jsonl back before its first line
                 self.running, self._metrics_offset = True, 0
-        return lines
+            yield line.decode(errors="replace").rstrip()
 
     def read_metrics(self) -> None:
         with suppress(InputError):
@@ -82,9 +80,7 @@ class SweepProgress(Progress):
             gist = match[2].replace(str(watch.folder.path), "")
             if gist not in self._told or gist.startswith("Resuming"):
                 self._told.add(gist)
-                log.log(
-                    logging.WARNING if match[1] else logging.INFO, f"{watch.job.name}: {match[2]}"
-                )
+                (log.warning if match[1] else log.info)(f"{watch.job.name}: {match[2]}")
 
     def _note_end(self, watch: _Watch, outcome: Outcome) -> None:
         watch.running, result, detail = False, outcome.result, ""
@@ -105,9 +101,8 @@ class SweepProgress(Progress):
         bars = dict(running[:_MOST_BARS])
         state = " | ".join(f"{name} at {bar.done / bar.total:.0%}" for name, bar in bars.items())
         line = f"[{ended}/{total}] {news or state or 'waiting for a job to start'}"
-        self.show(
-            {"all jobs": Bar(done, total, f"{ended} of {total} ended")} | bars, line, bool(news)
-        )
+        overall = {"all jobs": Bar(done, total, f"{ended} of {total} ended")}
+        self.show(overall | bars, line, always=bool(news))
 
 
 def _stat(path: Path) -> tuple[int, int]:

@@ -5,21 +5,29 @@ from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from runner.runs.summary import resume_command
 from runner.sweeps.outcomes import Outcome
 from runner.sweeps.plan import SweepFolder
 
+# The heading of each figure, with its field in result.json and its format.
+_FIGURES = {
+    "steps": ("steps", ","),
+    "return": ("return_mean", ".1f"),
+    "score": ("score", ".3f"),
+    "train s": ("train_seconds", ".1f"),
+}
+
 
 def print_summary(sweep: SweepFolder, outcomes: Sequence[Outcome], reported: bool) -> None:
-    table = Table("job", "settings", "status", box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in ("steps", "return", "score", "train s"):
-        table.add_column(heading, justify="right")
-    for column in table.columns:
-        column.overflow = "fold"
+    words = [Column(heading, overflow="fold") for heading in ("job", "settings", "status")]
+    numbers = [Column(heading, overflow="fold", justify="right") for heading in _FIGURES]
+    table = Table(*words, *numbers, box=box.SIMPLE_HEAD, show_edge=False)
     for outcome in outcomes:
-        table.add_row(outcome.job.folder, outcome.job.name, outcome.status, *_figures(outcome))
+        figures = [(getattr(outcome.result, key, None), form) for key, form in _FIGURES.values()]
+        cells = ["" if value is None else format(value, form) for value, form in figures]
+        table.add_row(outcome.job.folder, outcome.job.name, outcome.status, *cells)
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 10_000  # a log keeps a job on one line
@@ -38,16 +46,3 @@ def print_summary(sweep: SweepFolder, outcomes: Sequence[Outcome], reported: boo
         print(f"Report: {sweep.report_file}")
     if set(counts) != {"finished"}:
         print(f"To go on with the jobs that have not finished:\n  {resume_command(sweep.path)}")
-
-
-def _figures(outcome: Outcome) -> list[str]:
-    result = outcome.result
-    if result is None:
-        return []
-    figures = (
-        (result.steps, ","),
-        (result.return_mean, ".1f"),
-        (result.score, ".3f"),
-        (result.train_seconds, ".1f"),
-    )
-    return ["" if value is None else format(value, form) for value, form in figures]

@@ -5,12 +5,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from runner.sweeps.allocation import Allocation
 from runner.sweeps.job import RECORDED_FAILURE, REQUEUE_SIGNAL, STOP_SIGNALS
@@ -28,7 +26,6 @@ class Supervisor:
     path: Path
     parent_run_id: str | None
     allocation: Allocation
-    sweep_pid: int
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The jobs that version 0.2.0 queued call their allocation `shares`."""
@@ -47,10 +44,8 @@ class Supervisor:
         plan = sweep.read_plan()
         if plan.launcher.name.startswith("submitit"):
             self._run_under_submitit(sweep, plan, number)
-            return
-        self._run(sweep, plan, number, self._is_orphaned)
-        if self._is_orphaned():  # a joblib worker would wait minutes for more work
-            os._exit(1)
+        else:
+            self._run(sweep, plan, number)
 
     def _run_under_submitit(self, sweep: SweepFolder, plan: Plan, number: int) -> None:
         """submitit's handler requeues and exits at once, so it is held back for the checkpoint."""
@@ -59,16 +54,15 @@ class Supervisor:
         for stop_signal in STOP_SIGNALS:
             signal.signal(stop_signal, lambda caught, _: received.append(caught))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        status = self._run(sweep, plan, number, lambda: bool(received))
+        status = self._run(sweep, plan, number, received)
         unfinished = status not in (0, RECORDED_FAILURE) and sweep.go_file.exists()
         if unfinished and REQUEUE_SIGNAL in received and callable(requeue):
             requeue(REQUEUE_SIGNAL, None)
         if status and plan.launcher.name == "submitit_slurm":  # so that Slurm's records show it
             sys.exit(128 + received[0] if received else 1)
 
-    def _run(
-        self, sweep: SweepFolder, plan: Plan, number: int, told_to_stop: Callable[[], bool]
-    ) -> int:
+    def _run(self, sweep: SweepFolder, plan: Plan, number: int, signals: Sequence[int] = ()) -> int:
+        """The job's exit status. It is stopped once the sweep is, or `signals` gets an entry."""
         job = plan.jobs[number]
         folder = sweep.of(job)
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -88,7 +82,7 @@ class Supervisor:
             ) as process,
         ):
             while process.poll() is None:
-                if not stopping and (told_to_stop() or not sweep.go_file.exists()):
+                if not stopping and (signals or not sweep.go_file.exists()):
                     stopping = True
                     process.terminate()  # never SIGINT: after a Ctrl-C it would be the second
                 time.sleep(_POLL_SECONDS)
@@ -96,12 +90,6 @@ class Supervisor:
         if not stopping and status not in (0, RECORDED_FAILURE, *_STOPPED):
             record_failure(sweep, plan, job, _cause_of_death(status))
         return status
-
-    def _is_orphaned(self) -> bool:
-        try:
-            return bool(psutil.Process(self.sweep_pid).status() == psutil.STATUS_ZOMBIE)
-        except psutil.NoSuchProcess:
-            return True
 
 
 def _cause_of_death(status: int) -> str:

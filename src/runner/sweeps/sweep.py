@@ -3,9 +3,8 @@
 import logging
 import os
 import signal
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from runner.sweeps.plan import Launcher, Plan, SweepFolder
 from runner.sweeps.progress import SweepProgress
 from runner.sweeps.summary import print_summary
 from runner.sweeps.supervisor import Supervisor
-from runner.system.signals import StopRequest, stop_on
+from runner.system.signals import StopRequest, blocked, stop_on
 
 log = logging.getLogger(__name__)
 
@@ -64,18 +63,14 @@ def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
         _announce(sweep, plan, numbers, allocation)
         parent = tracking.open_parent(sweep.path, uri, experiment, plan.name) if uri else None
         if numbers and stop.signal is None:
-            supervisor = Supervisor(sweep.path, parent, allocation, os.getpid())
-            trouble = _watch(
-                lambda: launchers.launch(sweep, plan.launcher, supervisor, numbers),
-                sweep,
-                plan,
-                stop,
+            trouble = _launch(
+                sweep, plan, numbers, Supervisor(sweep.path, parent, allocation), stop
             )
         stopped_by = stop.signal
         outcomes = [outcome_of(sweep, plan, job) for job in plan.jobs]
         files = [] if stopped_by or trouble else _report(sweep)
+        status = "failed" if trouble else _status(outcomes, stopped_by)
         if uri:
-            status = "failed" if trouble else _status(outcomes, stopped_by)
             tracking.close_parent(sweep.path, uri, experiment, status, files)
         print_summary(sweep, outcomes, reported=bool(files))
 
@@ -85,7 +80,7 @@ def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
         raise trouble
     if all(outcome.bad_input for outcome in outcomes):
         return 2
-    return 0 if _status(outcomes, None) == "finished" else 1
+    return 0 if status == "finished" else 1
 
 
 def _unfinished(sweep: SweepFolder, plan: Plan) -> list[int]:
@@ -118,21 +113,10 @@ def _announce(
         log.info(f"Running {allocation.workers} at a time{gpus}.")
 
 
-def _watch(
-    launch: Callable[[], None], sweep: SweepFolder, plan: Plan, stop: StopRequest
+def _launch(
+    sweep: SweepFolder, plan: Plan, numbers: list[int], supervisor: Supervisor, stop: StopRequest
 ) -> BaseException | None:
     """Show progress and answer signals while the launcher blocks a thread. Returns its error."""
-    ended: Future[None] = Future()
-
-    def run() -> None:
-        # The launcher's processes inherit the mask, so a signal to the group spares them:
-        # joblib would answer one worker's death by killing every job before its checkpoint.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS[:2])
-        try:
-            launch()
-            ended.set_result(None)
-        except BaseException as error:
-            ended.set_exception(error)
 
     def on_ctrl_c(number: int, _: object) -> None:
         if stop.signal is not None:
@@ -141,11 +125,12 @@ def _watch(
         stop.handle(number)
 
     looks_every = 30 if plan.launcher.name == "submitit_slurm" else 5  # tenths of a second
-    with SweepProgress(sweep, plan, _unfinished(sweep, plan)) as progress:
+    with SweepProgress(sweep, plan, numbers) as progress, ThreadPoolExecutor(1) as thread:
         sweep.go_file.touch()
         before = signal.signal(signal.SIGINT, on_ctrl_c)
         try:
-            threading.Thread(target=run, name="launcher", daemon=True).start()
+            with blocked(STOP_SIGNALS[:2]):  # until each job's process is ready to answer them
+                ended = thread.submit(launchers.launch, sweep, plan.launcher, supervisor, numbers)
             ticks = 0
             while not wait([ended], timeout=0.1).done:
                 if stop.signal is not None and sweep.go_file.exists():

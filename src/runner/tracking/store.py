@@ -1,27 +1,30 @@
 """Opening an MLflow store, and finding or making the one run of a folder in it."""
 
 import getpass
+import glob
 import importlib
 import logging
 import os
-import re
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import filelock
 
-from runner.errors import InputError, RunError
+from runner.errors import RunError
 from runner.tracking.link import Link
-from runner.tracking.uri import address, redact, sqlite_file
+from runner.tracking.uri import address, sqlite_file
 from runner.tracking.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
+
+T = TypeVar("T")
 
 KEY_TAG = "runner.key"
 PARENT_TAG = "mlflow.parentRunId"
@@ -45,15 +48,6 @@ def import_mlflow() -> None:
     # It logs a traceback, which may hold the URI, for errors that it also raises.
     logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
     logging.getLogger("alembic").setLevel(logging.WARNING)
-
-
-def explain(error: BaseException) -> str:
-    """One line about a failure of the store, with no secrets."""
-    if not isinstance(error, InputError | RunError):
-        while cause := error.__cause__ or (not error.__suppress_context__ and error.__context__):
-            error = cause
-    text = " ".join(redact(str(error)).split()) or type(error).__name__
-    return text[:300].rstrip(".")
 
 
 class Store:
@@ -107,14 +101,27 @@ class Store:
             if other.info.run_id != run.info.run_id and not other.data.params:
                 self.client.delete_run(other.info.run_id)
 
-    def set_tags(self, run_id: str, tags: Mapping[str, str]) -> None:
-        from mlflow.entities import RunTag
+    def log(
+        self,
+        run_id: str,
+        points: Iterable[tuple[str, float, int, int]] = (),
+        params: Mapping[str, str] = {},
+        tags: Mapping[str, str] = {},
+    ) -> None:
+        """A point is a metric's name, value, time in milliseconds and step."""
+        from mlflow.entities import Metric, Param, RunTag
 
-        self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
+        self.client.log_batch(
+            run_id,
+            [Metric(*point) for point in points],
+            [Param(*param) for param in params.items()],
+            [RunTag(*tag) for tag in tags.items()],
+            synchronous=True,
+        )
         self.watchdog.reset()
 
     def attach(self, run_id: str, files: Iterable[Path]) -> None:
-        for file in files:
+        for file in filter(Path.exists, files):
             self.client.log_artifact(run_id, str(file))
             self.watchdog.reset()
 
@@ -146,6 +153,18 @@ class Store:
         return str(experiment.experiment_id)
 
 
+def with_store(uri: str, watchdog: Watchdog, work: Callable[[Store], T]) -> T:
+    """The result of `work`, or TimeoutError. A call to a store cannot be cut short, so it is left
+    behind in the pool's thread, which does not hold up the exit."""
+    with ThreadPool(1) as pool:
+        outcome = pool.apply_async(lambda: work(Store(uri, watchdog)))
+        while not outcome.ready():
+            if watchdog.expired():
+                raise TimeoutError(watchdog.complaint())
+            outcome.wait(0.2)
+        return outcome.get()
+
+
 def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
     """Make the database unless it is there. MLflow's migrations survive neither a second process
     nor a kill, so one process runs them on a scratch file, which takes the name once whole."""
@@ -157,19 +176,12 @@ def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
     if exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
-    while not lock.is_locked:
+    watchdog.pause()
+    with filelock.FileLock(f"{path}.lock"):
         watchdog.reset()
-        with suppress(filelock.Timeout):
-            lock.acquire(timeout=0.5)
-    try:
-        if exists():
-            return
-        for file in path.parent.iterdir():
-            if re.fullmatch(rf"{re.escape(path.name)}\.\w{{32}}\.partial(-journal)?", file.name):
-                file.unlink()
-        scratch = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-        MlflowClient(f"sqlite:///{scratch}")
-        scratch.replace(path)
-    finally:
-        lock.release()
+        if not exists():
+            for left_over in path.parent.glob(f"{glob.escape(path.name)}.{'?' * 32}.partial*"):
+                left_over.unlink()
+            scratch = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+            MlflowClient(f"sqlite:///{scratch}")
+            scratch.replace(path)

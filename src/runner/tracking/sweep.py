@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from runner.runs.folder import Status
-from runner.tracking.link import Link, link_lock
-from runner.tracking.notice import trouble_notice
-from runner.tracking.store import Store, explain
+from runner.tracking.link import LINK_FILE, Link, link_lock
+from runner.tracking.notice import explain, trouble_notice
+from runner.tracking.store import Store, with_store
 from runner.tracking.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
+
+Files = Sequence[Path]
 
 
 def open_parent(folder: Path, uri: str, experiment: str, name: str) -> str | None:
@@ -21,39 +22,32 @@ def open_parent(folder: Path, uri: str, experiment: str, name: str) -> str | Non
     A store that fails costs a warning and gives None. The first job that reaches the store
     then makes the parent.
     """
+    if not (folder / LINK_FILE).exists():
+        Link(experiment=experiment, name=name).write(folder)
 
-    def work(watchdog: Watchdog) -> str:
-        folder.mkdir(parents=True, exist_ok=True)
-        with link_lock(folder):
-            replace(Link.read(folder), experiment=experiment, name=name).write(folder)
-        store = Store(uri, watchdog)
-        run_id = _parent_id(store, folder, experiment)
+    def reopen(store: Store) -> str:
+        run_id = update_parent(store, folder, experiment)
         store.client.update_run(run_id, status="RUNNING")
         return run_id
 
-    return _or_warn(work, folder, uri)
+    return _or_warn(folder, uri, reopen)
 
 
-def close_parent(
-    folder: Path, uri: str, experiment: str, status: Status, files: Sequence[Path] = ()
-) -> str | None:
+def close_parent(folder: Path, uri: str, experiment: str, end: Status, files: Files) -> str | None:
     """Attach `files` to the parent run, end it and return its id; or warn and return None."""
-    return _or_warn(
-        lambda watchdog: end_parent(Store(uri, watchdog), folder, experiment, status, files),
-        folder,
-        uri,
-    )
+    return _or_warn(folder, uri, lambda store: update_parent(store, folder, experiment, end, files))
 
 
-def end_parent(
-    store: Store, folder: Path, experiment: str, status: Status | None, files: Sequence[Path]
+def update_parent(
+    store: Store, folder: Path, experiment: str, end: Status | None = None, files: Files = ()
 ) -> str:
-    """As `close_parent`, but failures are raised, and a `status` of None leaves the run open."""
-    run_id = _parent_id(store, folder, experiment)
-    store.attach(run_id, files)
-    if status:
-        store.end_run(run_id, status)
-    return run_id
+    """The id of the parent run, which is made if need be, given `files`, and ended as `end`."""
+    with link_lock(folder):
+        run = store.open_run(folder, experiment, Link.read(folder).name or f"sweep {folder.name}")
+    store.attach(run.info.run_id, files)
+    if end:
+        store.end_run(run.info.run_id, end)
+    return str(run.info.run_id)
 
 
 def parent_of(store: Store, sweep: Mapping[str, Any], experiment: str) -> str | None:
@@ -61,20 +55,13 @@ def parent_of(store: Store, sweep: Mapping[str, Any], experiment: str) -> str | 
     if store.find_run(sweep.get("parent_run_id")):
         return str(sweep["parent_run_id"])
     if sweep.get("path") and Path(sweep["path"]).is_dir():
-        return _parent_id(store, Path(sweep["path"]), experiment)
+        return update_parent(store, Path(sweep["path"]), experiment)
     return None
 
 
-def _parent_id(store: Store, folder: Path, experiment: str) -> str:
-    with link_lock(folder):
-        name = Link.read(folder).name or f"sweep {folder.name}"
-        return str(store.open_run(folder, experiment, name).info.run_id)
-
-
-def _or_warn(work: Callable[[Watchdog], str], folder: Path, uri: str) -> str | None:
-    watchdog = Watchdog()
+def _or_warn(folder: Path, uri: str, work: Callable[[Store], str]) -> str | None:
     try:
-        return watchdog.call(lambda: work(watchdog))
+        return with_store(uri, Watchdog(), work)
     except Exception as error:  # stores, drivers and plugins share no error class
         log.warning(trouble_notice(uri, explain(error), folder))
         return None

@@ -1,13 +1,9 @@
 """Telling a store that does not answer from a machine that is only busy."""
 
+import math
 import os
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import TypeVar
-
-T = TypeVar("T")
 
 SILENCE_SECONDS = 4.0  # how long a store may keep an idle machine waiting
 MAX_SLOWDOWN = 8.0
@@ -17,14 +13,19 @@ _WORKING_CPU_SHARE = 0.02
 class Watchdog:
     """Runs out when this process has neither finished a step nor computed for a while."""
 
+    _slowdown = 1.0  # of the machine, so every watchdog shares it
+
     def __init__(self, seconds: float = SILENCE_SECONDS) -> None:
         self._seconds = seconds
-        self._slowdown = 1.0
         self._progress = time.monotonic()
         self._sample = (time.monotonic(), time.process_time())
 
     def reset(self) -> None:
         self._progress = time.monotonic()
+
+    def pause(self) -> None:
+        """Until the next `reset`, the wait is not the store's fault."""
+        self._progress = math.inf
 
     def measure(self, computation: Callable[[], object]) -> None:
         """Run `computation`, and learn from it how much slower than an idle one the machine is."""
@@ -32,7 +33,7 @@ class Watchdog:
         computation()
         wall, cpu = time.monotonic() - wall, time.process_time() - cpu
         if cpu > 0.2:
-            self._slowdown = max(1.0, wall / cpu)
+            Watchdog._slowdown = max(1.0, wall / cpu)
         self.reset()
 
     def silence(self) -> float:
@@ -49,23 +50,6 @@ class Watchdog:
         # The store may share this machine: a local server, or other writers of one SQLite file.
         load = os.getloadavg()[0] / (os.cpu_count() or 1)
         return self.silence() > self._seconds * min(max(self._slowdown, load), MAX_SLOWDOWN)
-
-    def call(self, work: Callable[[], T]) -> T:
-        """The result of `work`, or TimeoutError. A call to a store cannot be cut short, so it
-        is left behind in a thread that does not hold up the exit."""
-        outcome: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        while not wait([outcome], timeout=0.2).done:
-            if self.expired():
-                raise TimeoutError(self.complaint())
-        return outcome.result()
 
     def complaint(self) -> str:
         return f"no answer for {self.silence():.0f} s; it may be locked or hung"

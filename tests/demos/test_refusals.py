@@ -211,7 +211,7 @@ def test_too_large_for_the_device_is_refused_from_the_header(tmp_path):
 def test_the_device_need_only_hold_what_is_chosen(tmp_path):
     WRITERS["npz"](tmp_path / "d.npz", EPISODES, TASK)
     assert len(read(tmp_path / "d.npz", episodes=1, device_bytes=6 * 35)) == 6
-    with pytest.raises(InputError, match="needs 210 B on the device, but 209 B is free"):
+    with pytest.raises(InputError, match="needs 210 Bytes on the device, but 209 Bytes is free"):
         read(tmp_path / "d.npz", episodes=1, device_bytes=6 * 35 - 1)
 
 
@@ -241,4 +241,5 @@ def test_a_parent_cgroups_limit_counts_and_its_cache_is_free(line, tree, files, 
 
 
 def test_sizes_are_written_for_people():
-    assert [format_bytes(n) for n in (1023, 1536, 3 * 2**30)] == ["1023 B", "1.5 KiB", "3.0 GiB"]
+    written = [format_bytes(size) for size in (1023, 1536, 3 * 2**30)]
+    assert written == ["1023 Bytes", "1.5 KiB", "3.0 GiB"]

@@ -8,7 +8,7 @@ It takes the settings of a training command, and Hydra's flags such as --config-
 import json
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -17,7 +17,7 @@ from runner.config.compose import CommandLine
 from runner.config.registry import parse
 from runner.config.schema import within
 from runner.demos.blocks import listing
-from runner.demos.summary import Summary, summarise
+from runner.demos.summary import summarise
 from runner.envs.factory import EnvFactory
 from runner.errors import InputError
 
@@ -39,11 +39,11 @@ def main(words: list[str]) -> int:
         summary = summarise(config.demos, task, config.seed or 0, need_actions=need_actions)
 
     if as_json:
-        print(json.dumps(asdict(summary), allow_nan=False))
+        print(json.dumps(summary, allow_nan=False))
     else:
         _show(summary)
-    if summary.problem is not None:
-        raise InputError(summary.problem)
+    if summary["problem"] is not None:
+        raise InputError(summary["problem"])
     return 0
 
 
@@ -58,55 +58,46 @@ def _wants_json(words: list[str]) -> bool:
     return values[-1:] == ["true"]
 
 
-def _show(summary: Summary) -> None:
+def _show(summary: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    for label, text in _facts(summary):
-        console.print(f"{label:<13}{text}", soft_wrap=True)
+    lists = {"joined": ", ".join(summary["formats"]), "ignored": listing(summary["unused"])}
+    for label, template in _facts(summary).items():
+        console.print(f"{label:<13}{template.format(**summary, **lists)}", soft_wrap=True)
 
     table = Table("Field", "In the file", "Shape", "Type", "Min", "Max", box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
-    for name, field in summary.fields.items():
-        source = " to ".join(dict.fromkeys([field.names[0], field.names[-1]]))
-        shape = str(tuple(field.shape))
-        table.add_row(name, source, shape, field.dtype, f"{field.min:.4g}", f"{field.max:.4g}")
+    for name, field in summary["fields"].items():
+        source = " to ".join(dict.fromkeys([field["names"][0], field["names"][-1]]))
+        extremes = f"{field['min']:.4g}", f"{field['max']:.4g}"
+        table.add_row(name, source, str(tuple(field["shape"])), field["dtype"], *extremes)
     console.print("", table, "", sep="\n")
 
-    for warning in summary.warnings:
+    for warning in summary["warnings"]:
         console.print(f"Warning: {warning}", soft_wrap=True)
-    if summary.fits is None:
+    if summary["fits"] is None:
         verdict = "Not checked against an environment: add env=NAME, or env=custom env.id=ID."
     else:
-        verdict = f"{'Fits' if summary.fits else 'Does not fit'} {summary.env}."
+        verdict = f"{'Fits' if summary['fits'] else 'Does not fit'} {summary['env']}."
     console.print(verdict, soft_wrap=True)
 
 
-def _facts(summary: Summary) -> list[tuple[str, str]]:
-    files = f", {summary.files} files" if summary.files > 1 else ""
-    endings = {
-        "terminated": summary.terminated,
-        "truncated": summary.truncated,
-        "unfinished": summary.unfinished,
+def _facts(summary: dict[str, Any]) -> dict[str, str]:
+    """Each line's label, and a template that the summary fills in."""
+    facts = {
+        "Path": "{path} ({joined}, {files} files)" if summary["files"] > 1 else "{path} ({joined})",
+        "Episodes": "{episodes:,}",
+        "Transitions": "{transitions:,}",
+        "Length": "mean {length_mean:.1f}, from {length_min} to {length_max}",
+        "Return": "mean {return_mean:.2f}, standard deviation {return_std:.2f}, "
+        "from {return_min:.2f} to {return_max:.2f}",
     }
-    ended = ", ".join(f"{count:,} {how}" for how, count in endings.items() if count)
-    transitions = f"{summary.transitions:,}"
-    if summary.selected_transitions not in (None, summary.transitions):
-        transitions += f" ({summary.selected_transitions:,} after subsampling)"
-    returns = "unknown" if "rewards" in summary.fields else "unknown: there are no rewards"
-    if summary.return_mean is not None:
-        returns = (
-            f"mean {summary.return_mean:.2f}, standard deviation {summary.return_std:.2f}, "
-            f"from {summary.return_min:.2f} to {summary.return_max:.2f}"
-        )
-    facts = [
-        ("Path", f"{summary.path} ({', '.join(summary.formats)}{files})"),
-        # Only the step limit tells a lone done flag's termination from its truncation.
-        ("Episodes", f"{summary.episodes:,}" + (f" ({ended})" if summary.fits else "")),
-        ("Transitions", transitions),
-        (
-            "Length",
-            f"mean {summary.length_mean:.1f}, from {summary.length_min} to {summary.length_max}",
-        ),
-        ("Return", returns),
-    ]
-    return [*facts, ("Not used", listing(summary.unused))] if summary.unused else facts
+    if summary["fits"]:  # only the step limit tells a lone done flag's termination from truncation
+        endings = [how for how in ("terminated", "truncated", "unfinished") if summary[how]]
+        facts["Episodes"] += f" ({', '.join(f'{summary[how]:,} {how}' for how in endings)})"
+    if summary["selected_transitions"] not in (None, summary["transitions"]):
+        facts["Transitions"] += " ({selected_transitions:,} after subsampling)"
+    if summary["return_mean"] is None:
+        rewarded = "rewards" in summary["fields"]
+        facts["Return"] = "unknown" if rewarded else "unknown: there are no rewards"
+    return facts | {"Not used": "{ignored}"} if summary["unused"] else facts

@@ -1,7 +1,6 @@
 """What a reader yields: a file's arrays under the file's own names, not yet read."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from natsort import natsort_key
 
-from runner.envs.task import Task
 from runner.errors import InputError
 
 
@@ -25,12 +23,6 @@ class Stored:
     def of(cls, array: np.ndarray) -> "Stored":
         return cls(array.size, array.dtype, lambda: array)
 
-    @classmethod
-    def shaped(
-        cls, shape: Sequence[int], dtype: np.dtype, read: Callable[[], np.ndarray]
-    ) -> "Stored":
-        return cls(math.prod(shape), dtype, read)
-
 
 @dataclass(frozen=True)
 class Block:
@@ -41,14 +33,6 @@ class Block:
     table: bool = False  # one entry a column, so `obs_0` and `obs_1` make one vector
     lines: Sequence[int] | None = None  # the line of a text file that each row came from
     env_id: str | None = None  # the environment that the file says it was recorded in
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What helps to make sense of a file. `inspect` may have no task."""
-
-    keys: Mapping[str, str | list[str]]
-    task: Task | None
 
 
 @contextmanager
@@ -71,12 +55,17 @@ def reading(where: object) -> Iterator[None]:
         ) from None
 
 
+def place(lines: Sequence[int] | None, row: int) -> str:
+    """Where a row is, for a message: by its line if it came from a text file."""
+    return f"row {row}" if lines is None else f"line {lines[row]}"
+
+
 def natural_order(name: str) -> tuple[Any, str]:
     """A sort key that puts `episode_2` before `episode_10`."""
     return natsort_key(name.lower()), name
 
 
-def listing(names: Sequence[str], most: int = 20) -> str:
+def listing(names: Collection[str], most: int = 20) -> str:
     """Names for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"'{name[:60]}'" for name in names[:most]) + rest if names else "nothing"
+    return ", ".join(f"'{name[:60]}'" for name in list(names)[:most]) + rest if names else "nothing"

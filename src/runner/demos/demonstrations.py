@@ -1,6 +1,7 @@
 """The one type that every reader ends in."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +31,7 @@ class Demonstrations:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every array by name; a Dict observation's are named `observations/KEY`."""
-        return flatten(
-            observations=self.observations,
-            next_observations=self.next_observations,
-            has_next=self.has_next,
-            actions=self.actions,
-            rewards=self.rewards,
-            terminals=self.terminals,
-            timeouts=self.timeouts,
-        )
+        return flatten(vars(self))
 
     @property
     def nbytes(self) -> int:
@@ -60,12 +53,12 @@ class Demonstrations:
         return digest.hexdigest()
 
 
-def flatten(**fields: Observations | None) -> dict[str, np.ndarray]:
-    """One array a name: a dict's arrays become `FIELD/KEY`, and None is left out."""
+def flatten(fields: Mapping[str, object]) -> dict[str, np.ndarray]:
+    """One array a name: a dict's arrays become `FIELD/KEY`, and what is no array is left out."""
     flat: dict[str, np.ndarray] = {}
     for name, value in fields.items():
         if isinstance(value, dict):
             flat |= {f"{name}/{key}": array for key, array in value.items()}
-        elif value is not None:
+        elif isinstance(value, np.ndarray):
             flat[name] = value
     return flat

@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from runner.config.schema import DemosConfig
-from runner.demos.blocks import Block, Hints
-from runner.demos.capacity import Needs, check_device
+from runner.demos.blocks import Block
+from runner.demos.capacity import check_device, check_room
 from runner.demos.demonstrations import Demonstrations
 from runner.demos.formats.containers import find_blocks
 from runner.demos.formats.detection import Source, find_sources
 from runner.demos.interpret.compatibility import MisfitError, fit
+from runner.demos.interpret.fields import parts_of
 from runner.demos.interpret.recording import Recording, interpret
 from runner.demos.interpret.warnings import about_episodes, about_fit
 from runner.demos.names import Names
@@ -31,11 +31,10 @@ def load(
     device_bytes: int | None = None,
 ) -> Demonstrations:
     """Read `config.path` for `task`. `device_bytes` is the room on the device that trains."""
-    where = str(config.path)
-    sources, notes = find_sources(where, Hints(config.keys, task))
-    recordings = read_sources(sources, config, task, device_bytes)
-    fitted, unfit = fit_all(recordings, task, need_actions)
-    demos = _finish(fitted, where, notes + unfit, config, task, seed)
+    where, names = str(config.path), Names(config.keys, task)
+    sources, notes = find_sources(where, names)
+    recordings = read_sources(sources, config, names, device_bytes)
+    demos = _finish(recordings, where, notes, config, task, seed, need_actions)
     check_device(where, demos.nbytes, device_bytes)
     return demos
 
@@ -49,33 +48,17 @@ def from_arrays(
     need_actions: bool = True,
 ) -> Demonstrations:
     """As `load`, from a dict of arrays or a list of episodes. The result may share their memory."""
-    where, hints = "The demonstration data", Hints(config.keys, task)
-    blocks = find_blocks(data if isinstance(data, Mapping) else list(data), where, hints)
-    fitted, unfit = fit_all(_interpret(blocks, config, task), task, need_actions)
-    return _finish(fitted, where, unfit, config, task, seed)
+    where, names = "The demonstration data", Names(config.keys, task)
+    blocks = find_blocks(data if isinstance(data, Mapping) else list(data), where, names)
+    return _finish(_interpret(blocks, config, names), where, [], config, task, seed, need_actions)
 
 
 def read_sources(
-    sources: list[Source], config: DemosConfig, task: Task | None, device_bytes: int | None = None
+    sources: list[Source], config: DemosConfig, names: Names, device_bytes: int | None = None
 ) -> Iterator[Recording]:
     """The recordings of the first `config.episodes`, once headers show that there is room."""
-    where, hints = str(config.path), Hints(config.keys, task)
-    names, needs = Names(hints), Needs()
-    for source in sources:
-        # A block is at least one episode, so later ones will not be read.
-        wanted = None if config.episodes is None else config.episodes - needs.blocks
-        if wanted == 0:
-            break
-        if source.format.growth is None:
-            for block in islice(source.blocks(hints), wanted):
-                needs.add(block, names, task)
-        else:
-            needs.stored += source.path.stat().st_size * source.format.growth
-            needs.blocks += 1
-    needs.check_memory(where)
-    if config.episodes is None:
-        check_device(where, needs.result // config.subsample, device_bytes)
-    return _interpret((block for each in sources for block in each.blocks(hints)), config, task)
+    check_room(sources, config, names, device_bytes)
+    return _interpret((block for each in sources for block in each.blocks(names)), config, names)
 
 
 def fit_all(
@@ -97,18 +80,16 @@ def fit_all(
 
 
 def _has_pairs(recording: Recording) -> bool:
-    if recording.parts("next_observations"):
+    if parts_of(recording.fields, "next_observations"):
         return True
     boundaries = recording.boundaries
     return boundaries.known and (recording.has_finals or boundaries.lengths.max() > 1)
 
 
-def _interpret(
-    blocks: Iterable[Block], config: DemosConfig, task: Task | None
-) -> Iterator[Recording]:
-    names, episodes = Names(Hints(config.keys, task)), 0
+def _interpret(blocks: Iterable[Block], config: DemosConfig, names: Names) -> Iterator[Recording]:
+    episodes = 0
     for block in blocks:
-        recording = interpret(block, names, task)
+        recording = interpret(block, names)
         if config.episodes is not None and not recording.boundaries.known:
             raise InputError(
                 f"{block.where} does not mark where its episodes end, so demos.episodes cannot "
@@ -126,18 +107,17 @@ def _interpret(
 
 
 def _finish(
-    recordings: list[Recording],
+    recordings: Iterable[Recording],
     where: str,
     notes: list[str],
     config: DemosConfig,
     task: Task,
     seed: int,
+    need_actions: bool,
 ) -> Demonstrations:
-    episodes = Episodes.first(config.episodes, recordings)
-    for note in (
-        *notes,
-        *about_episodes(recordings, episodes),
-        *about_fit(recordings, episodes, task),
-    ):
+    fitted, unfit = fit_all(recordings, task, need_actions)
+    episodes = Episodes.first(config.episodes, fitted)
+    notes = [*notes, *unfit, *about_episodes(fitted, episodes), *about_fit(fitted, episodes, task)]
+    for note in notes:
         log.warning("%s: %s", where, note)
-    return select(recordings, episodes, config.subsample, seed, task)
+    return select(fitted, episodes, config.subsample, seed, task)

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gymnasium import spaces
 
-from runner.demos.blocks import Block, Hints, listing
+from runner.demos.blocks import Block, listing
+from runner.envs.task import Task
 from runner.errors import InputError
 
 # Letter case and punctuation do not count: `Next Obs` is `next_obs`.
@@ -61,18 +62,18 @@ class _Meaning(NamedTuple):
 class Names:
     """The synonyms, as `demos.keys` and the observation space amend them."""
 
-    def __init__(self, hints: Hints) -> None:
-        space = hints.task.observation_space if hints.task else None
+    def __init__(self, keys: Mapping[str, str | list[str]], task: Task | None) -> None:
+        self.task = task  # `inspect` may have none
+        space = task.observation_space if task else None
         self._space_keys = list(space.keys()) if isinstance(space, spaces.Dict) else []
-        self._given = {_target(field, name): name for field, name in hints.keys.items()}
+        self._given = {_target(field, name): name for field, name in keys.items()}
         self._field_of = {
             name: field for name, field in _FIELD_OF.items() if field not in self._given
         }
         self._named: dict[str, str] = {}
         for target, given in self._given.items():
-            self._named |= {
-                plain(n): target for n in ([given] if isinstance(given, str) else given)
-            }
+            wanted = [given] if isinstance(given, str) else given
+            self._named |= {plain(name): target for name in wanted}
             if isinstance(given, str) and "/" not in target:
                 self._field_of[plain(given)] = target
 
@@ -85,11 +86,10 @@ class Names:
 
     def match(self, block: Block) -> dict[str, list[str]]:
         """Each field's entries, in order. A Dict observation's fields are `observations/KEY`."""
-        names = list(block.entries)
         found = self._from_keys(block)
         taken = {name for entries in found.values() for name in entries}
         candidates: dict[str, dict[str, _Meaning]] = defaultdict(dict)
-        for name in names:
+        for name in block.entries:
             meaning = None if name in taken else self._meaning(name, block.table)
             if meaning and meaning.field not in found:
                 candidates[meaning.field][name] = meaning
@@ -104,7 +104,8 @@ class Names:
             example = "[COLUMN,COLUMN,...]" if block.table else "NAME"
             raise InputError(
                 f"{block.where} has no observations under a name that is known: it holds "
-                f"{listing(names)}. Say which they are with demos.keys.observations={example}."
+                f"{listing(block.entries)}. Say which they are with "
+                f"demos.keys.observations={example}."
             )
         if self._space_keys and all(f"observations/{key}" in found for key in self._space_keys):
             wanted = ("", *self._space_keys)
@@ -165,7 +166,7 @@ def _find(name: str, among: Iterable[str]) -> str | None:
 def _absent(block: Block, target: str, name: str) -> InputError:
     return InputError(
         f"{block.where} has no '{name}', which demos.keys.{target} names. "
-        f"Choose from what it holds: {listing(list(block.entries))}."
+        f"Choose from what it holds: {listing(block.entries)}."
     )
 
 
@@ -186,7 +187,7 @@ def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> dict[str
         gap = next((i for i in range(first, first + len(columns)) if i not in columns), None)
         if gap is not None:
             raise InputError(
-                f"{block.where} has the columns {listing(list(columns.values()))} for {target}, "
+                f"{block.where} has the columns {listing(columns.values())} for {target}, "
                 f"but no number {gap}. Add it, or list the columns with "
                 f"demos.keys.{field}=[COLUMN,COLUMN,...]."
             )

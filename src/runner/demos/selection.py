@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.demos.demonstrations import Demonstrations
+from runner.demos.interpret.fields import parts_of
 from runner.demos.interpret.recording import Recording
 from runner.envs.task import Observations, Task
 
@@ -110,7 +111,7 @@ def _transitions(recording: Recording, offsets: np.ndarray, stride: int) -> dict
         arrays["rewards"] = np.ascontiguousarray(rewards[rows], np.float32)
 
     observed = [name for name in recording.fields if "observations" in name]
-    if recording.parts("next_observations"):
+    if parts_of(recording.fields, "next_observations"):
         return arrays | {name: recording.fields[name].values[rows] for name in observed}
 
     if not recording.has_finals:

@@ -8,30 +8,12 @@ import numpy as np
 from runner.demos.demonstrations import flatten
 from runner.envs.task import Observations
 from runner.errors import InputError
-from runner.runs.folder import atomic_path
-
-FORMAT_VERSION = 1
+from runner.runs.folder import FORMAT_VERSION, atomic_path
 
 
-def save(
-    path: Path,
-    *,
-    observations: Observations,
-    actions: np.ndarray,
-    next_observations: Observations,
-    rewards: np.ndarray,
-    terminals: np.ndarray,
-    timeouts: np.ndarray,
-) -> None:
-    """Write one row a transition. `path` is replaced only once the new file is whole."""
-    arrays: dict[str, Any] = flatten(
-        observations=observations,
-        actions=actions,
-        next_observations=next_observations,
-        rewards=rewards,
-        terminals=np.asarray(terminals, bool),
-        timeouts=np.asarray(timeouts, bool),
-    )
+def save(path: Path, **fields: Observations) -> None:
+    """Write `fields`, one row a transition. `path` is replaced only once the new file is whole."""
+    arrays: dict[str, Any] = flatten(fields)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as scratch, scratch.open("wb") as file:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from runner.demos.formats.arrow import to_array
+from runner.demos.formats.arrow import flattened, to_array
 from runner.errors import InputError
 
 # Spreadsheets write truth values in their user's language.
@@ -23,6 +25,12 @@ _VECTOR = re.compile(r"\[|\(.*(, |,\))")  # (0.5) alone is a spreadsheet's negat
 _LIKE_THOUSANDS = r"^\s*[-+−]?[1-9]\d{0,2},\d{3}\s*$"
 
 
+def labels(column: Any) -> np.ndarray:
+    """A number for each distinct text, and NaN for an empty cell."""
+    text = pc.utf8_trim_whitespace(column)
+    return to_array(pc.if_else(pc.equal(text, ""), None, text).dictionary_encode().indices, "")
+
+
 class Cells:
     """Converts the columns of one file, which has one decimal mark throughout."""
 
@@ -33,8 +41,6 @@ class Cells:
         self._comma_is_decimal = delimiter == ";"
 
     def note_decimal_marks(self, name: str, column: Any) -> None:
-        import pyarrow.compute as pc
-
         self._point = self._point or self._first(name, column, _WITH_POINT)
         if not self._comma_is_decimal or not self._comma:
             commas = column.filter(pc.match_substring(column, ","))
@@ -43,18 +49,8 @@ class Cells:
                 unclear = pc.match_substring_regex(commas, _LIKE_THOUSANDS)
                 self._comma_is_decimal |= not pc.all(unclear).as_py()
 
-    def labels(self, column: Any) -> np.ndarray:
-        import pyarrow.compute as pc
-
-        text = pc.utf8_trim_whitespace(column)
-        codes = text.dictionary_encode().indices.to_numpy().astype(float)
-        codes[pc.equal(text, "").to_numpy(zero_copy_only=False)] = np.nan
-        return codes
-
     def numbers(self, name: str, column: Any) -> np.ndarray:
         """Floats, or else the text, for the caller to name the cell that is no number."""
-        import pyarrow as pa
-
         self.note_decimal_marks(name, column)
         if self._comma and (self._point or not self._comma_is_decimal):
             other = f", and {self._point}" if self._point else ""
@@ -69,16 +65,12 @@ class Cells:
 
     def _spelled(self, name: str, column: Any) -> np.ndarray:
         """A column with more in it than plain numbers."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         text = pc.utf8_trim_whitespace(pc.utf8_normalize(column, "NFKC"))
         text = pc.replace_substring(text, "−", "-")
         if _VECTOR.match(text[0].as_py()):  # how pandas writes a column of arrays
             inner = pc.replace_substring_regex(text, r"[\[\](),]", " ")
             lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(inner))
-            self._check_widths(name, lists)
-            text, shape = lists.flatten(), [len(lists), -1]
+            text, shape = flattened(lists, f"{self._where}: '{name}'", self._lines)
         else:
             if pc.any(grouped := pc.match_substring_regex(text, _GROUPED)).as_py():
                 marks = "[. ']" if self._comma else "[, ']" if self._point else "[ ']"
@@ -93,17 +85,6 @@ class Cells:
         except pa.ArrowInvalid:
             return to_array(text, name).reshape(shape)
 
-    def _check_widths(self, name: str, lists: Any) -> None:
-        widths = lists.value_lengths().to_numpy()
-        if (odd := widths != widths[0]).any():
-            raise InputError(
-                f"{self._where}: '{name}' has {widths[odd.argmax()]} values at line "
-                f"{self._lines[odd.argmax()]} and {widths[0]} at line {self._lines[0]}. Give "
-                "every row the same number."
-            )
-
     def _first(self, name: str, column: Any, pattern: str) -> str | None:
-        import pyarrow.compute as pc
-
         row = pc.index(pc.match_substring_regex(column, pattern), True).as_py()
         return None if row < 0 else f"'{name}' is {column[row].as_py()} at line {self._lines[row]}"

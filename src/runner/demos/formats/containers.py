@@ -1,5 +1,6 @@
 """Finding the episodes in nested dicts and lists, as pickles, HDF5 and callers have them."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,17 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from runner.demos.blocks import Block, Hints, Stored, listing, natural_order
+from runner.demos.blocks import Block, Stored, listing, natural_order
 from runner.demos.names import Names
 from runner.errors import InputError
 
 
-def find_blocks(data: Any, where: str, hints: Hints) -> Iterator[Block]:
+def find_blocks(data: Any, where: str, names: Names) -> Iterator[Block]:
     """`data` is a dict of arrays, a list or dict of such episodes, or a list of steps."""
-    return _search(data, where, hints, Names(hints))
-
-
-def _search(data: Any, where: str, hints: Hints, names: Names) -> Iterator[Block]:
     if isinstance(data, Mapping):
         yield from _groups(_flatten(data), where, names)
     elif _is_list(data) and len(data) == 0:
@@ -29,11 +26,11 @@ def _search(data: Any, where: str, hints: Hints, names: Names) -> Iterator[Block
             "from actions. Save a dict, such as {'observations': ..., 'actions': ...}, or a "
             "list of such dicts."
         )
-    elif all(isinstance(i, Mapping) and _is_step(_flatten(i), hints, names) for i in data[:100]):
+    elif all(isinstance(i, Mapping) and _is_step(_flatten(i), names) for i in data[:100]):
         yield from _groups(_flatten(_transpose(data)), where, names)
     else:
         for number, item in enumerate(data):
-            yield from _search(item, f"{where}, episode {number}", hints, names)
+            yield from find_blocks(item, f"{where}, episode {number}", names)
 
 
 def _groups(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
@@ -64,11 +61,8 @@ def _groups(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]
 
 def _episodes(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
     """One block, unless the fields are lists of episodes that differ in length."""
-    per_step = [
-        leaf
-        for name, leaf in leaves.items()
-        if names.field(name) in ("observations", "actions", "rewards")
-    ]
+    timed = ("observations", "actions", "rewards")
+    per_step = [leaf for name, leaf in leaves.items() if names.field(name) in timed]
     if not all(map(_is_ragged, per_step)):
         yield _block(leaves, where)
         return
@@ -96,7 +90,7 @@ def _block(leaves: dict[str, Any], where: str) -> Block:
             entries[name] = Stored.of(leaf)
         else:
             convert = partial(_array, leaf, f"{where}: '{name}'")
-            entries[name] = Stored(_size(leaf), np.dtype(np.float32), convert)
+            entries[name] = Stored(math.prod(_shape(leaf)), np.dtype(np.float32), convert)
     return Block(where, entries)
 
 
@@ -122,7 +116,7 @@ def _transpose(items: Any) -> dict[Any, list[Any]]:
     return {key: [item.get(key) for item in dicts] for key in keys}
 
 
-def _is_step(leaves: dict[str, Any], hints: Hints, names: Names) -> bool:
+def _is_step(leaves: dict[str, Any], names: Names) -> bool:
     """Whether a dict holds a single transition, and not an episode."""
     fields = {names.field(name): leaf for name, leaf in leaves.items()}
     observed, action = fields.get("observations"), fields.get("actions")
@@ -130,13 +124,13 @@ def _is_step(leaves: dict[str, Any], hints: Hints, names: Names) -> bool:
         # A vector environment of one gives rewards of shape (1,), as does an episode of one step.
         rewards = _length(fields["rewards"])
         return rewards is None or (rewards == 1 and _length(observed) == 1)
-    if hints.task is None:
-        return _size(observed) == (_length(observed) or 1)
+    if names.task is None:
+        return math.prod(_shape(observed)) == (_length(observed) or 1)
     if action is not None:
-        return len(_shape(action)) <= len(hints.task.action_space.shape or ()) and (
-            _shape(observed) == hints.task.observation_space.shape or not _shape(action)
+        return len(_shape(action)) <= len(names.task.action_space.shape or ()) and (
+            _shape(observed) == names.task.observation_space.shape or not _shape(action)
         )
-    return _shape(observed) == hints.task.observation_space.shape
+    return _shape(observed) == names.task.observation_space.shape
 
 
 def _is_list(value: Any) -> bool:
@@ -167,10 +161,6 @@ def _shape(value: Any) -> tuple[int, ...]:
     if _is_list(value):
         return (len(value), *(_shape(value[0]) if len(value) else ()))
     return tuple(getattr(value, "shape", ()))
-
-
-def _size(value: Any) -> int:
-    return int(np.prod(_shape(value)))
 
 
 def _array(value: Any, what: str) -> np.ndarray:

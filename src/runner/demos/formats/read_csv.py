@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from charset_normalizer import from_bytes
 
-from runner.demos.blocks import Block, Hints, Stored
-from runner.demos.formats.cells import Cells
+from runner.demos.blocks import Block, Stored
+from runner.demos.formats.cells import Cells, labels
 from runner.demos.names import Names
 from runner.errors import InputError
 
@@ -29,26 +31,21 @@ class _Header(NamedTuple):
     known: int  # how many of the names are those of fields
 
 
-def recognises(path: Path, head: bytes) -> bool:
-    return _text(head[: head.rfind(b"\n") // 2 * 2] or head) is not None or b"\0" not in head
-
-
-def looks_like_table(head: bytes, hints: Hints) -> bool:
+def looks_like_table(head: bytes, names: Names) -> bool:
     """Whether text of unknown purpose starts with known columns over numbers."""
-    lines = (_text(head) or "").splitlines()
-    header = _find_header(lines, Names(hints))
+    lines = str(from_bytes(head, threshold=1).best() or "").splitlines()
+    header = _find_header(lines, names)
     if header is None or header.known < 2:
         return False
     rows = [row for row in _rows(lines[header.line :], header.delimiter) if any(row)]
     return bool(rows) and sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in rows[0]) >= 2
 
 
-def read(path: Path, hints: Hints) -> Iterator[Block]:
-    names = Names(hints)
-    decoded = _text(path.read_bytes())
+def read(path: Path, names: Names) -> Iterator[Block]:
+    decoded = from_bytes(path.read_bytes(), threshold=1).best()
     if decoded is None:
-        raise InputError(f"{path} is neither text nor a known format. Save it as UTF-8 CSV or npz.")
-    text = io.TextIOWrapper(io.BytesIO(decoded.encode()), encoding="utf-8")
+        raise InputError(f"{path} is damaged, or in no known format. Save it as UTF-8 CSV or npz.")
+    text = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), encoding="utf-8")
     del decoded
     header = _find_header(list(islice(text, _TITLE_LINES)), names)
     if header is None:
@@ -70,16 +67,9 @@ def read(path: Path, hints: Hints) -> Iterator[Block]:
             )
         if field and field != "episode_ids":
             cells.note_decimal_marks(name, column)
-        convert = cells.labels if field == "episode_ids" else partial(cells.numbers, name)
+        convert = labels if field == "episode_ids" else partial(cells.numbers, name)
         entries[name] = Stored(len(lines), np.dtype(float), partial(convert, column))
     yield Block(str(path), entries, table=True, lines=lines)
-
-
-def _text(data: bytes) -> str | None:
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(data, threshold=1).best()
-    return None if best is None else str(best)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Any:
@@ -120,8 +110,6 @@ def _read_columns(
     text: Iterable[str], header: _Header, path: Path
 ) -> tuple[list[Any], Sequence[int]]:
     """Each column's cells as Arrow strings, and the line that each row ends on."""
-    import pyarrow as pa
-
     width, lines = len(header.names), array("q")
     reader = _rows(text, header.delimiter)
 

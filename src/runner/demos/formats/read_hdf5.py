@@ -2,26 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from runner.demos.blocks import Block, Hints, Stored
+from runner.demos.blocks import Block, Stored
 from runner.demos.formats.containers import find_blocks
+from runner.demos.names import Names
 from runner.errors import InputError
 
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
-
-def recognises(path: Path, head: bytes) -> bool:
-    return any(head.startswith(_SIGNATURE, start) for start in (0, 512, 1024, 2048))
-
-
-def read(path: Path, hints: Hints) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Block]:
     with open_file(path) as file:
-        yield from find_blocks(entries(file), str(path), hints)
+        yield from find_blocks(entries(file), str(path), names)
 
 
 @contextmanager
@@ -43,11 +37,7 @@ def entries(group: Any) -> dict[str, Stored]:
 
     def visit(name: str, item: Any) -> None:
         if getattr(item, "shape", None) is not None:
-            found[name] = Stored.shaped(item.shape, item.dtype, partial(_array, group, name))
+            found[name] = Stored(item.size, item.dtype, lambda: np.asarray(group[name][()]))
 
     group.visititems(visit)
     return found
-
-
-def _array(group: Any, name: str) -> np.ndarray:
-    return np.asarray(group[name][()])

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from runner.demos.blocks import Block, Hints, Stored
+from runner.demos.blocks import Block, Stored
 from runner.demos.formats.arrow import column_entries, is_list
+from runner.demos.names import Names
 from runner.errors import InputError
 
 
-def recognises(path: Path, head: bytes) -> bool:
+def recognises(path: Path) -> bool:
     state = path / "state.json"
     return state.is_file() and (b"_data_files" in state.read_bytes() or any(path.glob("*.arrow")))
 
 
-def read(path: Path, hints: Hints) -> Iterator[Block]:
-    import pyarrow as pa
-
+def read(path: Path, names: Names) -> Iterator[Block]:
     number = 0
     for listed in json.loads((path / "state.json").read_bytes())["_data_files"]:
         with pa.memory_map(str(path / Path(listed["filename"]).name)) as file:

@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.dataset as ds
+from natsort import natsorted
+from PIL import Image
 
-from runner.demos.blocks import Block, Hints, Stored, natural_order
+from runner.demos.blocks import Block, Stored, natural_order
 from runner.demos.formats import read_hdf5
 from runner.demos.formats.arrow import column_entries
+from runner.demos.names import Names
 from runner.errors import InputError
 
 _FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
@@ -19,21 +23,20 @@ _FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
 Episodes = Iterator[tuple[str, dict[str, Stored]]]
 
 
-def recognises(path: Path, head: bytes) -> bool:
+def recognises(path: Path) -> bool:
     data = _data_folder(path)
     metadata = data / "metadata.json"
-    if not metadata.is_file():
-        return False
-    return (data / "main_data.hdf5").exists() or b'"data_format"' in metadata.read_bytes()
+    return metadata.is_file() and (
+        (data / "main_data.hdf5").exists() or b'"data_format"' in metadata.read_bytes()
+    )
 
 
-def read(path: Path, hints: Hints) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Block]:
     data = _data_folder(path)
     metadata = json.loads((data / "metadata.json").read_bytes())
     env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
-    shapes: dict[str, tuple[int, ...]] = {}
-    for field, key in (("observations", "observation_space"), ("actions", "action_space")):
-        shapes |= _shapes(field, json.loads(metadata.get(key) or "{}"))
+    shapes = dict(_shapes("observations", json.loads(metadata.get("observation_space") or "{}")))
+    shapes.update(_shapes("actions", json.loads(metadata.get("action_space") or "{}")))
 
     kind, count = metadata.get("data_format", "hdf5"), 0
     for name, entries in _hdf5(data) if kind == "hdf5" else _arrow(data, kind):
@@ -59,18 +62,10 @@ def _hdf5(data: Path) -> Episodes:
 
 
 def _arrow(data: Path, kind: str) -> Episodes:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     folders = [folder for folder in data.iterdir() if folder.name.isdigit()]
     for folder in sorted(folders, key=lambda folder: int(folder.name)):
-        tables = [
-            pq.ParquetFile(file).read()
-            if kind == "parquet"
-            else pa.ipc.open_file(pa.memory_map(str(file))).read_all()
-            for file in sorted(folder.glob("part-*"), key=lambda file: natural_order(file.name))
-        ]
-        table = pa.concat_tables(tables)
+        files = natsorted(map(str, folder.glob("part-*")))
+        table = ds.dataset(files, format="parquet" if kind == "parquet" else "arrow").to_table()
         entries: dict[str, Stored] = {}
         for field in _FIELDS:
             # The other columns are padded to the length of the observations.
@@ -79,13 +74,12 @@ def _arrow(data: Path, kind: str) -> Episodes:
         yield f"episode {folder.name}", entries
 
 
-def _shapes(name: str, space: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    if space.get("type") == "Dict":
-        shapes: dict[str, tuple[int, ...]] = {}
+def _shapes(name: str, space: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    if space.get("type") == "Box":
+        yield name, tuple(space["shape"])
+    elif space.get("type") == "Dict":
         for key, part in space["subspaces"].items():
-            shapes |= _shapes(f"{name}/{key}", part)
-        return shapes
-    return {name: tuple(space["shape"])} if space.get("type") == "Box" else {}
+            yield from _shapes(f"{name}/{key}", part)
 
 
 def _in_shape(stored: Stored, shape: tuple[int, ...]) -> Stored:
@@ -100,8 +94,6 @@ def _decode(stored: Stored, shape: tuple[int, ...]) -> np.ndarray:
     values = stored.read()
     encoded = values.dtype == object or (values.dtype == np.uint8 and values.ndim == 2)
     if encoded and len(shape) > 1 and bytes(values[0][:3]) == b"\xff\xd8\xff":
-        from PIL import Image
-
         frames = [Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) for frame in values]
         values = np.stack([np.asarray(frame) for frame in frames])
     return values.reshape(len(values), *shape)

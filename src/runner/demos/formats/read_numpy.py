@@ -1,7 +1,8 @@
 """NumPy's files: npz (flat, or imitation's), an npy of a dict, and a folder of npy arrays."""
 
+import math
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -9,107 +10,74 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from runner.demos.blocks import Block, Hints, Stored, listing
+from runner.demos.blocks import Block, Stored, listing
 from runner.demos.formats.containers import find_blocks
 from runner.demos.formats.read_pickle import unpickle
 from runner.demos.names import Names
-from runner.demos.writing import FORMAT_VERSION
 from runner.errors import InputError
-
-Opener = Callable[[], IO[bytes]]
-
-
-def recognises_npz(path: Path, head: bytes) -> bool:
-    return head.startswith(b"PK")
+from runner.runs.folder import check_format
 
 
-def recognises_npy(path: Path, head: bytes) -> bool:
-    return head.startswith(npy.MAGIC_PREFIX)
+def recognises(folder: Path) -> bool:
+    names = Names({}, None)
+    return any(names.field(file.stem) == "observations" for file in folder.glob("*.npy"))
 
 
-def recognises_folder(path: Path, head: bytes) -> bool:
-    names = Names(Hints({}, None))
-    return any(names.field(file.stem) == "observations" for file in path.glob("*.npy"))
-
-
-def read_npz(path: Path, hints: Hints) -> Iterator[Block]:
-    with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if name.endswith(".npy")]
-        if archive.namelist() and not members:
-            raise InputError(
-                f"{path} is a zip archive of {listing(archive.namelist(), 3)}, with no NumPy "
-                "arrays. Unpack it, or if it is a spreadsheet, save it as CSV."
-            )
-        openers: dict[str, Opener] = {name[:-4]: partial(archive.open, name) for name in members}
-        entries = _entries(openers, str(path), hints)
-        if "format_version" in entries:
-            _check_version(path, entries.pop("format_version").read())
-        if {"obs", "acts", "terminal", "indices"} <= entries.keys():
-            entries["episode_lengths"] = _imitation_lengths(entries.pop("indices"), openers["acts"])
-        yield from find_blocks(entries, str(path), hints)
-
-
-def read_npy(path: Path, hints: Hints) -> Iterator[Block]:
-    opener = _opener(path)
-    pickled = _header(opener)[1].hasobject
-    yield from find_blocks(
-        _objects(opener, str(path)) if pickled else np.empty(0), str(path), hints
-    )
-
-
-def read_folder(path: Path, hints: Hints) -> Iterator[Block]:
-    openers = {file.stem: _opener(file) for file in sorted(path.glob("[!.]*.npy"))}
-    yield from find_blocks(_entries(openers, str(path), hints), str(path), hints)
-
-
-def _opener(path: Path) -> Opener:
-    return lambda: path.open("rb")
-
-
-def _entries(openers: dict[str, Opener], where: str, hints: Hints) -> dict[str, Any]:
-    names = Names(hints)
-    has_observations = any(names.field(name) == "observations" for name in openers)
-    entries = {}
-    for name, opener in openers.items():
-        shape, dtype = _header(opener)
-        # Pickled extras, such as imitation's infos, are never opened.
-        if dtype.hasobject and (names.field(name) or not has_observations):
-            entries[name] = _objects(opener, f"{where}: '{name}'")
+def read(path: Path, names: Names) -> Iterator[Block]:
+    if path.is_dir():
+        files = {file.stem: file for file in sorted(path.glob("[!.]*.npy"))}
+        yield from find_blocks(_entries(files, path, names), str(path), names)
+        return
+    with path.open("rb") as file:
+        if file.peek().startswith(npy.MAGIC_PREFIX):
+            data = unpickle(file, str(path)) if _header(file)[1].hasobject else np.empty(0)
         else:
-            entries[name] = Stored.shaped(shape, dtype, partial(_array, opener))
+            data = _archive(zipfile.ZipFile(file), path, names)
+        yield from find_blocks(data, str(path), names)
+
+
+def _archive(archive: zipfile.ZipFile, path: Path, names: Names) -> dict[str, Any]:
+    members = archive.namelist()
+    files = {name[:-4]: zipfile.Path(archive, name) for name in members if name.endswith(".npy")}
+    if members and not files:
+        raise InputError(
+            f"{path} is a zip archive of {listing(members, 3)}, with no NumPy arrays. Unpack it, "
+            "or if it is a spreadsheet, save it as CSV."
+        )
+    entries = _entries(files, path, names)
+    if "format_version" in entries:
+        version = entries.pop("format_version").read()
+        if version.dtype.kind in "iu":
+            check_format(version.max(), path)
+    if {"obs", "acts", "terminal", "indices"} <= entries.keys():
+        # imitation's `indices` holds the row of `acts` at which each episode but the first begins.
+        with archive.open("acts.npy") as file:
+            steps = _header(file)[0][0]
+        entries["episode_lengths"] = np.diff(entries.pop("indices").read(), prepend=0, append=steps)
     return entries
 
 
-def _header(opener: Opener) -> tuple[tuple[int, ...], np.dtype]:
-    with opener() as file:
-        return _read_header(file)
+def _entries(files: Mapping[str, Any], path: Path, names: Names) -> dict[str, Any]:
+    """`files` are paths, on the disk or in an archive."""
+    has_observations = any(names.field(name) == "observations" for name in files)
+    entries = {}
+    for name, member in files.items():
+        with member.open("rb") as file:
+            shape, dtype = _header(file)
+            # Pickled extras, such as imitation's infos, are never opened.
+            if dtype.hasobject and (names.field(name) or not has_observations):
+                entries[name] = unpickle(file, f"{path}: '{name}'")
+            else:
+                entries[name] = Stored(math.prod(shape), dtype, partial(_array, member))
+    return entries
 
 
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     first = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
     return shape, dtype
 
 
-def _array(opener: Opener) -> np.ndarray:
-    with opener() as file:
+def _array(member: Any) -> np.ndarray:
+    with member.open("rb") as file:
         return npy.read_array(file, allow_pickle=False)
-
-
-def _objects(opener: Opener, where: str) -> Any:
-    with opener() as file:
-        _read_header(file)
-        return unpickle(file, where)
-
-
-def _check_version(path: Path, version: np.ndarray) -> None:
-    if version.dtype.kind in "iu" and version.max() > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version.max()}, and this gail-runner reads versions up "
-            f"to {FORMAT_VERSION}. Upgrade gail-runner to open it."
-        )
-
-
-def _imitation_lengths(indices: Stored, actions: Opener) -> Stored:
-    """`indices` holds the row of `acts` at which each episode but the first begins."""
-    return Stored.of(np.diff(indices.read(), prepend=0, append=_header(actions)[0][0]))

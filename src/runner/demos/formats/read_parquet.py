@@ -7,18 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from runner.demos.blocks import Block, Hints, Stored
+from runner.demos.blocks import Block, Stored
 from runner.demos.formats.arrow import leaf_dtype, to_array
+from runner.demos.names import Names
 
 
-def recognises(path: Path, head: bytes) -> bool:
-    return head.startswith(b"PAR1")
-
-
-def read(path: Path, hints: Hints) -> Iterator[Block]:
-    import pyarrow.parquet as pq
-
+def read(path: Path, names: Names) -> Iterator[Block]:
     with pq.ParquetFile(path) as file:
         sizes: Counter[str] = Counter()
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
@@ -34,8 +31,6 @@ def read(path: Path, hints: Hints) -> Iterator[Block]:
 
 
 def _leaves(members: Any, route: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    import pyarrow as pa
-
     for member in members:
         if pa.types.is_struct(member.type):
             yield from _leaves(member.type, (*route, member.name))

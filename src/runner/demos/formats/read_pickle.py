@@ -7,29 +7,24 @@ stand-ins collect the bytes, and arrays are built from those afterwards.
 import pickle
 import re
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from runner.demos.blocks import Block, Hints
+from runner.demos.blocks import Block
 from runner.demos.formats.containers import find_blocks
+from runner.demos.names import Names
 from runner.errors import InputError
 
-_OLD_PROTOCOLS = re.compile(rb"\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n")
 
-
-def recognises(path: Path, head: bytes) -> bool:
-    return bool(re.match(rb"\x80[\x02-\x05]", head) or _OLD_PROTOCOLS.match(head))
-
-
-def read(path: Path, hints: Hints) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Block]:
     with path.open("rb") as file:
         items = [unpickle(file, str(path))]
         while file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
-    yield from find_blocks(items if len(items) > 1 else items[0], str(path), hints)
+    yield from find_blocks(items if len(items) > 1 else items[0], str(path), names)
 
 
 def unpickle(file: IO[bytes], where: str) -> Any:
@@ -76,28 +71,14 @@ class _Scalar(_Array):
         self.content = data, dtype, (), "C"
 
 
-NUMPY_STAND_INS: dict[str, type] = {
-    "numpy.dtype": _Dtype,
-    "numpy.ndarray": _Array,
-    **{
-        f"numpy.{core}.{name}": stand_in
-        for core in ("core", "_core")
-        for name, stand_in in (
-            ("multiarray._reconstruct", _Array),
-            ("multiarray.scalar", _Scalar),
-            ("numeric._frombuffer", _Buffer),
-        )
-    },
-}
-_CONTAINERS: dict[str, Callable[..., Any]] = {
-    "collections.OrderedDict": OrderedDict,
-    "collections.defaultdict": defaultdict,
-    "collections.deque": deque,
-    **{
-        f"{module}.{kind.__name__}": kind
-        for module in ("builtins", "__builtin__")
-        for kind in (list, dict, tuple, set, frozenset)
-    },
+NUMPY_STAND_INS: dict[str, type] = {"numpy.dtype": _Dtype, "numpy.ndarray": _Array}
+for _core in ("numpy.core", "numpy._core"):
+    NUMPY_STAND_INS[f"{_core}.multiarray._reconstruct"] = _Array
+    NUMPY_STAND_INS[f"{_core}.multiarray.scalar"] = _Scalar
+    NUMPY_STAND_INS[f"{_core}.numeric._frombuffer"] = _Buffer
+_CONTAINERS = {
+    f"{kind.__module__}.{kind.__name__}": kind
+    for kind in (list, dict, tuple, set, frozenset, OrderedDict, defaultdict, deque)
 }
 
 
@@ -113,8 +94,8 @@ class _Unpickler(pickle.Unpickler):
         if full in NUMPY_STAND_INS:
             # A new function each time, as a pickle can set attributes on what it is given.
             return lambda *arguments: NUMPY_STAND_INS[full](*arguments)
-        if full in _CONTAINERS:
-            return _CONTAINERS[full]
+        if kind := _CONTAINERS.get(full.replace("__builtin__.", "builtins.")):
+            return kind
         raise refusal(self._where, f"a pickled {full}")
 
 
@@ -136,10 +117,7 @@ def build(loaded: Any, where: str) -> Any:
 
     def array(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
         if dtype.code.startswith("O"):
-            objects = np.empty(len(data), object)
-            for position, item in enumerate(data):
-                objects[position] = visit(item)
-            return objects.reshape(shape).tolist()
+            return np.fromiter(map(visit, data), object, len(data)).reshape(shape).tolist()
         if not re.fullmatch(r"[biufcSUMm]\d+", dtype.code):
             raise refusal(where, f"an array of type {dtype.code}")
         kind = np.dtype(dtype.code.replace("M", "i").replace("m", "i")).newbyteorder(dtype.order)

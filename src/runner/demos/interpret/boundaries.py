@@ -1,6 +1,7 @@
 """Where episodes end, and whether they terminated or were cut off."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -28,9 +29,7 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
     count = len(steps)
     last = _declared_ends(fields, steps)  # true on the last row of an episode
     flags = {name: _per_step(fields[name], steps, last) for name in FLAGS if name in fields}
-    flagged = np.zeros(count, bool)
-    for values in flags.values():
-        flagged |= values
+    flagged = reduce(np.logical_or, flags.values(), np.zeros(count, bool))
     if "episode_ids" in fields and "episode_lengths" not in fields:
         _refuse_interleaving(fields["episode_ids"], last, flagged)
     last |= flagged
@@ -78,6 +77,7 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
         at_limit[-1] |= limit is None and lengths[-1] >= lengths.max()
     terminated, finished = _outcomes(flags, at_limit, limit)
 
+    same_length = (lengths == lengths[0]).all()
     if not flags and not marks and len(lengths) > 1:  # perhaps loose transitions
         finished = at_limit if limit else lengths > 1
     elif not flags and limit is not None and not at_limit.all():
@@ -85,7 +85,7 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
             f"no flag says why episodes end before the step limit of {limit}, so they count as "
             "cut off. Add 'terminals' if the task ended them."
         )
-    elif len(flags) == 1 and limit and len(lengths) > 2 and _all_alike(lengths, terminated):
+    elif len(flags) == 1 and limit and len(lengths) > 2 and terminated.all() and same_length:
         notes.append(
             f"every episode is flagged as done after {lengths[0]} steps, short of the step "
             f"limit of {limit}, which counts as termination. Add 'timeouts' if they were cut off."
@@ -110,10 +110,6 @@ def _outcomes(
     if name == "terminals" and limit is None:
         finished[:-1] = True  # the next episode's start shows that this one was cut off
     return lone & ~at_limit, finished
-
-
-def _all_alike(lengths: np.ndarray, terminated: np.ndarray) -> bool:
-    return bool(terminated.all() and (lengths == lengths[0]).all())
 
 
 def _lengths(last: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.demos.blocks import listing
-from runner.demos.interpret.fields import Field
+from runner.demos.interpret.fields import Field, parts_of
 from runner.demos.names import OBSERVED
 from runner.envs.task import Task
 from runner.errors import InputError
@@ -26,7 +26,7 @@ def fit(recording: "Recording", task: Task, need_actions: bool) -> "Recording":
     """The recording with the shapes and types of `task`. Actions are kept only if needed or fit."""
     fields: dict[str, Field] = {}
     for field in OBSERVED:
-        if parts := recording.parts(field):
+        if parts := parts_of(recording.fields, field):
             fields |= _fit_observations(field, parts, task, recording.table)
     if rewards := recording.fields.get("rewards"):
         fields["rewards"] = rewards
@@ -80,16 +80,16 @@ def _fit_observations(
     if not isinstance(space, spaces.Dict):
         if len(parts) > 1:
             raise MisfitError(
-                f"{first.where}: the {field} are a dict of {listing(list(parts))}, but {what} "
+                f"{first.where}: the {field} are a dict of {listing(parts)}, but {what} "
                 f"have shape {space.shape}. {_OTHER_ENV}, or list the arrays to join with "
                 f"demos.keys.{field}=[NAME,...]."
             )
         return {field: _fit(first, space, what, table)}
     if missing := [key for key in space.spaces if key not in parts]:
-        held = f"shape {first.values.shape[1:]}" if "" in parts else listing(list(parts))
+        held = f"shape {first.values.shape[1:]}" if "" in parts else listing(parts)
         raise MisfitError(
             f"{first.where}: the {field} have {held}, but {what} are a dict of "
-            f"{listing(list(space.spaces))}. {_OTHER_ENV}, or save '{field}/{missing[0]}'."
+            f"{listing(space.spaces)}. {_OTHER_ENV}, or save '{field}/{missing[0]}'."
         )
     return {
         f"{field}/{key}": _fit(parts[key], part, f"the '{key}' observations of {task.name}", table)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from runner.demos.blocks import Block, reading
+from runner.demos.blocks import Block, place, reading
 from runner.errors import InputError
 
 
@@ -76,18 +76,13 @@ class Field:
 
 def read_field(block: Block, field: str, names: list[str]) -> Field:
     """Read one entry, or several side by side."""
-    lines = block.lines
-
-    def place(row: int) -> str:
-        return f"row {row}" if lines is None else f"line {lines[row]}"
-
     parts = []
     for name in names:
         with reading(f"{block.where}: '{name}'"):
             values = np.atleast_1d(block.entries[name].read())
         if field == "episode_ids" and values.dtype.kind in "OSU":
             values = np.unique(values.astype(str), return_inverse=True)[1]
-        parts.append(Field(block.where, [name], values, place))
+        parts.append(Field(block.where, [name], values, partial(place, block.lines)))
         if values.size == 0:
             raise InputError(
                 f"{block.where}: '{name}' is empty, with shape {values.shape}. "
@@ -99,7 +94,12 @@ def read_field(block: Block, field: str, names: list[str]) -> Field:
     for part in parts:
         check_same_length(part, parts[0])
     columns = [array.reshape(len(array), -1) for array in arrays]
-    return Field(block.where, names, np.concatenate(columns, axis=1), place)
+    return replace(parts[0], names=names, values=np.concatenate(columns, axis=1))
+
+
+def parts_of(fields: dict[str, Field], field: str) -> dict[str, Field]:
+    """An observation field by key; the key is empty unless it is a dict."""
+    return {n.partition("/")[2]: f for n, f in fields.items() if n.partition("/")[0] == field}
 
 
 def check_same_length(field: Field, other: Field) -> None:

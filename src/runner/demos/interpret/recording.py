@@ -6,10 +6,9 @@ import numpy as np
 
 from runner.demos.blocks import Block, listing
 from runner.demos.interpret.boundaries import FLAGS, MARKS, Boundaries, find_boundaries
-from runner.demos.interpret.fields import Field, check_same_length, read_field
+from runner.demos.interpret.fields import Field, check_same_length, parts_of, read_field
 from runner.demos.interpret.stacks import is_stacked, unstack
 from runner.demos.names import OBSERVED, Names
-from runner.envs.task import Task
 from runner.errors import InputError
 
 
@@ -25,13 +24,9 @@ class Recording:
     unused: list[str]
     env_id: str | None
 
-    def parts(self, field: str) -> dict[str, Field]:
-        """An observation field by key; the key is empty unless it is a dict."""
-        return _parts(self.fields, field)
 
-
-def interpret(block: Block, names: Names, task: Task | None) -> Recording:
-    matched = names.match(block)
+def interpret(block: Block, names: Names) -> Recording:
+    matched, task = names.match(block), names.task
     fields = {name: read_field(block, name, entries) for name, entries in matched.items()}
     used = {entry for entries in matched.values() for entry in entries}
     limit = task.max_episode_steps if task else None
@@ -42,9 +37,9 @@ def interpret(block: Block, names: Names, task: Task | None) -> Recording:
     elif not block.table and is_stacked(fields, task):
         fields = unstack(fields, limit)
 
-    observed, *others = _parts(fields, "observations").values()
+    observed, *others = parts_of(fields, "observations").values()
     timed = [fields[name] for name in ("actions", "rewards") if name in fields]
-    timed += _parts(fields, "next_observations").values()
+    timed += parts_of(fields, "next_observations").values()
     steps = timed[0] if timed else _steps_by_marks(fields, observed, limit)
     for field in others:
         check_same_length(field, observed)
@@ -58,7 +53,7 @@ def interpret(block: Block, names: Names, task: Task | None) -> Recording:
 
     boundaries = find_boundaries(fields, steps, limit)
     episodes = len(boundaries.lengths)
-    if _parts(fields, "next_observations"):
+    if parts_of(fields, "next_observations"):
         _check_next(fields, observed, steps)
     elif len(observed) - len(steps) not in (0, 1, episodes):
         raise InputError(
@@ -79,14 +74,6 @@ def interpret(block: Block, names: Names, task: Task | None) -> Recording:
     )
 
 
-def _parts(fields: dict[str, Field], field: str) -> dict[str, Field]:
-    return {
-        name.partition("/")[2]: part
-        for name, part in fields.items()
-        if name.partition("/")[0] == field
-    }
-
-
 def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None) -> Field:
     """What counts the transitions of a file that has observations only."""
     flags = [fields[name] for name in (*FLAGS, "episode_starts", "episode_ids") if name in fields]
@@ -102,7 +89,7 @@ def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None
 
 def _check_next(fields: dict[str, Field], observed: Field, steps: Field) -> None:
     check_same_length(observed, steps)
-    now, then = _parts(fields, "observations"), _parts(fields, "next_observations")
+    now, then = parts_of(fields, "observations"), parts_of(fields, "next_observations")
     if now.keys() != then.keys():
         raise InputError(
             f"{observed.where}: the observations are {listing([f.names[0] for f in now.values()])}"
@@ -120,7 +107,7 @@ def _check_next(fields: dict[str, Field], observed: Field, steps: Field) -> None
 def _final_rows(fields: dict[str, Field]) -> np.ndarray | None:
     """A table's rows that hold an episode's last observation, and no action or reward."""
     timed = [fields[name].values for name in ("actions", "rewards") if name in fields]
-    if not timed or _parts(fields, "next_observations"):
+    if not timed or parts_of(fields, "next_observations"):
         return None
     if not all(np.isnan(values[-1]).all() for values in timed):
         return None

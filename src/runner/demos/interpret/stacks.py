@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from runner.demos.interpret.boundaries import FLAGS
 from runner.demos.interpret.compatibility import conformed, part_of
 from runner.demos.interpret.fields import Field, check_same_length
 from runner.envs.task import Task
 from runner.errors import InputError
-
-_ENDS = ("terminals", "timeouts", "dones")
 
 
 def is_stacked(fields: dict[str, Field], task: Task | None) -> bool:
@@ -23,12 +22,10 @@ def is_stacked(fields: dict[str, Field], task: Task | None) -> bool:
         return values.ndim > 1 and observed.shape[1] - values.shape[1] in (0, 1)
 
     # One number a step shows the layout best. Flags may also be one an episode.
-    for field in ("rewards", *_ENDS, "episode_starts"):
+    for field in ("rewards", *FLAGS, "episode_starts"):
         if field in fields and has_steps(field) and fields[field].values.shape[1] > 1:
             return True
-    if "actions" in fields and not has_steps("actions"):
-        return False
-    if "rewards" in fields and not has_steps("rewards"):
+    if not all(has_steps(field) for field in ("actions", "rewards") if field in fields):
         return False
     space = part_of(task.observation_space, name) if task else None
     if space is None:
@@ -43,11 +40,11 @@ def unstack(fields: dict[str, Field], limit: int | None) -> dict[str, Field]:
         name: field
         for name, field in fields.items()
         if name not in ("episode_lengths", "episode_ids")
-        and not (name in _ENDS and field.values.size == len(field))
+        and not (name in FLAGS and field.values.size == len(field))
     }
     for field in stacked.values():
         check_same_length(field, observed)
-    timed = [stacked[name] for name in ("actions", "rewards", *_ENDS) if name in stacked]
+    timed = [stacked[name] for name in ("actions", "rewards", *FLAGS) if name in stacked]
     reference = timed[0] if timed else observed
     steps = reference.values.shape[1] if reference.values.ndim > 1 else 1
     if not timed and steps - 1 == limit:
@@ -74,12 +71,12 @@ def unstack(fields: dict[str, Field], limit: int | None) -> dict[str, Field]:
         lengths = np.full(len(observed), steps)
         given = replace(observed, values=lengths)
     flat = {name: _end_to_end(field, lengths, steps) for name, field in stacked.items()}
-    per_episode = {name: fields[name] for name in _ENDS if name in fields}
+    per_episode = {name: fields[name] for name in FLAGS if name in fields}
     return per_episode | flat | {"episode_lengths": given}
 
 
 def _refuse_early_ends(stacked: dict[str, Field]) -> None:
-    for field in (stacked[name] for name in _ENDS if name in stacked):
+    for field in (stacked[name] for name in FLAGS if name in stacked):
         if (early := np.argwhere(field.values[:, :-1] == 1)).size:
             raise InputError(
                 f"{field.where} is ambiguous: it is stacked as {field.values.shape[:2]} "

@@ -1,25 +1,22 @@
 """All that a report says: settings ranked in each environment, and across environments."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 from runner.reports.groups import Group, group_runs
 from runner.reports.records import Record
-from runner.reports.statistics import Estimate, estimate_improvement, estimate_iqm
+from runner.reports.statistics import Estimate, estimate_improvement, iqm
 
 # How many settings, from the best down, are drawn and compared in pairs.
 LEADERS = 10
 
-Strata = list[list[float]]
-Improvements = dict[tuple[str, str], Estimate]
-
 
 @dataclass(frozen=True)
 class Environment:
-    """The settings that finished in one environment, the highest return first."""
+    """The settings that finished in one environment, or in all if `name` is empty, best first."""
 
     name: str
     groups: list[Group]
@@ -34,24 +31,15 @@ class Environment:
         return sorted({value for group in self.groups for value in group.figures("expert_return")})
 
     @cached_property
-    def improvements(self) -> Improvements:
-        return _pairs({group.label: [group.figures("return_mean")] for group in self.leaders})
-
-
-@dataclass(frozen=True)
-class Aggregate:
-    """One setting's scores in every environment that has scores."""
-
-    label: str
-    strata: Strata
-
-    @property
-    def runs(self) -> int:
-        return sum(map(len, self.strata))
-
-    @cached_property
-    def final_score(self) -> Estimate:
-        return estimate_iqm(self.strata)
+    def improvements(self) -> dict[tuple[str, str], Estimate]:
+        """P(X > Y) for every ordered pair of leaders, using P(Y > X) = 1 − P(X > Y)."""
+        pairs, figure = {}, "return_mean" if self.name else "score"
+        for x, y in combinations(self.leaders, 2):
+            ahead = estimate_improvement(x.strata(figure), y.strata(figure))
+            pairs[x.label, y.label] = ahead
+            ends = [None if end is None else 1 - end for end in (ahead.high, ahead.low)]
+            pairs[y.label, x.label] = Estimate(1 - ahead.value, *ends)
+        return pairs
 
 
 @dataclass(frozen=True)
@@ -78,24 +66,19 @@ class Comparison:
         return list(dict.fromkeys(group.env for group in self.groups if group.final_score))
 
     @cached_property
-    def aggregates(self) -> list[Aggregate]:
-        """The highest score first. A setting that lacks an environment cannot be ranked."""
-        if len(self.scored_environments) < 2:
-            return []
-        scores: dict[str, Strata] = defaultdict(list)
+    def overall(self) -> Environment:
+        """The ranking by score. A setting that lacks an environment cannot be ranked."""
+        scored = defaultdict(list)
         for group in self.groups:
             if group.final_score:
-                scores[group.label].append(group.figures("score"))
-        complete = [
-            Aggregate(label, strata)
-            for label, strata in scores.items()
-            if len(strata) == len(self.scored_environments)
+                scored[group.label].append(group)
+        pooled = [
+            Group("", label, [run for group in groups for run in group.runs])
+            for label, groups in scored.items()
+            if len(groups) == len(self.scored_environments) > 1
         ]
-        return sorted(complete, key=lambda aggregate: -aggregate.final_score.value)
-
-    @cached_property
-    def improvements(self) -> Improvements:
-        return _pairs({leader.label: leader.strata for leader in self.aggregates[:LEADERS]})
+        pooled.sort(key=lambda group: -float(iqm(group.figures("score"))))
+        return Environment("", pooled)
 
 
 def compare(records: Sequence[Record]) -> Comparison:
@@ -103,15 +86,3 @@ def compare(records: Sequence[Record]) -> Comparison:
     for group in sorted(group_runs(records), key=lambda group: -group.final_return.value):
         by_env[group.env].append(group)
     return Comparison(list(records), [Environment(name, by_env[name]) for name in sorted(by_env)])
-
-
-def _pairs(results: Mapping[str, Strata]) -> Improvements:
-    """P(X > Y) for every ordered pair of settings, using P(Y > X) = 1 − P(X > Y)."""
-    pairs = {}
-    for x, y in combinations(results, 2):
-        pairs[x, y] = estimate = estimate_improvement(results[x], results[y])
-        if estimate.low is None or estimate.high is None:
-            pairs[y, x] = Estimate(1 - estimate.value)
-        else:
-            pairs[y, x] = Estimate(1 - estimate.value, 1 - estimate.high, 1 - estimate.low)
-    return pairs

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,8 @@ MAX_CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
-class Point:
-    """A point of a learning curve. Its time is the median that the seeds took to get there."""
-
-    step: int
-    train_seconds: float
-    estimate: Estimate
-
-
-@dataclass(frozen=True)
 class Group:
-    """The finished runs of one setting in one environment, one a seed."""
+    """One setting's finished runs, one a seed: in one environment, or in all if `env` is empty."""
 
     env: str
     label: str
@@ -38,6 +30,11 @@ class Group:
         """A field of result.json, from the runs that have it."""
         values = (getattr(run.outcome, name) for run in self.runs)
         return [value for value in values if value is not None]
+
+    def strata(self, name: str) -> list[list[float]]:
+        """The same, environment by environment."""
+        by_env = groupby(self.runs, key=lambda run: run.settings["env.id"])
+        return [[getattr(run.outcome, name) for run in runs] for _, runs in by_env]
 
     @property
     def counts_gradient_steps(self) -> bool:
@@ -50,21 +47,20 @@ class Group:
 
     @cached_property
     def final_return(self) -> Estimate:
-        return estimate_iqm([self.figures("return_mean")])
+        return estimate_iqm(self.strata("return_mean"))
 
     @cached_property
     def final_score(self) -> Estimate | None:
-        scores = self.figures("score")
-        return estimate_iqm([scores]) if len(scores) == len(self.runs) else None
+        scored = len(self.figures("score")) == len(self.runs)
+        return estimate_iqm(self.strata("score")) if scored else None
 
     @cached_property
-    def curve(self) -> list[Point]:
-        """The return over the steps that all seeds cover, interpolated between evaluations."""
-        tables = [
-            np.array([(e.step, e.train_seconds, e.return_mean) for e in run.evaluations]).T
-            for run in self.runs
-            if run.evaluations
-        ]
+    def curve(self) -> list[dict[str, Any]]:
+        """The return over the steps that all seeds cover, interpolated between evaluations.
+
+        A point has `step`, the median `train_seconds` to get there, and an Estimate's fields.
+        """
+        tables = [np.transpose(run.evaluations) for run in self.runs if run.evaluations]
         if not tables:
             return []
         first = max(table[0, 0] for table in tables)
@@ -75,29 +71,26 @@ class Group:
         seconds = np.median([np.interp(steps, table[0], table[1]) for table in tables], axis=0)
         band = estimate_band(np.array([np.interp(steps, table[0], table[2]) for table in tables]))
         return [
-            Point(int(step), float(time), estimate)
+            {"step": int(step), "train_seconds": float(time), **vars(estimate)}
             for step, time, estimate in zip(steps, seconds, band, strict=True)
         ]
 
 
 def group_runs(records: Sequence[Record]) -> list[Group]:
     """Label `records` and group the finished ones. Of a repeated seed, the last run counts."""
-    known = [(record, record.identity) for record in records if record.identity]
-    labels = differences(
-        [result_settings(record) for record, _ in known],
-        [record.overrides for record, _ in known],
-        omit=("seed", "env.id", *BOOKKEEPING),
-    ).labels
+    known = [record for record in records if record.settings]
+    settings, overrides = [result_settings(r) for r in known], [r.overrides for r in known]
+    labels = differences(settings, overrides, omit=("seed", "env.id", *BOOKKEEPING)).labels
     by_seed: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
-    for (record, identity), label in zip(known, labels, strict=True):
+    for record, label in zip(known, labels, strict=True):
         record.label = label
         if record.status != "finished":
             continue
-        runs = by_seed[show(identity.env), label]
-        if earlier := runs.get(identity.seed):
+        runs, seed = by_seed[show(record.settings["env.id"]), label], record.settings["seed"]
+        if earlier := runs.get(seed):
             earlier.status = "repeat"
             earlier.note = f"{record.name} has the same settings and seed, and a seed counts once."
-        runs[identity.seed] = record
+        runs[seed] = record
     return [
         Group(env, label, [runs[seed] for seed in sorted(runs)])
         for (env, label), runs in by_seed.items()

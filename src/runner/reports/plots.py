@@ -63,13 +63,13 @@ def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str
     legend: list[tuple[Artist, str]] = []
     for group in environment.leaders:
         colour, label = colour_of[group.label], group.label
-        _draw_curve(by_time, [point.train_seconds for point in group.curve], group, colour)
+        _draw_curve(by_time, "train_seconds", group, colour)
         if group.counts_gradient_steps and not only_cloning:
             # Cloning takes no environment steps, so here it is a level for the others to reach.
             by_steps.axhline(group.final_return.value, color=colour, linestyle=":")
             label += " (dotted: final)"
         else:
-            _draw_curve(by_steps, [point.step for point in group.curve], group, colour)
+            _draw_curve(by_steps, "step", group, colour)
         legend.append((Line2D([], [], color=colour), textwrap.fill(label, _LEGEND_LETTERS)))
 
     if experts := environment.expert_returns:
@@ -87,11 +87,11 @@ def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str
     row.legend(handles, labels, loc="outside lower center", ncols=_legend_shape(environment)[0])
 
 
-def _draw_curve(axes: Axes, x: Sequence[float], group: Group, colour: str) -> None:
-    estimates = [point.estimate for point in group.curve]
-    axes.plot(x, [e.value for e in estimates], color=colour, marker="o" if len(x) == 1 else "")
-    lows = [e.value if e.low is None else e.low for e in estimates]
-    highs = [e.value if e.high is None else e.high for e in estimates]
+def _draw_curve(axes: Axes, against: str, group: Group, colour: str) -> None:
+    x, values = ([point[name] for point in group.curve] for name in (against, "value"))
+    axes.plot(x, values, color=colour, marker="o" if len(x) == 1 else "")
+    lows = [point["value" if point["low"] is None else "low"] for point in group.curve]
+    highs = [point["value" if point["high"] is None else "high"] for point in group.curve]
     if len(x) == 1:
         axes.vlines(x, lows, highs, color=colour)
     else:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from natsort import natsorted
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from runner.config.schema import flatten
 from runner.errors import InputError
@@ -16,19 +16,19 @@ from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format
 
 
 class _Part(BaseModel):
-    """Only what the report uses is checked, so that runs of other versions stay readable."""
+    """What the report uses of the file in `title`, so that other versions' runs stay readable."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Identity(_Part):
+class _Identity(_Part, title="config.yaml"):
     algo: str = Field(alias="algo.name")
     learner: str = Field(alias="learner.name")
     env: str = Field(alias="env.id")
     seed: int
 
 
-class Outcome(_Part):
+class Outcome(_Part, title="result.json"):
     status: Status
     steps: int | None = None
     train_seconds: float | None = None
@@ -39,15 +39,18 @@ class Outcome(_Part):
     format_version: int = FORMAT_VERSION
 
 
-class Evaluation(_Part):
+class _Evaluation(_Part, title="metrics.jsonl"):
     step: int
     train_seconds: float
     return_mean: float = Field(alias="eval/return_mean")
 
 
-class _Info(_Part):
+class _Info(_Part, title="run.json"):
     overrides: list[str] = []
     step_unit: str | None = None
+
+
+_WORDS = TypeAdapter(list[str], config=ConfigDict(title=".hydra/overrides.yaml"))
 
 
 @dataclass
@@ -59,11 +62,10 @@ class Record:
     note: str = ""
     label: str = ""
     step_unit: str | None = None  # version 0.2.0 did not record it
-    identity: Identity | None = None
     outcome: Outcome | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # empty without a sound config.yaml
     overrides: list[str] = field(default_factory=list)
-    evaluations: list[Evaluation] = field(default_factory=list)
+    evaluations: list[tuple[int, float, float]] = field(default_factory=list)  # step, time, return
 
 
 def read_records(roots: Sequence[Path]) -> list[Record]:
@@ -110,37 +112,37 @@ def _find(path: Path, seen: set[Path]) -> Iterator[Path]:
 def _read(folder: RunFolder, name: str) -> Record:
     record = Record(name)
     try:
-        _read_setup(folder, record)
-        _read_outcome(folder, record)
+        _fill(record, folder)
+        return record
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+        file = folder.path / error.title
+        record.note = f"{file} cannot be read ({cause}). Restore it from a copy."
     except (InputError, OSError, yaml.YAMLError, UnicodeError) as error:
-        record.status, record.note = "damaged", str(error)
-    if record.status == "finished":
-        try:
-            record.evaluations = _read_evaluations(folder)
-        except (InputError, OSError) as error:
-            record.note = str(error)
+        record.note = str(error)
+    if record.status != "finished":  # damaged metrics cost a run only its curve
+        record.status = "damaged"
     return record
 
 
-def _read_setup(folder: RunFolder, record: Record) -> None:
-    info = _check(_Info, folder.read_info(), folder.info_file)
+def _fill(record: Record, folder: RunFolder) -> None:
+    """Read file after file, so that `record` keeps what came before one that is damaged."""
+    info = _Info.model_validate(folder.read_info())
     record.overrides, record.step_unit = info.overrides, info.step_unit
     hydra_overrides = folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
-        record.settings = flatten(folder.read_settings())
-        record.identity = _check(Identity, record.settings, folder.config_file)
+        settings = flatten(folder.read_settings())
+        record.settings = settings | _Identity.model_validate(settings).model_dump(by_alias=True)
     elif not record.overrides and hydra_overrides.is_file():
-        words = yaml.safe_load(hydra_overrides.read_text())
-        record.overrides = _check(_Info, {"overrides": words}, hydra_overrides).overrides
+        record.overrides = _WORDS.validate_python(yaml.safe_load(hydra_overrides.read_text()))
 
-
-def _read_outcome(folder: RunFolder, record: Record) -> None:
     if not folder.result_file.exists():
         record.note = "It has no result yet: it is still running, or it was killed."
         return
-    outcome = _check(Outcome, folder.result_file.read_bytes(), folder.result_file)
+    outcome = Outcome.model_validate_json(folder.result_file.read_bytes())
     check_format(outcome.format_version, folder.result_file)
-    if outcome.status == "finished" and record.identity is None:
+    if outcome.status == "finished" and not record.settings:
         raise InputError(f"{folder.config_file} is missing. Restore it from a copy.")
     if outcome.status == "finished" and outcome.return_mean is None:
         raise InputError(f"{folder.result_file} has no return_mean. Restore it from a copy.")
@@ -148,28 +150,10 @@ def _read_outcome(folder: RunFolder, record: Record) -> None:
     if outcome.status == "interrupted" and not record.note:
         record.note = "It was stopped early. resume= continues it."
 
-
-def _read_evaluations(folder: RunFolder) -> list[Evaluation]:
-    evaluations = [
-        _check(Evaluation, line, folder.metrics_file)
-        for line in folder.read_metrics()
-        if "eval/return_mean" in line
-    ]
-    if not evaluations:
-        raise InputError(f"{folder.metrics_file} is missing or holds no evaluation.")
-    latest = {evaluation.step: evaluation for evaluation in evaluations}
-    return [latest[step] for step in sorted(latest)]
-
-
-Part = TypeVar("Part", bound=_Part)
-
-
-def _check(schema: type[Part], values: object, file: Path) -> Part:
-    try:
-        if isinstance(values, bytes):
-            return schema.model_validate_json(values)
-        return schema.model_validate(values)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
-        raise InputError(f"{file} cannot be read ({cause}). Restore it from a copy.") from None
+    if outcome.status == "finished":
+        rows = [row for row in folder.read_metrics() if "eval/return_mean" in row]
+        if not rows:
+            raise InputError(f"{folder.metrics_file} is missing or holds no evaluation.")
+        checked = map(_Evaluation.model_validate, rows)
+        latest = {each.step: (each.step, each.train_seconds, each.return_mean) for each in checked}
+        record.evaluations = sorted(latest.values())

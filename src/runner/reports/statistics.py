@@ -16,7 +16,6 @@ Floats = NDArray[np.float64]
 
 RESAMPLES = 10_000
 BAND_RESAMPLES = 1_000
-_PERCENTILES = (2.5, 97.5)
 
 
 @dataclass(frozen=True)
@@ -78,5 +77,5 @@ def _shares(seeds: int, stream: int) -> Floats:
 
 
 def _with_interval(value: float, draws: Floats) -> Estimate:
-    low, high = np.percentile(draws, _PERCENTILES)
+    low, high = np.percentile(draws, (2.5, 97.5))
     return Estimate(value, float(low), float(high))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from runner.reports.comparison import Comparison, Improvements
+from runner.reports.comparison import Comparison
 from runner.reports.labels import show
 from runner.reports.records import Record
 
@@ -35,21 +35,20 @@ def _inert(cell: Any) -> Any:
 
 
 def _rows(comparison: Comparison) -> Iterator[Row]:
-    for aggregate in comparison.aggregates:
-        row = {"kind": "iqm", "setting": aggregate.label, "metric": "score", "runs": aggregate.runs}
-        yield row | asdict(aggregate.final_score)
-    yield from _improvement_rows(comparison.improvements, "", "score")
-
-    for environment in comparison.environments:
+    for environment in (comparison.overall, *comparison.environments):
+        env = environment.name
         for group in environment.groups:
-            row = {"kind": "iqm", "env": group.env, "setting": group.label, "runs": len(group.runs)}
-            row["train_seconds"] = group.median_seconds
-            yield row | {"metric": "return"} | asdict(group.final_return)
+            row = {"kind": "iqm", "env": env, "setting": group.label, "runs": len(group.runs)}
+            if env:  # returns and times cannot be compared across environments
+                row["train_seconds"] = group.median_seconds
+                yield row | {"metric": "return"} | asdict(group.final_return)
             if group.final_score:
                 yield row | {"metric": "score"} | asdict(group.final_score)
-        yield from _improvement_rows(environment.improvements, environment.name, "return")
-        for value in environment.expert_returns:
-            yield {"kind": "expert", "env": environment.name, "metric": "return", "value": value}
+        for (x, y), estimate in environment.improvements.items():
+            row = {"kind": "improvement", "env": env, "setting": x, "versus": y}
+            yield row | {"metric": "return" if env else "score"} | asdict(estimate)
+        for value in environment.expert_returns if env else ():
+            yield {"kind": "expert", "env": env, "metric": "return", "value": value}
 
     for record in comparison.records:
         yield from _run_rows(record)
@@ -58,22 +57,14 @@ def _rows(comparison: Comparison) -> Iterator[Row]:
         for group in environment.leaders:
             row = {"kind": "curve", "env": group.env, "setting": group.label, "metric": "return"}
             row["runs"] = sum(bool(run.evaluations) for run in group.runs)
-            for point in group.curve:
-                place = {"step": point.step, "train_seconds": point.train_seconds}
-                yield row | place | asdict(point.estimate)
-
-
-def _improvement_rows(improvements: Improvements, env: str, metric: str) -> Iterator[Row]:
-    for (x, y), estimate in improvements.items():
-        row = {"kind": "improvement", "env": env, "setting": x, "versus": y, "metric": metric}
-        yield row | asdict(estimate)
+            yield from (row | point for point in group.curve)
 
 
 def _run_rows(record: Record) -> Iterator[Row]:
     row: Row = {"kind": "run", "setting": record.label, "metric": "return"}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
-    if identity := record.identity:
-        row |= {"env": show(identity.env), "seed": identity.seed}
+    if settings := record.settings:
+        row |= {"env": show(settings["env.id"]), "seed": settings["seed"]}
     if outcome := record.outcome:
         row |= {"step": outcome.steps, "train_seconds": outcome.train_seconds}
         row["value"] = outcome.return_mean

@@ -22,12 +22,12 @@ def write_report(roots: Sequence[Path], out: Path, plot: Path | None = None) -> 
     plot = plot and _destination(plot, "plot", FORMATS)
     table = out.with_suffix(".csv")
     comparison = compare(read_records(roots))
-    warnings = cautions(comparison)
+    warnings = list(cautions(comparison))
     title = ", ".join(Path(root).expanduser().resolve().name for root in roots)
-    files = {
-        out: _encode(render_page(comparison, title, warnings, table.name)),
-        table: _encode(render_table(comparison)),
-    }
+    page = render_page(comparison, title, warnings, table.name)
+    texts = {out: page, table: render_table(comparison)}
+    # A folder's name need not be UTF-8.
+    files = {path: text.encode("utf-8", "backslashreplace") for path, text in texts.items()}
     if plot:
         files[plot] = _plot(comparison, plot)
     for path, contents in files.items():
@@ -59,10 +59,6 @@ def _destination(path: Path, key: str, kinds: Sequence[str]) -> Path:
         endings = " or ".join(f".{kind}" for kind in kinds)
         raise InputError(f"{key}={path} has the wrong ending. Name a file that ends in {endings}.")
     return path
-
-
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "backslashreplace")  # a folder's name need not be UTF-8
 
 
 def _write(path: Path, contents: bytes) -> None:

@@ -40,6 +40,20 @@ def test_a_job_with_bad_input_fails_alone_and_the_table_says_so(user):
 
 
 @pytest.mark.slow
+def test_a_callback_sees_each_jobs_rows_and_a_job_that_it_ends_has_finished(user):
+    (user.folder / "watcher.py").write_text(
+        "def until_300(row):\n    print('saw', row['step'])\n    return row['step'] < 300\n"
+    )
+    user.finish(user.start_sweep(*JOBLIB, "seed=0,1", "callbacks=[watcher.until_300]"))
+    for job in (0, 1):
+        assert (user.result(job)["status"], user.result(job)["steps"]) == ("finished", 300)
+        rows = RunFolder(user.sweep / str(job)).read_metrics()
+        assert re.findall(r"saw (\d+)", user.log(job)) == [str(row["step"]) for row in rows]
+        assert (user.sweep / f"{job}/policy.zip").exists()
+    assert "Every job has already finished" in user.finish(user.start("resume=sweep"))
+
+
+@pytest.mark.slow
 def test_nothing_leaks_from_one_job_to_the_next(user, weights_alone):
     user.finish(user.start_sweep("seed=1", "device=simulated,cpu", "env.kwargs.fault=meddle"))
     meddler, next_job = user.mid_runs()

@@ -38,7 +38,11 @@ def main(words: list[str]) -> int:
         return 0
     if not all(find_spec(name) for name in ("mlflow", "flask", "uvicorn")):
         raise InputError("The interface needs the whole of MLflow. Run `pip install mlflow`.")
-    _check_free(port)
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise InputError(f"Port {port} cannot be used: {cause}. Choose another: port=N.") from None
     database = sqlite_file(uri)
     if database and not database.exists():
         print(f"There are no runs in {database} yet. New ones will show as they start.")
@@ -61,13 +65,6 @@ def main(words: list[str]) -> int:
             time.sleep(0.1)
         server.terminate()
         if server.wait() and stop.signal is None:
-            raise RunError(f"MLflow's server ended with status {server.returncode}. See above.")
+            status = server.returncode
+            raise RunError(f"MLflow's server ended with status {status}. Its message is above.")
     return 128 + stop.signal if stop.signal else 0
-
-
-def _check_free(port: int) -> None:
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise InputError(f"Port {port} cannot be used: {cause}. Choose another: port=N.") from None

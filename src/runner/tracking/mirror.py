@@ -1,17 +1,15 @@
 """Bringing an MLflow run up to date with its run folder."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 from runner.errors import InputError, RunError
 from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.metrics import read_rows
 from runner.tracking import fields
-from runner.tracking.model import write_model
+from runner.tracking.model import log_model
 from runner.tracking.store import PARENT_TAG, Store
 from runner.tracking.sweep import parent_of
 
@@ -71,7 +69,9 @@ class Mirror:
         self._store.attach(self.run_id, [*written, folder.info_file, folder.log_file])
         self._store.delete_twins(self._run)
         if status == "finished":  # last, so that FINISHED means that everything is there
-            self._send_policy()
+            if folder.policy_file.exists():
+                self._store.attach(self.run_id, [folder.policy_file])
+                log_model(self._store, self.run_id, folder.policy_file)
             self._store.end_run(self.run_id, status, ended)
         return status
 
@@ -100,15 +100,6 @@ class Mirror:
         for name in [n for n in tags if n.startswith(fields.RESULT_PREFIX) and n not in keep]:
             self._client.delete_tag(self.run_id, name)
             del tags[name]
-
-    def _send_policy(self) -> None:
-        if not self._folder.policy_file.exists():
-            return
-        self._store.attach(self.run_id, [self._folder.policy_file])
-        with tempfile.TemporaryDirectory() as scratch:
-            write_model(Path(scratch), self._folder.policy_file, self.run_id)
-            self._client.log_artifacts(self.run_id, scratch, "model")
-        self._store.watchdog.reset()
 
     def _note_run_id(self) -> None:
         # One write in place: replacing the file could bring back one that a resume just removed.

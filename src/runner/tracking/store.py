@@ -120,9 +120,9 @@ class Store:
         )
         self.watchdog.reset()
 
-    def attach(self, run_id: str, files: Iterable[Path]) -> None:
+    def attach(self, run_id: str, files: Iterable[Path], folder: str | None = None) -> None:
         for file in filter(Path.exists, files):
-            self.client.log_artifact(run_id, str(file))
+            self.client.log_artifact(run_id, str(file), folder)
             self.watchdog.reset()
 
     def end_run(self, run_id: str, status: str, when: float | None = None) -> None:

@@ -3,6 +3,7 @@
 Usage: python -m runner report runs=DIR[,DIR...] [out=FILE.html] [plot=FILE.png|FILE.svg|FILE.pdf]
 """
 
+import os
 from pathlib import Path
 
 from runner.cli.arguments import parse_arguments
@@ -27,11 +28,8 @@ def main(words: list[str]) -> int:
 
 def _folders(text: str) -> list[Path]:
     """Commas part folders, unless the whole is a folder: Hydra can put commas in their names."""
-    try:
-        whole = Path(text).expanduser().is_dir()
-    except OSError:  # a long list is too long to be a name
-        whole = False
-    names = [text] if whole else text.split(",")
+    # Path.is_dir would raise for a list that is too long to be a name.
+    names = [text] if os.path.isdir(Path(text).expanduser()) else text.split(",")  # noqa: PTH112
     if not all(names):
         raise InputError(f"runs={text} lacks a folder's name. Give runs=DIR or runs=DIR1,DIR2.")
     return [Path(name) for name in names]

@@ -1,7 +1,6 @@
 """HDF5: flat as in D4RL, or one group an episode."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,7 @@ def read(path: Path, names: Names) -> Iterator[Block]:
         yield from find_blocks(entries(file), str(path), names)
 
 
-@contextmanager
-def open_file(path: Path) -> Iterator[Any]:
+def open_file(path: Path) -> Any:
     try:
         import h5py
     except ImportError:
@@ -27,8 +25,7 @@ def open_file(path: Path) -> Iterator[Any]:
             f"{path} is an HDF5 file, and reading one needs h5py, from the extra "
             "gail-runner[hdf5]. In the project's clone, run: pip install -e '.[hdf5]'"
         ) from None
-    with h5py.File(path, "r", locking=False) as file:  # clusters often cannot lock
-        yield file
+    return h5py.File(path, "r", locking=False)  # clusters often cannot lock
 
 
 def entries(group: Any) -> dict[str, Stored]:

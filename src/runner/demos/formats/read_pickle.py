@@ -49,33 +49,21 @@ class _Dtype:
 
 
 class _Array:
-    """numpy's `_reconstruct`, whose content follows as state."""
+    """numpy's `_frombuffer` gets its content as arguments, and `_reconstruct` as state."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self.content: tuple[Any, ...] = ()
+    def __init__(self, *content: Any) -> None:
+        self.content = content
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, dtype, fortran, data = state[-4:]
         self.content = data, dtype, shape, "F" if fortran else "C"
 
 
-class _Buffer(_Array):
-    """numpy's `_frombuffer`, of protocol 5."""
-
-    def __init__(self, data: Any, dtype: _Dtype, shape: Any, order: str, axes: Any = None) -> None:
-        self.content = data, dtype, shape, order, axes
-
-
-class _Scalar(_Array):
-    def __init__(self, dtype: _Dtype, data: Any) -> None:
-        self.content = data, dtype, (), "C"
-
-
-NUMPY_STAND_INS: dict[str, type] = {"numpy.dtype": _Dtype, "numpy.ndarray": _Array}
+NUMPY_STAND_INS: dict[str, Any] = {"numpy.dtype": _Dtype, "numpy.ndarray": _Array}
 for _core in ("numpy.core", "numpy._core"):
     NUMPY_STAND_INS[f"{_core}.multiarray._reconstruct"] = _Array
-    NUMPY_STAND_INS[f"{_core}.multiarray.scalar"] = _Scalar
-    NUMPY_STAND_INS[f"{_core}.numeric._frombuffer"] = _Buffer
+    NUMPY_STAND_INS[f"{_core}.multiarray.scalar"] = lambda dtype, data: _Array(data, dtype, (), "C")
+    NUMPY_STAND_INS[f"{_core}.numeric._frombuffer"] = _Array
 _CONTAINERS = {
     f"{kind.__module__}.{kind.__name__}": kind
     for kind in (list, dict, tuple, set, frozenset, OrderedDict, defaultdict, deque)

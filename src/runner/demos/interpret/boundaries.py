@@ -34,7 +34,7 @@ def find_boundaries(fields: dict[str, Field], steps: Field, limit: int | None) -
         _refuse_interleaving(fields["episode_ids"], last, flagged)
     last |= flagged
     if starts := fields.get("episode_starts"):
-        check_same_length(starts, steps)
+        check_same_length(steps, starts)
         last[:-1] |= starts.flags()[1:]
 
     notes = []
@@ -130,7 +130,7 @@ def _declared_ends(fields: dict[str, Field], steps: Field) -> np.ndarray:
             )
         last[lengths.astype(np.int64).cumsum() - 1] = True
     elif (ids := fields.get("episode_ids")) and len(ids) > 1:
-        check_same_length(ids, steps)
+        check_same_length(steps, ids)
         ids.check_finite()
         last[:-1] = ids.scalars()[1:] != ids.scalars()[:-1]
     return last
@@ -141,7 +141,7 @@ def _per_step(flag: Field, steps: Field, last: np.ndarray) -> np.ndarray:
         values = np.zeros_like(last)
         values[last] = flag.flags()
         return values
-    check_same_length(flag, steps)
+    check_same_length(steps, flag)
     return flag.flags()
 
 

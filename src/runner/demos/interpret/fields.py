@@ -91,8 +91,7 @@ def read_field(block: Block, field: str, names: list[str]) -> Field:
     arrays = [_numbers(part) for part in parts]
     if len(arrays) == 1:
         return replace(parts[0], values=arrays[0])
-    for part in parts:
-        check_same_length(part, parts[0])
+    check_same_length(*parts)
     columns = [array.reshape(len(array), -1) for array in arrays]
     return replace(parts[0], names=names, values=np.concatenate(columns, axis=1))
 
@@ -102,12 +101,13 @@ def parts_of(fields: dict[str, Field], field: str) -> dict[str, Field]:
     return {n.partition("/")[2]: f for n, f in fields.items() if n.partition("/")[0] == field}
 
 
-def check_same_length(field: Field, other: Field) -> None:
-    if len(field) != len(other):
-        raise InputError(
-            f"{field.where}: {field.name} has {len(field)} rows, but {other.name} has "
-            f"{len(other)}. Save one row a transition in both."
-        )
+def check_same_length(other: Field, *fields: Field) -> None:
+    for field in fields:
+        if len(field) != len(other):
+            raise InputError(
+                f"{field.where}: {field.name} has {len(field)} rows, but {other.name} has "
+                f"{len(other)}. Save one row a transition in both."
+            )
 
 
 def _numbers(field: Field) -> np.ndarray:

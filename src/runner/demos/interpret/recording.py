@@ -41,10 +41,8 @@ def interpret(block: Block, names: Names) -> Recording:
     timed = [fields[name] for name in ("actions", "rewards") if name in fields]
     timed += parts_of(fields, "next_observations").values()
     steps = timed[0] if timed else _steps_by_marks(fields, observed, limit)
-    for field in others:
-        check_same_length(field, observed)
-    for field in timed:
-        check_same_length(field, steps)
+    check_same_length(observed, *others)
+    check_same_length(steps, *timed)
     data = {name: field for name, field in fields.items() if name not in MARKS}
     for field in data.values():
         field.check_finite()
@@ -79,16 +77,14 @@ def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None
     flags = [fields[name] for name in (*FLAGS, "episode_starts", "episode_ids") if name in fields]
     if given := fields.get("episode_lengths"):
         total = int(np.nansum(given.scalars()))
-        if len(observed) == total + len(given):
-            return observed.rows(np.arange(total))
-        return observed
+        return observed.rows(np.arange(total)) if len(observed) == total + len(given) else observed
     if len(observed) - 1 == limit and all(len(flag) == 1 for flag in flags):
         return observed.rows(np.arange(len(observed) - 1))
     return next((flag for flag in flags if len(flag) > 1 or len(observed) == 2), observed)
 
 
 def _check_next(fields: dict[str, Field], observed: Field, steps: Field) -> None:
-    check_same_length(observed, steps)
+    check_same_length(steps, observed)
     now, then = parts_of(fields, "observations"), parts_of(fields, "next_observations")
     if now.keys() != then.keys():
         raise InputError(

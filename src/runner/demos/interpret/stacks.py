@@ -42,8 +42,7 @@ def unstack(fields: dict[str, Field], limit: int | None) -> dict[str, Field]:
         if name not in ("episode_lengths", "episode_ids")
         and not (name in FLAGS and field.values.size == len(field))
     }
-    for field in stacked.values():
-        check_same_length(field, observed)
+    check_same_length(observed, *stacked.values())
     timed = [stacked[name] for name in ("actions", "rewards", *FLAGS) if name in stacked]
     reference = timed[0] if timed else observed
     steps = reference.values.shape[1] if reference.values.ndim > 1 else 1
@@ -59,7 +58,7 @@ def unstack(fields: dict[str, Field], limit: int | None) -> dict[str, Field]:
             )
 
     if given := fields.get("episode_lengths"):
-        check_same_length(given, observed)
+        check_same_length(observed, given)
         lengths = given.scalars()
         if (wrong := ~((lengths >= 1) & (lengths <= steps) & (lengths % 1 == 0))).any():
             raise InputError(

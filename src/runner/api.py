@@ -27,6 +27,8 @@ from runner.training.saved_policy import Evaluation, open_policy
 
 EnvFunction = Callable[..., Env]
 Demos = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | os.PathLike[str]
+Settings = Mapping[str, Any]
+_Job = Callable[[experiment.Launch], Result]
 
 _GROUPS = ("algo", "learner", "device", "determinism")
 
@@ -51,7 +53,7 @@ class Run:
 def train(
     env: EnvFunction | str,
     demos: Demos | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
     folder: Path | str | None = None,
     callbacks: Sequence[Callback] = (),
     config_dir: Path | str | None = None,
@@ -77,25 +79,24 @@ def train(
     config = parse(line.settings(composed, changes))
     target = RunFolder(folder or resolved(composed, "hydra.run.dir"))
     job, function = partial(experiment.start, config, target), None if isinstance(env, str) else env
-    return _run(job, target, function, arrays, callbacks, source=source_of(composed))
+    return _run(job, target, function, callbacks, demo_arrays=arrays, source=source_of(composed))
 
 
 def resume(
     folder: Path | str,
     env: EnvFunction | None = None,
     demos: Demos | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     """Functions and arrays are not saved with a run, so pass the same ones again."""
     changes, arrays = _with_demos(settings, demos)
     target = RunFolder.existing(folder)
-    return _run(partial(experiment.resume, target, changes), target, env, arrays, callbacks)
+    job = partial(experiment.resume, target, changes)
+    return _run(job, target, env, callbacks, demo_arrays=arrays)
 
 
-def _with_demos(
-    settings: Mapping[str, Any] | None, demos: Demos | None
-) -> tuple[dict[str, Any], Any]:
+def _with_demos(settings: Settings | None, demos: Demos | None) -> tuple[dict[str, Any], Any]:
     changes = flatten(settings or {})
     if isinstance(demos, str | os.PathLike):
         return changes | {"demos.path": os.fspath(demos)}, None
@@ -103,22 +104,13 @@ def _with_demos(
 
 
 def _run(
-    job: Callable[[experiment.Launch], Result],
-    folder: RunFolder,
-    env: EnvFunction | None,
-    arrays: Any,
-    callbacks: Sequence[Callback],
-    **launch: Any,
+    job: _Job, folder: RunFolder, env: EnvFunction | None, callbacks: Sequence[Callback], **kw: Any
 ) -> Run:
     if not isinstance(callbacks, list | tuple):
         raise InputError("`callbacks` must be a list of functions. Write callbacks=[function].")
     log_to_stderr()
     with stop_on() as stop:
-        result = job(
-            experiment.Launch(
-                stop, env_function=env, demo_arrays=arrays, callbacks=callbacks, **launch
-            )
-        )
+        result = job(experiment.Launch(stop, env_function=env, callbacks=callbacks, **kw))
     if result.status == "interrupted":
         raise KeyboardInterrupt(f"Go on with runner.resume({str(folder.path)!r}, ...)")
     if result.status == "failed":

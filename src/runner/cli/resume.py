@@ -37,9 +37,8 @@ def main(words: list[str]) -> int:
     about_job, line = _split(words, r"hydra\.job\.(env_set|chdir)")
     changes = _changes(line, folder.read_source().config_dirs)
     if line.flags.cfg:
-        print(
-            yaml.safe_dump(with_changes(folder.read_settings(), changes), sort_keys=False), end=""
-        )
+        settings = with_changes(folder.read_settings(), changes)
+        print(yaml.safe_dump(settings, sort_keys=False), end="")
     if line.flags.cfg or line.show():
         return 0
     job = CommandLine(about_job).compose()
@@ -47,9 +46,8 @@ def main(words: list[str]) -> int:
         from runner.training import experiment  # only now: it imports torch
 
         with stop_on() as stop:
-            result = experiment.resume(
-                folder, changes, experiment.Launch(stop, source=source_of(job))
-            )
+            launch = experiment.Launch(stop, source=source_of(job))
+            result = experiment.resume(folder, changes, launch)
     print(summary(result, folder.path))
     return result.exit_status
 
@@ -86,11 +84,8 @@ def _changes(line: CommandLine, config_dirs: Sequence[str]) -> dict[str, Any]:
                 shown_by = "env.id" if key == "env" else f"{key}.name"
                 chosen = CommandLine([f"{key}={value}"], config_dirs).compose()
                 changes[shown_by] = resolved(chosen, shown_by) or value
+        elif isinstance(value, str) and "${" in value:
+            changes[key] = resolved(CommandLine([str(override.input_line)]).compose(), key)
         else:
-            interpolates = isinstance(value, str) and "${" in value
-            changes[key] = (
-                resolved(CommandLine([str(override.input_line)]).compose(), key)
-                if interpolates
-                else value
-            )
+            changes[key] = value
     return changes

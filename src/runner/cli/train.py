@@ -1,7 +1,5 @@
 """`python -m runner key=value ...`: one run, as a Hydra job."""
 
-from concurrent.futures import Future
-
 from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
@@ -22,21 +20,17 @@ def main(words: list[str]) -> int:
     composed = line.compose()
     if composed.hydra.mode == RunMode.MULTIRUN:
         raise InputError("These settings describe a sweep (hydra.mode is MULTIRUN). Add -m.")
-    source, outcome = source_of(composed), Future[Result]()
+    source = source_of(composed)
     # The run changes folder itself, once it has found what is relative to the launch folder.
     composed.hydra.mode, composed.hydra.job.chdir = RunMode.RUN, False
 
-    def task(_: DictConfig) -> None:
-        try:
-            config = parse(line.settings(composed))
-            from runner.training import experiment  # only now: it imports torch
+    def task(_: DictConfig) -> Result:
+        config = parse(line.settings(composed))
+        from runner.training import experiment  # only now: it imports torch
 
-            with stop_on() as stop:
-                launch = experiment.Launch(stop, overrides=words, source=source)
-                folder = RunFolder(composed.hydra.runtime.output_dir)
-                outcome.set_result(experiment.start(config, folder, launch))
-        except Exception as error:  # Hydra would print the overrides, and any password in them
-            outcome.set_exception(error)
+        with stop_on() as stop:
+            launch = experiment.Launch(stop, overrides=words, source=source)
+            return experiment.start(config, RunFolder(composed.hydra.runtime.output_dir), launch)
 
     try:
         with line.explained():
@@ -49,7 +43,10 @@ def main(words: list[str]) -> int:
             f"Cannot create {error.filename}: {error.strerror}. Choose another hydra.run.dir."
         ) from None
     folder = RunFolder(composed.hydra.runtime.output_dir)
-    if outcome.exception() and not any(word.startswith("hydra.run.dir=") for word in words):
-        folder.discard_if_empty()
-    print(summary(outcome.result(), folder.path))
-    return outcome.result().exit_status
+    outcome = job._return_value  # the public name prints the overrides, and any password in them
+    if isinstance(outcome, Exception):
+        if not any(word.startswith("hydra.run.dir=") for word in words):
+            folder.discard_if_empty()
+        raise outcome
+    print(summary(outcome, folder.path))
+    return outcome.exit_status

@@ -14,7 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from runner.config.loader import BUILT_IN, TUNED, TUNED_BEFORE, Loader, first_line
 from runner.config.migrate import completed, retargeted
@@ -97,15 +97,7 @@ def resolved(composed: DictConfig, key: str) -> Any:
                 return value
             return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
-        if not (missing := re.search(r"Missing mandatory value: (\S+)", str(error))):
-            raise InputError(
-                f"{error.full_key}: {first_line(error)}. Correct that value."
-            ) from None
-        key = missing[1]
-        what = "FOLDER, which holds ENV_ID.npz for each task." if key == "sweep.demos" else "..."
-        raise InputError(
-            f"{key} has no value, and these settings need one. Add {key}={what}"
-        ) from None
+        raise InputError(_explain(error)) from None
 
 
 def source_of(composed: DictConfig) -> Source:
@@ -117,6 +109,15 @@ def source_of(composed: DictConfig) -> Source:
         choices={group: runtime.choices.get(group) for group in PLUGINS},
         hydra_job=[f"env_set.{name}" for name in job.env_set] + ["chdir"] * bool(job.chdir),
     )
+
+
+def _explain(error: OmegaConfBaseException) -> str:
+    if not (missing := re.search(r"Missing mandatory value: (\S+)", str(error))):
+        return f"{error.full_key}: {first_line(error)}. Correct that value."
+    # Only the message names a key that is missing at the far end of an interpolation.
+    key = error.full_key if isinstance(error, MissingMandatoryValue) else missing[1]
+    what = "FOLDER, which holds ENV_ID.npz for each task." if key == "sweep.demos" else "..."
+    return f"{key} has no value, and these settings need one. Add {key}={what}"
 
 
 @contextmanager

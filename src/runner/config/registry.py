@@ -7,13 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.config import schema
 from runner.config.schema import PLUGINS, CommonConfig, RunConfig, Source, validate
 from runner.errors import InputError
 
 Base = TypeVar("Base")
-
-_SETTINGS = {"algo": schema.AlgorithmSettings, "learner": schema.LearnerSettings}
 
 
 def import_name(name: str, setting: str) -> Any:
@@ -35,7 +32,8 @@ def import_subclass(name: str, base: type[Base], setting: str) -> type[Base]:
 
 def plugin_class(group: str, target: Any) -> Any:
     """The algorithm or learner that a `_target_` names."""
-    found, base = import_name(target, f"{group}._target_"), _SETTINGS[group]
+    found = import_name(target, f"{group}._target_")
+    base: Any = RunConfig.model_fields[group].annotation
     settings = getattr(found, "Settings", None)
     if not (isinstance(settings, type) and issubclass(settings, base)):
         kind = base.__name__.removesuffix("Settings")

@@ -47,19 +47,15 @@ class WrapperConfig(Section):
     kwargs: dict[str, Any] = {}
 
 
+_BARE_NAME = BeforeValidator(lambda item: {"name": item} if isinstance(item, str) else item)
+
+
 class EnvConfig(Section):
     id: str
     kwargs: dict[str, Any]
-    wrappers: list[WrapperConfig]
+    wrappers: list[Annotated[WrapperConfig, _BARE_NAME]]
     n_envs: Count
     subprocess: bool
-
-    @field_validator("wrappers", mode="before")
-    @classmethod
-    def _bare_names(cls, value: Any) -> Any:
-        if not isinstance(value, list):
-            return value
-        return [{"name": item} if isinstance(item, str) else item for item in value]
 
 
 class DemosConfig(Section):
@@ -202,9 +198,8 @@ def within(key: str, sections: Iterable[str]) -> bool:
 
 
 def did_you_mean(key: str, known: Iterable[str], prefix: str = "") -> str:
-    return "".join(
-        f"Did you mean {prefix}{k}? " for k in difflib.get_close_matches(key, list(known), 1)
-    )
+    close = difflib.get_close_matches(key, list(known), 1)
+    return f"Did you mean {prefix}{close[0]}? " if close else ""
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -43,17 +43,14 @@ def load_demonstrations(
     config: RunConfig, task: Task, seed: int, device: torch.device, arrays: Any = None
 ) -> Demonstrations | None:
     """Under algo=rl they are optional, and only give the score its scale."""
-    need_actions = "actions" in config.algo.needs()
+    settings, need_actions = config.demos, "actions" in config.algo.needs()
     if arrays is not None:
-        return demonstrations.from_arrays(
-            arrays, config.demos, task, seed, need_actions=need_actions
-        )
-    if config.demos.path is not None:
-        return demonstrations.load(
-            config.demos, task, seed, need_actions=need_actions, device_bytes=free_memory(device)
-        )
+        return demonstrations.from_arrays(arrays, settings, task, seed, need_actions=need_actions)
     config.check_demos_path()
-    return None
+    if settings.path is None:
+        return None
+    room = free_memory(device)
+    return demonstrations.load(settings, task, seed, need_actions=need_actions, device_bytes=room)
 
 
 def build_algorithm(
@@ -75,9 +72,8 @@ def build_algorithm(
     needs_next = "next_observations" in config.algo.needs()
     expert = None if imitated is None else Expert.of(imitated, encoder, needs_next)
     learner = partial(plugin_class("learner", config.learner.target), config.learner, setup)
-    algorithm: Algorithm = plugin_class("algo", config.algo.target)(
-        config.algo, setup, expert, learner
-    )
+    kind: type[Algorithm] = plugin_class("algo", config.algo.target)
+    algorithm = kind(config.algo, setup, expert, learner)
 
     demonstrated = expert and expert.buffer.storage.tensors
     check_placement(algorithm.state_dict() | {"demonstrations": demonstrated}, device)

@@ -57,7 +57,7 @@ class Evaluator:
         with own_generators(derive_seed(*self._seed_path), device):
             self._pool = pool_for(factory, config.episodes)
 
-    def random_return(self, space: Space, each_step: Callable[[], None] = lambda: None) -> float:
+    def random_return(self, space: Space, each_step: Callable[[], None]) -> float:
         actor = random_actor(space, len(self._pool), *self._seed_path)
         return float(self.returns(actor, 0, each_step).mean())
 

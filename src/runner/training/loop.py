@@ -78,16 +78,14 @@ class Trainer:
     def train(self, baselines: Baselines, progress: RunProgress) -> None:
         """Until `total_steps`, or a callback. A signal raises Interrupted, after a checkpoint."""
         try:
-            while True:
-                finished = self._report(baselines, progress)
-                if finished or self._crossed(self._saved_at, self._save_every):
+            while not self._report(baselines, progress):
+                if self._crossed(self._saved_at, self._save_every):
                     self._save()
-                if finished:
-                    return
                 self._advance()
         except Interrupted:
             self._save()
             raise
+        self._save()
 
     def _advance(self) -> None:
         """Train until something else is due."""
@@ -98,9 +96,8 @@ class Trainer:
         with self._timed():
             while algorithm.steps < until:
                 self._stop.check()
-                rate_factor = min(
-                    1.0, (total - algorithm.steps) / decay_steps if decay_steps else 1
-                )
+                left = total - algorithm.steps
+                rate_factor = left / decay_steps if left < decay_steps else 1.0
                 try:
                     algorithm.advance(self._envs, rate_factor)
                 except NotFiniteError:
@@ -143,8 +140,7 @@ class Trainer:
         returns = self._evaluator.returns(policy_actor(self._policy, step), step, self._stop.check)
         mean = float(returns.mean())
         figures = {"eval/return_mean": mean, "eval/return_std": float(returns.std())}
-        score = baselines.score(mean)
-        if score is not None:
+        if (score := baselines.score(mean)) is not None:
             figures["eval/score"] = score
         self.position.evaluation, self.position.evaluated_at = figures, step
         return figures

@@ -43,13 +43,9 @@ def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
 def warn_of_new_conditions(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Both are as in run.json."""
     old, new = flatten(before), flatten(now)
-    changes = [
-        f"{k} from {old[k]} to {new[k]}" for k in _CONDITIONS if old.get(k, new[k]) != new[k]
-    ]
-    if changes:
-        log.warning(
-            f"This resume changes {', '.join(changes)}. It may differ from an unbroken run."
-        )
+    changed = [key for key in _CONDITIONS if old.get(key, new[key]) != new[key]]
+    if changes := ", ".join(f"{key} from {old[key]} to {new[key]}" for key in changed):
+        log.warning(f"This resume changes {changes}. It may differ from an unbroken run.")
 
 
 def warn_of_job_settings(before: Source, now: Source) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -46,9 +46,7 @@ class SavedPolicy:
 
     def evaluate(self, episodes: int | None = None) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
-        config = (
-            self.config if episodes is None else self.config.changed({"eval.episodes": episodes})
-        )
+        config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
         with closing(Evaluator(self.factory, config.eval, self.seed, self.device)) as evaluator:
             returns = evaluator.returns(self.actor)
         mean, interval, score = float(returns.mean()), None, None
@@ -72,10 +70,7 @@ class SavedPolicy:
             ):
                 for row in np.flatnonzero(numbers >= 0):
                     played[numbers[row]].append(Step(*(take(field, row) for field in step)))
-        fields: list[Any] = [
-            stack(field) for field in zip(*(row for rows in played for row in rows), strict=True)
-        ]
-        table = Step(*fields)
+        table = Step._make(map(stack, zip(*chain(*played), strict=True)))
         table.ended[np.cumsum([len(rows) for rows in played]) - 1] = True  # also where we cut
         demos.save(
             path,

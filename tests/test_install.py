@@ -1,4 +1,4 @@
-"""Installed as users install it, the package trains in an empty folder."""
+"""Installed as users install it, the package trains in an empty folder and takes a plug-in."""
 
 import json
 import os
@@ -22,8 +22,8 @@ def run(*arguments, **kwargs):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_trains_in_an_empty_folder(source, tmp_path):
+def install(source, tmp_path):
+    """Make a virtual environment that has the package, and return its bin folder."""
     clone = tmp_path / "clone"
     for name in ("src", "conf", "multirun"):
         shutil.copytree(
@@ -34,8 +34,8 @@ def test_it_trains_in_an_empty_folder(source, tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
     python = tmp_path / "env/bin/python"
     if source == "wheel":
-        run(python, "-m", "pip", "wheel", "--no-deps", "-w", "dist", clone)
-        (requirement,) = Path("dist").glob("*.whl")
+        run(python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path / "dist", clone)
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
     else:
         identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
         for words in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
@@ -47,13 +47,56 @@ def test_it_trains_in_an_empty_folder(source, tmp_path):
     (packages,) = (tmp_path / "env/lib").glob("*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     assert run(python, "-c", "import runner; print(runner.__file__)").startswith(str(packages))
+    return python.parent
 
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return install("wheel", tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_trains_in_an_empty_folder(source, tmp_path, request):
+    programs = request.getfixturevalue("wheel") if source == "wheel" else install(source, tmp_path)
     (empty := tmp_path / "empty").mkdir()
     words = ["total_steps=600", "eval.every=0", "eval.episodes=2"]
     if source == "git":
         words += ["sweep=seeds", "seed=0,1"]
-    run(tmp_path / "env/bin/gail-runner", *words, cwd=empty)
+    run(programs / "gail-runner", *words, cwd=empty)
     results = [json.loads(path.read_text()) for path in empty.glob("outputs/**/result.json")]
     assert len(results) == (2 if source == "git" else 1)
     assert all(result["status"] == "finished" and result["mlflow_run_id"] for result in results)
     assert (empty / "mlflow.db").exists()
+
+
+def test_a_copy_of_the_example_plugin_trains_resumes_sweeps_and_passes_the_simulated_device(wheel):
+    project = Path(shutil.copytree(ROOT / "examples/plugin", "project")).absolute()
+    (elsewhere := Path("elsewhere")).mkdir()
+    program = [wheel / "python", "-m", "runner"]
+    example = [*program, "--config-dir", "conf", "algo=example", "device=cpu", "total_steps=1000"]
+    example += ["eval.every=0", "eval.episodes=2", "tracking.enabled=false"]
+
+    def outcome(folder):
+        result = json.loads((project / folder / "result.json").read_text())
+        return result["status"], result["steps"], result["weights_sha256"]
+
+    run(*example, "tracking.enabled=true", "hydra.run.dir=whole", cwd=project)
+    whole = outcome("whole")
+    assert whole[:2] == ("finished", 1000)
+    assert json.loads((project / "whole/result.json").read_text())["mlflow_run_id"]
+
+    run(*example, "total_steps=600", "hydra.run.dir=parts", cwd=project)
+    run(*program, "resume=parts", "total_steps=800", cwd=project)
+    run(*program, f"resume={project / 'parts'}", "total_steps=1000", cwd=elsewhere)
+    assert outcome("parts") == whole
+
+    run(*example, "device=simulated", "hydra.run.dir=simulated", cwd=project)
+    assert outcome("simulated") == whole
+
+    sweep = ["-m", "hydra/launcher=joblib", "algo.sigma=100.0,10.0", "hydra.sweep.dir=sweep"]
+    run(*example, *sweep, "total_steps=800", cwd=project)
+    run(*program, f"resume={project / 'sweep'}", "total_steps=1000", cwd=elsewhere)
+    assert outcome("sweep/0") == whole
+    assert outcome("sweep/1")[:2] == whole[:2]
+    assert outcome("sweep/1") != whole
+    assert "sigma" in (project / "sweep/report.csv").read_text()

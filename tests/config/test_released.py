@@ -1,0 +1,76 @@
+"""Names, spellings and stored settings of version 0.2.0 go on working."""
+
+import pkgutil
+from collections import Counter
+
+import pytest
+import yaml
+
+from runner.config import migrate
+from runner.config.compose import compose
+from runner.runs.folder import RunFolder
+from running import finish, resume, tiny
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("runner:train", "runner:resume", "runner:Run", "runner:InputError", "runner:RunError"),
+        *("runner.cli.main:main", "runner.tracking.serving", "runner.devices.simulated"),
+        *("runner.conf", "runner.multirun", "runner.sweeps.job", "runner.sweeps.supervisor"),
+        "runner.sweeps.launchers:_task",
+    ],
+)
+def test_a_name_that_scripts_and_stored_files_use_imports(name):
+    assert pkgutil.resolve_name(name).__name__.endswith(name.split(":")[-1])
+
+
+def test_the_simulated_devices_traffic_is_still_a_counter():
+    assert isinstance(pkgutil.resolve_name("runner.devices.simulated.traffic"), Counter)
+
+
+def test_tuned_both_can_be_chosen_and_dropped_on_the_command_line():
+    assert compose(["env=hopper"]).env.n_envs == 8
+    assert compose(["env=hopper", "~tuned/both"]).env.n_envs == 4
+    assert compose(["env=pendulum", "tuned/both=gail_hopper_sac"]).env.n_envs == 8
+
+
+def test_a_users_files_may_still_be_in_tuned_both_and_refer_to_it(write):
+    write("tuned/both/gail_pendulum_sac", "# @package _global_\ntotal_steps: 777")
+    assert compose(["--config-dir=conf"]).total_steps == 777
+    write("mine/walk", "# @package _global_\ndefaults:\n  - /tuned/both/gail_hopper_sac")
+    assert compose(["--config-dir=conf", "+mine=walk"]).env.n_envs == 8
+
+
+def test_the_scarce_recipe_can_be_added():
+    assert compose(["+tuned=scarce_gail"]).learner.expert_value == "average"
+
+
+def test_the_name_alone_chooses_a_built_in_algorithm():
+    assert compose(["algo.name=airl"]).algo == compose(["algo=airl"]).algo
+
+
+def forget(folder, *keys):
+    file = RunFolder(folder).config_file
+    values = yaml.safe_load(file.read_text())
+    for key in keys:
+        section, _, leaf = key.rpartition(".")
+        del (values[section] if section else values)[leaf]
+    file.write_text(yaml.safe_dump(values))
+
+
+def test_stored_settings_that_lack_newer_keys_resume_with_the_defaults():
+    whole = finish("whole", *tiny("airl"), "total_steps=64")
+    finish("run", *tiny("airl"))
+    forget("run", "callbacks", "algo._target_", "learner._target_", "learner.tau", "algo.absorbing")
+    assert resume("run", total_steps=64).weights_sha256 == whole.weights_sha256
+
+
+def test_a_lacking_key_gets_its_old_behaviour_or_the_default_and_never_a_tuned_value(monkeypatch):
+    folder = RunFolder(".")
+    folder.write_config(compose(["env=hopper", "learner.gamma=0.5"]))
+    forget(".", "learner.tau", "learner.actor_every")
+    old = {"learner.tau": 0.25, "learner.gamma": 0.75}
+    monkeypatch.setitem(migrate.OLD_BEHAVIOUR, ("learner", "sac"), old)
+    learner = folder.read_config().learner
+    assert (learner.tau, learner.gamma, learner.actor_every) == (0.25, 0.5, 1)

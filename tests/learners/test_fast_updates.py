@@ -85,7 +85,7 @@ def test_sac(words, device, monkeypatch):
     assert terminations > 0
     obs = fast.buffer.storage[:2].obs
     torch.testing.assert_close(
-        fast.updater.actor_outputs(obs).chunk(2, 1), fast._gaussian(obs), **CLOSE
+        fast.updater.actor_outputs(obs).clamp(max=2).chunk(2, 1), fast._gaussian(obs), **CLOSE
     )
 
 

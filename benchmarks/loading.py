@@ -86,7 +86,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
 
-    print("| Shapes | Transitions | Arrays | `numpy.load` | `load` | Time ratio | Memory ratio |")
+    print("| Shapes | Transitions | Arrays ", end="")
+    print("| `numpy.load` | gail-runner | Time ratio | Memory ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, context.Pool(1, maxtasksperchild=1) as pool:

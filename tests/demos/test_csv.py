@@ -83,6 +83,8 @@ def with_cell(value, text=CLEAN, delimiter=","):
         (with_cell("1.234", GERMAN, ";"), r"ambiguous.*'observations_1' is 1\.234 at line 6"),
         ('obs,action\n"1,234",1\n', "ambiguous: 'obs' is 1,234 at line 2"),
         ("obs,reward\n1,(0.5)\n", r"'reward' is '\(0\.5\)' at line 2"),
+        ("obs,act\n[1 2 3],1\n[1 2],1\n", "'obs' has 2 values at line 3 and 3 at line 2"),
+        ("ep,obs,act\na,1,1\n,1,1\n", "'ep' is NaN or empty at line 3"),
         (CLEAN[:-30], "line 17 has . cells, but the header on line 1 has 7.*cut off"),
         ("\n".join(ROWS), "not a table with a header"),
         (HEADER, "has a header, but no rows"),

@@ -181,6 +181,7 @@ def test_tensors_and_old_torch_files(tmp_path):
 
     tensors = {name: torch.tensor(array) for name, array in flat(EPISODES).items()}
     tensors["actions"] = list(tensors["actions"].requires_grad_().clone())
+    tensors["rewards"] = list(flat(EPISODES)["rewards"])  # NumPy scalars
     torch.save(tensors, tmp_path / "d.pt", _use_new_zipfile_serialization=False)
     assert_holds(read(tensors), EPISODES)
     assert_holds(read(tmp_path / "d.pt"), EPISODES)

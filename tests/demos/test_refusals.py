@@ -136,6 +136,12 @@ def test_missing_paths(tmp_path):
         read("bundled:typo")
 
 
+def test_a_file_in_no_known_format_gets_one_message(tmp_path):
+    (tmp_path / "d.mp4").write_bytes(b"\0\0\0 ftypisom" + np.random.default_rng(0).bytes(50_000))
+    with pytest.raises(InputError, match=r"d\.mp4 is .*no known format.*npz"):
+        read(tmp_path / "d.mp4")
+
+
 class MakesAFolder:
     def __init__(self, path):
         self.path = str(path)

@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Count, Section
 from runner.errors import InputError
+from runner.runs.folder import writing
 
 
 class Arguments(Section):
@@ -30,12 +31,8 @@ def main(words: list[str]) -> int:
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
     with open_policy(arguments.run, arguments.device, arguments.seed) as policy:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {out}: {error.strerror}. Choose another place."
-            ) from None
+        with writing(out):
+            pass  # a bad place is refused before any episode is played
         mean = policy.record(arguments.episodes, out)
     print(f"Recorded {arguments.episodes} episodes with a mean return of {mean:.1f} in {out}")
     return 0

@@ -45,10 +45,7 @@ def free_memory(device: torch.device) -> int | None:
 def _cuda_obstacle(index: int) -> tuple[str, str] | None:
     """What keeps this GPU from working, as (cause, remedy)."""
     if not torch.backends.cuda.is_built():
-        return (
-            f"torch {torch.__version__} is a CPU-only build",
-            "Install a CUDA build of torch",
-        )
+        return f"torch {torch.__version__} is a CPU-only build", "Install a CUDA build of torch"
     if not torch.cuda.is_available():
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         hint = "" if visible is None else f" (CUDA_VISIBLE_DEVICES is '{visible}')"

@@ -41,11 +41,9 @@ class Sb3Update:
         self._model.policy.set_training_mode(False)
 
     def metrics(self) -> dict[str, Tensor]:
-        logged = self._model.logger.name_to_value
-        return {
-            name: torch.full((), float(logged[name]), device=self._model.device)
-            for name in self._metric_names
-        }
+        logged, device = self._model.logger.name_to_value, self._model.device
+        names = [f"train/{name}" for name in self._metric_names]
+        return {name: torch.full((), float(logged[name]), device=device) for name in names}
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimisers": [optimiser.state_dict() for optimiser in self._optimisers]}

@@ -35,11 +35,10 @@ class UpdatePath:
 
 
 def choose_path(settings: LearnerSettings, encoder: Encoder, cuda_graph: bool) -> UpdatePath:
+    custom = settings.features_extractor_class
     obstacles = {
         "learner.fast=false": not settings.fast,
-        "the fast update does not cover a custom features extractor": (
-            settings.features_extractor_class
-        ),
+        "the fast update does not cover a custom features extractor": custom,
         "the fast update does not cover CNNs": encoder.observations.image_shapes,
     }
     for obstacle, applies in obstacles.items():

@@ -11,7 +11,7 @@ from runner.reports.page import render_page
 from runner.reports.plots import FORMATS, draw_curves
 from runner.reports.records import read_records
 from runner.reports.table import render_table
-from runner.runs.folder import atomic_path
+from runner.runs.folder import atomic_path, writing
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +62,5 @@ def _destination(path: Path, key: str, kinds: Sequence[str]) -> Path:
 
 
 def _write(path: Path, contents: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(path) as scratch:
-            scratch.write_bytes(contents)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Name a file in a writable folder."
-        ) from None
+    with writing(path), atomic_path(path) as scratch:
+        scratch.write_bytes(contents)

@@ -61,6 +61,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder of a file at a place that the user chose, and explain a failure there."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose a writable folder with room."
+        ) from None
+
+
 def write_json(path: Path, values: Any) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from runner.config.migrate import stored_config
 from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format, write_json
+from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format, write_json, writing
 from runner.runs.summary import resume_command
 
 LauncherName = Literal["basic", "joblib", "submitit_local", "submitit_slurm"]
@@ -80,12 +80,8 @@ class SweepFolder:
                 raise InputError(f"{path} is in the sweep's way. Choose another hydra.sweep.dir.")
 
     def write_plan(self, plan: Plan) -> None:
-        try:
+        with writing(self.plan_file):
             write_json(self.plan_file, json.loads(plan.model_dump_json()))
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose a writable folder."
-            ) from None
 
     def read_plan(self) -> Plan:
         try:

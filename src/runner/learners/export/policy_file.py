@@ -23,6 +23,7 @@ from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
 
 _DESCRIPTION = "gail_runner.json"
 _SPACES = ("observation_space", "action_space")
+_DAMAGE = zipfile.BadZipFile, pickle.UnpicklingError, KeyError, ValueError, RuntimeError
 
 
 def save_policy(learner: Learner, path: Path) -> None:
@@ -54,13 +55,7 @@ def load_policy(path: Path, device: torch.device) -> BasePolicy:
             f"{path} does not exist. A run writes it when it finishes: "
             f"python -m runner resume={path.parent}"
         ) from None
-    except (
-        zipfile.BadZipFile,
-        pickle.UnpicklingError,
-        KeyError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is no policy of gail-runner ({type(error).__name__}). "
             "Restore it from a copy."
@@ -100,9 +95,5 @@ def _rebuild(description: dict[str, Any]) -> Space:
         low, high, shape, dtype = value
         low, high = (np.full(shape, bound, dtype) for bound in (low, high))
         return spaces.Box(low, high, dtype=dtype)
-    simple: dict[str, Any] = {
-        "Discrete": spaces.Discrete,
-        "MultiDiscrete": spaces.MultiDiscrete,
-        "MultiBinary": spaces.MultiBinary,
-    }
-    return simple[kind](value)
+    simple: list[Any] = [spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary]
+    return {space.__name__: space for space in simple}[kind](value)

@@ -22,11 +22,11 @@ class FastPpoUpdate:
     def __init__(
         self,
         model: PPO,
-        settings: PpoSettings,
         rollout: Callable[[], Rollout],
-        distribution: Distribution,
         objective: Objective,
         generator: torch.Generator,
+        settings: PpoSettings,
+        distribution: Distribution,
     ) -> None:
         self._settings, self._distribution, self._objective = settings, distribution, objective
         self._next_rollout, self._generator = rollout, generator

@@ -38,22 +38,18 @@ class Ppo(Learner):
 
         self.model = self.io.trained.model(encoder.device, **self.sb3_settings())
         self.model.policy.set_training_mode(False)
-        self.distribution: Distribution
+        self.distribution: Distribution = Bernoulli()
         if actions.continuous:
             self.distribution = Gaussian(self.model.policy)
-        else:
-            self.distribution = (
-                Categorical(actions.categories) if actions.categories else Bernoulli()
-            )
+        elif actions.categories:
+            self.distribution = Categorical(actions.categories)
         self.updater = self.build_update()
 
     def build_update(self) -> Update:
-        model, objective, generator = self.model, self.objective, self.setup.generator
+        parts = self.model, self.rollout, self.objective, self.setup.generator
         if self.path.name == "sb3":
-            return Sb3PpoUpdate(model, self.rollout, objective, self.io, generator)
-        return FastPpoUpdate(
-            model, self.settings, self.rollout, self.distribution, objective, generator
-        )
+            return Sb3PpoUpdate(*parts, self.io)
+        return FastPpoUpdate(*parts, self.settings, self.distribution)
 
     def sb3_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(
@@ -100,19 +96,12 @@ class Ppo(Learner):
         outputs = torch.cat([self._outputs(chunk.obs) for chunk in chunks], dim=1)
         actions = self._samples if self.encoder.actions.continuous else stored.action
 
-        advantages = gae(
-            stored,
-            settings.reward_scale * rewards,
-            values,
-            next_values,
-            settings.gamma,
-            settings.gae_lambda,
-            self.setup.n_envs,
-        )
+        rewards = settings.reward_scale * rewards
+        discounts = settings.gamma, settings.gae_lambda
+        advantages = gae(stored, rewards, values, next_values, *discounts, self.setup.n_envs)
         log_probs = self.distribution.log_prob(outputs, actions.T)
-        return Rollout(
-            stored, self._samples, actions, log_probs, values, advantages, advantages + values
-        )
+        returns = advantages + values
+        return Rollout(stored, self._samples, actions, log_probs, values, advantages, returns)
 
     def log_prob(self, batch: Transitions) -> Tensor:
         return self.distribution.log_prob(self._outputs(batch.obs), batch.action.T)

@@ -25,20 +25,15 @@ def actor_outputs(policy: Any, observations: Any) -> Tensor:
 class Sb3PpoUpdate(Sb3Update):
     """Stands in for the model's rollout buffer."""
 
-    _metric_names = (
-        "train/value_loss",
-        "train/policy_gradient_loss",
-        "train/entropy_loss",
-        "train/approx_kl",
-    )
+    _metric_names = ("value_loss", "policy_gradient_loss", "entropy_loss", "approx_kl")
 
     def __init__(
         self,
         model: PPO,
         rollout: Callable[[], Rollout],
         objective: Objective,
-        io: PolicyIo,
         generator: torch.Generator,
+        io: PolicyIo,
     ) -> None:
         super().__init__(model, [model.policy.optimizer], objective)
         self._next_rollout, self._io, self._generator = rollout, io, generator

@@ -12,7 +12,7 @@ from runner.devices.graphs import Graphed
 from runner.learners.objective import Objective
 from runner.learners.sac.replay import Batch, ReplaySampler
 from runner.learners.sac.settings import SacSettings
-from runner.nn.adam import Adam
+from runner.nn.adam import Adam, copy_all
 from runner.nn.distributions import HALF_LOG_2PI
 from runner.nn.mlp import FlatParameters, Workspace, layers_of
 
@@ -37,9 +37,8 @@ class FastSacUpdate:
 
         actor: Any = model.actor
         actor_layers = [*layers_of(actor.latent_pi), [actor.mu, actor.log_std]]
-        log_alpha = (
-            model.ent_coef_tensor.log() if model.log_ent_coef is None else model.log_ent_coef
-        )
+        learned = model.log_ent_coef
+        log_alpha = model.ent_coef_tensor.log() if learned is None else learned
         # The temperature trains when the actor does and at its rate, so one optimiser serves both.
         self.actor = FlatParameters([actor_layers], settings.activation_fn, extra=log_alpha.view(1))
         self.log_alpha, self._d_log_alpha = self.actor.extra.detach(), self.actor.gradient[-1:]
@@ -203,5 +202,4 @@ class FastSacUpdate:
 
 
 def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
-    for target, source in pairs:
-        target.copy_(source)
+    copy_all(*zip(*pairs, strict=True))

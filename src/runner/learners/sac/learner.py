@@ -61,17 +61,10 @@ class Sac(Learner):
         self._actor_average = [tensor.clone() for tensor in self._actor_now]
 
     def build_update(self) -> Update:
-        model, settings, sampler, objective = (
-            self.model,
-            self.settings,
-            self.sampler,
-            self.objective,
-        )
+        parts = self.model, self.settings, self.sampler, self.objective
         if self.path.name == "sb3":
-            return Sb3SacUpdate(model, sampler, objective, self.io, settings.actor_every)
-        return FastSacUpdate(
-            model, settings, sampler, objective, self.setup.generator, self.path.graphed
-        )
+            return Sb3SacUpdate(*parts, self.io)
+        return FastSacUpdate(*parts, self.setup.generator, self.path.graphed)
 
     def sb3_settings(self) -> dict[str, Any]:
         # SAC.load allocates a replay buffer, which at SB3's default size can take gigabytes.

@@ -51,11 +51,8 @@ class ReplaySampler:
         self._buffer, self._objective, self._generator = buffer, objective, setup.generator
         self._target_entropy = target_entropy
         count = 1 if buffer.storage.images else math.gcd(settings.gradient_steps, _MOST_BATCHES)
-        self._gamma, self._length, size = (
-            settings.gamma,
-            settings.n_steps,
-            count * settings.batch_size,
-        )
+        self._gamma, self._length = settings.gamma, settings.n_steps
+        size = count * settings.batch_size
         self._window = buffer.encoder.allocate(self._length * size)  # step by step
         first = self._window[:size]
         last = first if self._length == 1 else buffer.encoder.allocate(size)
@@ -69,18 +66,14 @@ class ReplaySampler:
         self._discount_after = settings.gamma ** torch.arange(self._length + 1.0, device=device)
         self._powers = self._discount_after[:-1, None]
         self._earlier = (steps > steps.T).float()  # (n, n); sums over the steps before each
-        self._offsets = (steps * setup.n_envs).repeat(
-            1, size
-        )  # (n, B) rows from the first transition
+        self._offsets = (steps * setup.n_envs).repeat(1, size)  # (n, B) rows from the first
         self._age = torch.zeros_like(self._offsets[0])  # rows from the newest transition
         self._before_first = torch.arange(-size, 0, device=device)
         self._ended = self._window.ended.view(self._length, size)
 
         # The critics learn what the expert's actions are worth before the actor finds them.
-        source, front = (
-            objective.expert_replay,
-            count * round(settings.expert_share * settings.batch_size),
-        )
+        source = objective.expert_replay
+        front = count * round(settings.expert_share * settings.batch_size)
         self._expert = self._mix_in(source, slice(front)) if source and front else None
         self._averaged = self._expert is not None and settings.expert_value == "average"
         if source is not None and front and not source:

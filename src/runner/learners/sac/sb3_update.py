@@ -11,27 +11,28 @@ from runner.data.transitions import Obs
 from runner.learners.export.policy_io import PolicyIo
 from runner.learners.objective import Objective
 from runner.learners.sac.replay import ReplaySampler
+from runner.learners.sac.settings import SacSettings
 from runner.learners.sb3_update import Sb3Update
 
 
 class Sb3SacUpdate(Sb3Update):
     """Stands in for the model's replay buffer."""
 
-    _metric_names = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
+    _metric_names = ("critic_loss", "actor_loss", "ent_coef")
 
     def __init__(
         self,
         model: SAC,
+        settings: SacSettings,
         sampler: ReplaySampler,
         objective: Objective,
         io: PolicyIo,
-        actor_every: int,
     ) -> None:
         optimisers = [model.actor.optimizer, model.critic.optimizer, model.ent_coef_optimizer]
         super().__init__(model, [each for each in optimisers if each is not None], objective)
         self._sampler, self._io = sampler, io
         self._model.replay_buffer = self
-        self._actor_every, self._index = actor_every, 0  # of the update within its round
+        self._actor_every, self._index = settings.actor_every, 0  # of the update in its round
         for optimiser in (model.actor.optimizer, model.ent_coef_optimizer):
             if optimiser is not None:
                 optimiser.register_step_pre_hook(self._skip_unless_due)

@@ -1,63 +1,131 @@
-"""The whole GAIL loop beside stock SB3 with no discriminator, on the same work and one thread."""
+"""The whole training loop beside stock SB3 and rl-tools, on the same work and one thread.
+
+The others have no discriminator. rl-tools needs an environment of its own, with a C++ compiler:
+python -m venv rltools && rltools/bin/pip install 'rltools[mkl]' gymnasium
+"""
 
 import argparse
 import statistics
+import subprocess
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import gymnasium
+import numpy as np
 import torch
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 
-from common import header, row, train, workspace
+from common import ONE_THREAD, header, row, train, workspace
 
-SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 1, "n_steps": 1}
-PPO_WORK = {"n_steps": 512, "n_epochs": 5}
-
-# learner, environments, width, batch, steps
-CASES = [
-    ("sac", 1, 64, 128, 2500),
-    ("ppo", 8, 64, 64, 12288),
-    ("sac", 1, 256, 256, 900),
-    ("ppo", 8, 256, 256, 12288),
+SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 1}
+# What rl-tools computes: plain SAC.
+PLAIN = [
+    "algo=rl",
+    "learner.n_steps=1",
+    "learner.critic_layer_norm=false",
+    "learner.actor_average=0",
 ]
 
 
-def stock_seconds(learner: str, n_envs: int, width: int, steps: int, **settings: Any) -> float:
-    model_class, name = (SAC, "Pendulum-v1") if learner == "sac" else (PPO, "CartPole-v1")
-    envs = make_vec_env(name, n_envs, seed=0)
-    model = model_class("MlpPolicy", envs, policy_kwargs={"net_arch": [width, width]}, **settings)
+@dataclass(frozen=True)
+class Work:
+    learner: str
+    env_id: str
+    n_envs: int
+    width: int
+    steps: int
+    settings: dict[str, Any]
+
+
+WORK = {
+    "pendulum": Work("sac", "Pendulum-v1", 1, 64, 10_000, SAC_WORK | {"batch_size": 128}),
+    "cartpole": Work(
+        "ppo", "CartPole-v1", 8, 64, 40_960, {"n_steps": 512, "n_epochs": 5, "batch_size": 64}
+    ),
+    "hopper": Work("sac", "Hopper-v5", 1, 256, 2000, SAC_WORK | {"batch_size": 256}),
+}
+
+
+def stock_sb3(work: Work, device: str) -> float:
+    envs, network = make_vec_env(work.env_id, work.n_envs, seed=0), {"net_arch": [work.width] * 2}
+    kind = SAC if work.learner == "sac" else PPO
+    model = kind("MlpPolicy", envs, policy_kwargs=network, device=device, **work.settings)
     began = time.perf_counter()
-    model.learn(steps)
+    model.learn(work.steps)
     return time.perf_counter() - began
+
+
+def rl_tools(work: Work, python: str) -> float:
+    words = [python, str(Path(__file__).with_name("rltools_sac.py")), str(work.steps)]
+    done = subprocess.run(words, env=ONE_THREAD, capture_output=True, text=True, check=True)
+    return float(done.stdout.split()[-1])
+
+
+def ours(name: str, *extra: str) -> float:
+    work = WORK[name]
+    words = [f"learner={work.learner}", f"env={name}", f"env.n_envs={work.n_envs}", "eval.every=0"]
+    words += [f"learner.{key}={value}" for key, value in work.settings.items()]
+    words += [f"learner.net_arch=[{work.width},{work.width}]", f"total_steps={work.steps}"]
+    if work.learner == "sac":
+        words += ["learner.actor_every=1"]
+        if "algo=rl" not in extra:  # a step of the discriminator to four of SAC
+            words += ["algo.discriminator.every=4", "algo.discriminator.updates=1"]
+    with workspace() as path:
+        if name == "hopper":
+            words += [f"demos.path={random_episode(work.env_id, path / 'random.npz')}"]
+        return train(path / "run", [*words, *extra]).read_result().train_seconds
+
+
+def random_episode(env_id: str, path: Path) -> Path:
+    """Speed does not depend on how good the demonstrations are."""
+    env = gymnasium.make(env_id, terminate_when_unhealthy=False)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = np.array([env.action_space.sample() for _ in range(200)])
+    np.savez(path, actions=actions, observations=[env.step(action)[0] for action in actions])
+    return path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("overrides", nargs="*", help="for the SAC runs of gail-runner")
+    parser.add_argument("--work", nargs="*", default=list(WORK), choices=list(WORK))
+    parser.add_argument("--rltools", metavar="PYTHON", help="the Python that has rl-tools")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    header("Learner", "Network, batch", "Stock SB3, steps/s", "GAIL here, steps/s", "Ratio")
-    for learner, n_envs, width, batch, steps in CASES:
-        settings = (SAC_WORK if learner == "sac" else PPO_WORK) | {"batch_size": batch}
-        words = [f"learner={learner}", f"env={'pendulum' if learner == 'sac' else 'cartpole'}"]
-        words += [f"learner.{key}={value}" for key, value in settings.items()]
-        words += [f"learner.net_arch=[{width},{width}]", f"env.n_envs={n_envs}"]
-        words += [f"total_steps={steps}", f"device={arguments.device}", "eval.every=0"]
-        if learner == "sac":  # a discriminator step to four updates, as by default
-            words += ["algo.discriminator.every=4", *arguments.overrides]
-        stock, ours = [], []
-        for _ in range(arguments.repeats):
-            stock.append(
-                stock_seconds(learner, n_envs, width, steps, device=arguments.device, **settings)
+    header("Work", "Trainer", "Seconds, median", "Range", "Times as fast as SB3")
+    for name in arguments.work:
+        work, run = WORK[name], partial(ours, name, f"device={arguments.device}")
+        trainers: dict[str, Callable[[], float]] = {
+            "Stock SB3": partial(stock_sb3, work, arguments.device),
+            "GAIL, torch": partial(run, "learner.fast=false"),
+        }
+        if arguments.device == "cpu":
+            trainers["GAIL, compiled"] = run
+        elif work.learner == "sac":
+            trainers["GAIL, CUDA graphs"] = partial(run, "learner.cuda_graph=true")
+        if name == "pendulum" and arguments.rltools:
+            trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)
+            trainers["Plain SAC, compiled"] = partial(run, *PLAIN)
+        # In turns, so that a slow minute of the machine hits them all.
+        rounds = [[trainer() for trainer in trainers.values()] for _ in range(arguments.repeats)]
+        times = dict(zip(trainers, zip(*rounds, strict=True), strict=True))
+        for trainer, seconds in times.items():
+            median, spread = statistics.median(seconds), f"{min(seconds):.1f} to {max(seconds):.1f}"
+            ratio = statistics.median(times["Stock SB3"]) / median
+            row(
+                f"{work.learner.upper()}, {work.env_id}",
+                trainer,
+                f"{median:.2f}",
+                spread,
+                f"{ratio:.1f}",
             )
-            with workspace() as path:
-                ours.append(train(path / "run", words).read_result().train_seconds)
-        theirs, mine = (steps / statistics.median(seconds) for seconds in (stock, ours))
-        size = f"{width}×{width}, {batch}"
-        row(learner.upper(), size, f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.1f}×")
 
 
 if __name__ == "__main__":

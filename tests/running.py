@@ -93,7 +93,7 @@ class StopAfter(StopRequest):
 
 def assemble(*words):
     """The algorithm and its environments, as a run builds them."""
-    config = compose(words)
+    config = compose(list({word.partition("=")[0]: word for word in words}.values()))
     device = resolve_device(config.device).device
     seed_generators(config.seed, device)
     factory = EnvFactory(config.env)
@@ -103,6 +103,10 @@ def assemble(*words):
     envs = EnvPool(factory, config.env.n_envs)
     envs.start(config.seed)
     return algorithm, envs
+
+
+def gradients(module):
+    return {name: p.grad.clone() for name, p in module.named_parameters() if p.grad is not None}
 
 
 def command(*words, **kwargs):

@@ -43,7 +43,8 @@ def check_device(words, device, stop_after):
     with open_policy("whole", device) as policy:
         assert policy.evaluate().return_mean == whole.return_mean
     if device == "simulated":
-        assert finish("on_cpu", *words, "device=cpu").weights_sha256 == whole.weights_sha256
+        on_cpu = finish("on_cpu", *words, "device=cpu", "learner.fast=false")
+        assert on_cpu.weights_sha256 == whole.weights_sha256
     return whole
 
 
@@ -63,8 +64,6 @@ def test_trains_resumes_evaluates_and_loads(algo, learner, device):
 
 
 VARIANTS = {
-    "sb3-sac": ("sac", "Reach", ["learner.fast=false", "algo.bc_weight=0.5"]),
-    "sb3-ppo": ("ppo", "Reach", ["learner.fast=false", "algo.bc_weight=0.5"]),
     "cloning-sac": ("sac", "Offset", ["algo.bc_weight=0.5", "algo.reward=positive"]),
     "cloning-ppo": ("ppo", "Joystick", ["algo.bc_weight=0.5", "learner.ent_coef=0.01"]),
     "state-only": ("sac", None, ["algo.state_only=true", "learner.buffer_size=20"]),
@@ -91,7 +90,7 @@ def test_variant_trains_resumes_and_evaluates(variant, device):
 @pytest.mark.parametrize("towards_cpu", [True, False])
 def test_a_run_resumes_on_another_device(device, learner, towards_cpu):
     first, second = (device, "cpu") if towards_cpu else ("cpu", device)
-    words = [*tiny("gail", learner), "determinism=strict"]
+    words = [*tiny("gail", learner), "determinism=strict", "learner.fast=false"]
     train("moved", *words, f"device={first}", stop=StopAfter(BASELINE_CHECKS + 19))
     moved = resume("moved", device=second)
     assert (moved.status, moved.steps) == ("finished", 48)

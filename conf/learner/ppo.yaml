@@ -23,4 +23,4 @@ learner:
   max_grad_norm: 0.5
   log_std_init: -0.5  # with actions measured in [-1, 1]
   reward_scale: 0.15  # keeps the critic's targets near 1
-  fast: true  # false uses SB3's own update
+  fast: true  # on the CPU, use the compiled update; false uses torch's

@@ -14,6 +14,7 @@ learner:
   lr_decay: 0.0  # all rates fall linearly to zero over this last fraction of the run
   batch_size: 128
   gamma: 0.98
+  critic_layer_norm: false  # LayerNorm before each activation of the critics
   tau: 0.01  # how fast the target critics follow
   ent_coef: auto_0.1  # learned from this start; a number fixes it
   target_entropy: auto  # auto is minus the number of action dimensions
@@ -26,5 +27,5 @@ learner:
   expert_share: 0.125  # of each batch is the expert's transitions, with the learned reward
   expert_value: bootstrap  # what follows those: the critics' guess, or the expert's average reward
   actor_average: 0.999  # the saved actor is a moving average with this decay an update; 0 is off
-  fast: true  # false uses SB3's own update
-  cuda_graph: false  # on a GPU, replay the fast updates as CUDA graphs
+  fast: true  # on the CPU, use the compiled update; false uses torch's
+  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs

@@ -46,7 +46,7 @@ def test_sac_stores_no_reward_and_asks_for_a_fresh_one():
     stored = algorithm.learner.buffer.storage[:46]
     assert not stored.reward.any()
     before = algorithm.learner.objective.reward(stored)
-    algorithm.discriminator.update()
+    algorithm.update(1.0)
     assert (algorithm.learner.objective.reward(stored) != before).all()
 
 
@@ -72,7 +72,8 @@ def test_ppo_bootstraps_at_a_time_limit_and_not_at_a_termination():
     learner = algorithm.learner
     while not learner.due:
         learner.collect(envs)
-    stored, found = learner.buffer.storage, learner.rollout().advantages
+    learner.updater.prepare_rollout()
+    stored, found = learner.buffer.storage, learner.updater.rollout.advantages
     assert 0 < stored.terminated.sum() < stored.ended.sum()
     with torch.no_grad():
         rewards = algorithm.reward(stored).tolist()
@@ -95,13 +96,13 @@ def test_airls_log_pi_of_a_squashed_policy():
     mean, log_std, _ = algorithm.learner.model.actor.get_action_dist_params(batch.obs.vector)
     squashed = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
     inside = batch.action[:, 0].abs() < 0.99
-    found = algorithm.learner.log_prob(batch)
+    found = algorithm.learner.actor.network.log_prob(batch)
     torch.testing.assert_close(
         found[inside], squashed.log_prob(batch.action)[inside, 0], atol=1e-3, rtol=0
     )
     on_the_bounds = algorithm.expert.buffer.storage[:4]
     on_the_bounds.action.fill_(1)
-    assert algorithm.learner.log_prob(on_the_bounds).isfinite().all()
+    assert algorithm.learner.actor.network.log_prob(on_the_bounds).isfinite().all()
 
 
 def test_airls_score_is_a_reward_with_a_potential():

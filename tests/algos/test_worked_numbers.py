@@ -82,11 +82,12 @@ def test_the_gradient_penalty(fast):
     found = []
     for weight in (0, 2):
         words = [f"algo.discriminator.gradient_penalty={weight}", f"learner.fast={fast}"]
-        algorithm, envs = assemble(*tiny(), *ONE_UNIT, *words, "algo.absorbing=false")
+        words += ["algo.absorbing=false", "algo.discriminator.updates=1"]
+        algorithm, envs = assemble(*tiny(), *ONE_UNIT, *words)
         algorithm.learner.collect(envs)
         set_weights(algorithm.discriminator.network, [3.0, 4, 0, 0, 0], 100.0, 0.5, -50.0)
         algorithm.discriminator.update()
         # After one step, Adam's first moment is a tenth of the gradient.
         means = algorithm.discriminator.adam.state_dict()["means"]
-        found.append(10 * torch.cat([mean.flatten() for mean in means]))
+        found.append(10 * torch.cat([mean.flatten() for mean in means.values()]))
     assert (found[1] - found[0]).tolist() == pytest.approx([3, 4, 0, 0, 0, 0, 50, 0], abs=1e-3)

@@ -26,6 +26,14 @@ class Column(Constant):
         return runner.Objective(reward=lambda batch: batch.reward[:, None])
 
 
+class Shy(Constant):
+    def objective(self):
+        return runner.Objective(actor_loss=self.size_of_the_means, actor_loss_weight=100)
+
+    def size_of_the_means(self):
+        return self.learner.model.actor.mu.bias.square().sum()
+
+
 class Unfinished(runner.Algorithm):
     pass
 

@@ -8,7 +8,7 @@ import pytest
 from runner.cli.main import main
 from runner.config.compose import compose
 from runner.runs.folder import RunFolder
-from running import finish, tiny, train
+from running import assemble, finish, tiny, train
 
 CONSTANT = "_target_: config.plugins.Constant\nname: constant\nbonus: 2.0\n"
 FROM_FILE = ["--config-dir=conf", *tiny("constant")]
@@ -75,3 +75,14 @@ def test_a_learner_gets_its_own_settings_and_does_the_updates(write, capsys):
     assert main(["evaluate", "run=scaled"]) == 0
     assert main([*words, "learner.rate_scael=1"]) == 2
     assert "Did you mean learner.rate_scale?" in capsys.readouterr().err
+
+
+def test_an_algorithms_own_actor_loss_trains_the_actor():
+    sizes = []
+    for name in ("Constant", "Shy"):
+        algorithm, envs = assemble(*tiny("rl"), f"algo._target_=config.plugins.{name}")
+        algorithm.learner.model.actor.mu.bias.detach().fill_(1)
+        while not algorithm.learner.rounds:
+            algorithm.advance(envs, 1.0)
+        sizes.append(algorithm.learner.model.actor.mu.bias.grad.item())
+    assert sizes[1] - sizes[0] == pytest.approx(100 * 2, abs=0.01)

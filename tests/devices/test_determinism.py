@@ -1,11 +1,14 @@
+import gc
 import os
 import random
+import weakref
 
 import numpy as np
 import pytest
 import torch
 
 from runner.devices.determinism import WORKSPACE, Flags
+from runner.devices.graphs import without_garbage_collection
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from running import command, custom, finish, options, tiny, train
@@ -68,3 +71,17 @@ def test_strict_refuses_a_workspace_that_defeats_it(monkeypatch):
     monkeypatch.setenv(WORKSPACE, ":0:0")
     with pytest.raises(InputError, match="Unset it"):
         train("run", *tiny(), "determinism=strict")
+
+
+def test_no_garbage_is_freed_during_a_graph_capture():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    earlier = weakref.ref(Cycle())
+    with without_garbage_collection():
+        assert earlier() is None
+        later = weakref.ref(Cycle())
+        assert len([[] for _ in range(100_000)]) > gc.get_threshold()[0]
+        assert later() is not None
+    assert gc.isenabled()

@@ -7,17 +7,20 @@ from running import assemble, custom, tiny
 
 @pytest.mark.parametrize("n_steps", [1, 3])
 @pytest.mark.parametrize("capacity", [1000, 90], ids=["filling", "wrapped"])
-def test_samples_follow_one_environment_and_stop_at_ends(n_steps, capacity):
+@pytest.mark.parametrize("fast", [True, False])
+def test_samples_follow_one_environment_and_stop_at_ends(n_steps, capacity, fast):
     words = [f"learner.n_steps={n_steps}", f"learner.buffer_size={capacity}", "learner.gamma=0.5"]
     words += ["learner.batch_size=512", "total_steps=1000", "env.kwargs.max_episode_steps=5"]
+    words += [f"learner.fast={fast}"]
     algorithm, envs = assemble(*tiny("rl"), *custom("Hover"), *words, "learner.gradient_steps=2")
     learner, history = algorithm.learner, []
     for _ in range(53):
         learner.collect(envs)
-        newest = learner.buffer.storage[learner.buffer.newest - 1 : learner.buffer.newest + 1]
+        newest = learner.buffer.storage[(learner.buffer.position - 2) % capacity :][:2]
         newest.terminated[0] = newest.ended[0]  # the first environment terminates, the other not
         history += [newest[torch.tensor([row])] for row in range(2)]
     history = history[-capacity:]
+    learner.sampler.prepare()
     learner.sampler.draw(learner.updater.temperature)
     batch = learner.sampler.batches[-1]
 

@@ -27,6 +27,7 @@ def test_three_step_targets_across_a_termination_and_a_time_limit(fast):
     words = ["env.n_envs=1", "learner.gamma=0.5", "learner.n_steps=3", "learner.batch_size=200"]
     learner = assemble(*tiny("rl"), *words, f"learner.fast={fast}")[0].learner
     store(learner, REWARDS, TERMINATED, ENDED)
+    learner.sampler.prepare()
     learner.sampler.draw(learner.updater.temperature)
     (batch,) = learner.sampler.batches
     first, last = ((10 * part.action[:, 0]).round() for part in (batch.first, batch.last))
@@ -54,6 +55,7 @@ def test_advantages_across_a_termination_and_a_time_limit(fast):
     # V = 2 everywhere, so δ = r + 1 − 2, or r − 2 at the termination: 0, 1, 3, 6, 15, 31, 63, 127.
     # Within an episode, each advantage adds γλ = 1/4 of the next.
     expected = [0 + 2.125 / 4, 1 + 4.5 / 4, 3 + 6 / 4, 6, 15 + 31 / 4, 31, 63 + 127 / 4, 127]
-    rollout = learner.rollout()
+    learner.updater.prepare_rollout()
+    rollout = learner.updater.rollout
     assert rollout.advantages.tolist() == expected
     assert rollout.returns.tolist() == [advantage + 2 for advantage in expected]

@@ -1,5 +1,6 @@
 """Run folders that released versions stored. Never make them again."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -41,7 +42,54 @@ def test_weights_optimisers_and_buffer_come_back_as_they_were_stored(name):
     assert Path("run/train.log").exists()
     for part in ("learner.policy.", "learner.buffer.filled.rows", "adam.means"):
         assert any(part in key for key in stored)
-    torch.testing.assert_close({key: restored[key] for key in stored}, stored, rtol=0, atol=0)
+    renamed = [key for key in stored if re.search("adam|optimisers|actor_average", key)]
+    kept = {key: tensor for key, tensor in stored.items() if key not in renamed}
+    torch.testing.assert_close(
+        {key: restored[key].view_as(kept[key]) for key in kept}, kept, rtol=0, atol=0
+    )
+    # The moments have been laid out anew. None may be lost or changed.
+    for old, new in (
+        ("means|exp_avg$", "means"),
+        ("squares|exp_avg_sq", "squares"),
+        ("_average",) * 2,
+    ):
+        assert torch.equal(numbers(stored, old), numbers(restored, new))
+    assert set(numbers(stored, r"\.steps?$").tolist()) == set(
+        numbers(restored, r"\.steps$").tolist()
+    )
+
+
+def numbers(tensors, pattern):
+    """All but zeros, sorted."""
+    found = [tensor.flatten() for key, tensor in tensors.items() if re.search(pattern, key)]
+    joined = torch.cat([torch.zeros(1), *found])
+    return joined[joined != 0].sort().values
+
+
+def test_each_moment_reaches_its_own_parameter():
+    """In format 1's vectors, a layer was a matrix (out, in + 1) that ended in the bias."""
+    for name in ("gail-sac", "airl-ppo"):
+        shutil.copytree(FORMAT_1 / name, name)
+        resume(name, stop=StopAfter(0))
+    sac, ppo = (
+        [
+            checkpoint(folder)["algorithm"]["learner"]["updater"]
+            for folder in (FORMAT_1 / name, name)
+        ]
+        for name in ("gail-sac", "airl-ppo")
+    )
+    networks = [
+        (sac, "actor_adam", ["latent_pi.0", "latent_pi.2", "mu", "log_std"]),
+        (sac, "critic_adam", [f"qf{i}.{layer}" for i in (0, 1) for layer in (0, 2, 4)]),
+        (ppo, "adam", ["mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net"]),
+    ]
+    for (old, new), adam, layers in networks:
+        means = new[adam]["means"]
+        pairs = ((means[f"{layer}.weight"], means[f"{layer}.bias"][:, None]) for layer in layers)
+        vector = torch.cat([torch.cat(pair, dim=1).flatten() for pair in pairs])
+        assert torch.equal(vector, old[adam]["means"][0][: len(vector)])
+    assert sac[1]["temperature_adam"]["means"]["log_alpha"] == sac[0]["actor_adam"]["means"][0][-1]
+    assert ppo[1]["adam"]["means"]["log_std"][-1] == ppo[0]["adam"]["means"][0][-1]
 
 
 def test_a_run_from_before_a_setting_existed_has_its_old_behaviour():

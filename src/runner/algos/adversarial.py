@@ -12,8 +12,8 @@ from runner.algos.discriminator.networks import DiscriminatorSettings
 from runner.algos.discriminator.update import Batches, Discriminator
 from runner.config.schema import AlgorithmSettings, NonNegative
 from runner.data.transitions import Transitions
-from runner.devices.graphs import Graphed
-from runner.learners.objective import Objective
+from runner.devices.graphs import Graph
+from runner.learners.objective import Cloning, Objective
 
 # From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -42,23 +42,19 @@ class Adversarial(Algorithm):
 
     def objective(self) -> Objective:
         settings, replay = self.settings, self.expert.with_successor
+        cloning = Cloning(self.expert.buffer.storage, settings.bc_weight)
         return Objective(
             reward=self.reward,
             expert_replay=replay[:0] if settings.state_only else replay,
-            actor_loss=self._cloning_loss if settings.bc_weight else None,
-            actor_loss_weight=settings.bc_weight,
+            cloning=cloning if settings.bc_weight else None,
         )
 
     def build(self) -> None:
         expert, learner, generator = self.expert, self.learner, self.generator
-        self._cloning = expert.buffer.sampler(learner.settings.batch_size, generator)
-        size = self.settings.discriminator.batch_size
-        batches = Batches(expert.buffer, learner.buffer, size, generator)
+        batches = Batches(expert.buffer, learner.buffer, self.settings.discriminator, generator)
         batches.absorbing_share[0].fill_(self._absorbing_share(expert.termination_rate))
         self.discriminator = self.build_discriminator(batches)
-        self._step: Callable[[], None] = self.discriminator.update
-        if learner.path.graphed:
-            self._step = Graphed(self._step, self.device)
+        self._graph = Graph(self.device) if learner.path.graphed else None
 
     @abstractmethod
     def build_discriminator(self, batches: Batches) -> Discriminator: ...
@@ -69,8 +65,9 @@ class Adversarial(Algorithm):
             share = self._absorbing_share(learner.buffer.termination_rate)
             self.discriminator.batches.absorbing_share[1].fill_(share)
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
-            for _ in range(settings.updates):
-                self._step()
+            self._graph.run(
+                self.discriminator.update
+            ) if self._graph else self.discriminator.update()
         return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:
@@ -87,9 +84,6 @@ class Adversarial(Algorithm):
 
     def weights(self) -> dict[str, Tensor]:
         return self.discriminator.network.state_dict(prefix="discriminator.") | super().weights()
-
-    def _cloning_loss(self) -> Tensor:
-        return self.learner.cloning_loss(self._cloning.draw())
 
     @property
     def _horizon(self) -> float:

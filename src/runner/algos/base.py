@@ -11,8 +11,9 @@ from runner.config.schema import AlgorithmSettings
 from runner.data.expert import Expert
 from runner.devices.graphs import never_captured
 from runner.envs.pool import EnvPool
-from runner.learners.base import Learner, Setup
+from runner.learners.base import Learner
 from runner.learners.objective import Objective
+from runner.learners.setup import Setup
 
 
 class Algorithm(ABC):

@@ -1,7 +1,6 @@
 """`algo=gail`: generative adversarial imitation learning (Ho and Ermon, 2016)."""
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
-from runner.algos.discriminator.fast_update import FastDiscriminator
 from runner.algos.discriminator.networks import GailNetwork
 from runner.algos.discriminator.update import Batches, Discriminator
 from runner.errors import InputError
@@ -22,5 +21,8 @@ class Gail(Adversarial):
     def build_discriminator(self, batches: Batches) -> Discriminator:
         settings = self.settings.discriminator
         network = GailNetwork(self.encoder, settings, self.settings.state_only).to(self.device)
-        kind = FastDiscriminator if self.learner.path.name == "fast" else Discriminator
-        return kind(network, settings, batches)
+        if not self.learner.path.compiled:
+            return Discriminator(network, settings, batches)
+        from runner.algos.discriminator.compiled_update import CompiledDiscriminator
+
+        return CompiledDiscriminator(network, settings, batches)

@@ -15,7 +15,7 @@ PLUGINS = ("algo", "learner")
 
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
-    *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
+    *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
     *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking", "callbacks"),
 )
 

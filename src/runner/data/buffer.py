@@ -7,7 +7,7 @@ import torch
 
 from runner.data.encoder import Encoder
 from runner.data.transitions import Sampler
-from runner.devices.transfer import to_numpy
+from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
 
 
@@ -18,9 +18,8 @@ class Buffer:
         self.capacity = capacity
         self.position = 0
         self.size = 0
-        # `size`, and the last row written, where an update can use them without the host.
+        # `size`, where an update can use it without the host.
         self.filled = torch.zeros((), dtype=torch.int64, device=encoder.device)
-        self.newest = torch.zeros_like(self.filled)
         # The host's own record, so that `termination_rate` reads nothing from the device.
         self._terminated = np.zeros(capacity, bool)
         self._terminations = 0
@@ -32,13 +31,11 @@ class Buffer:
     def add(self, step: Step) -> None:
         """A step must not run over the end of the ring."""
         end = self.position + len(step.terminated)
-        for name, tensor in self.encoder.transitions(step).tensors.items():
-            self.storage.tensors[name][self.position : end] = tensor
+        self._store(step, slice(self.position, end))
         flags = self._terminated[self.position : end]
         self._terminations += int(np.count_nonzero(step.terminated) - np.count_nonzero(flags))
         flags[:] = step.terminated
         self.position = end % self.capacity
-        self.newest.fill_(end - 1)
         if end > self.size:
             self._resize(end)
 
@@ -59,9 +56,24 @@ class Buffer:
         for name, tensor in self.storage[: self.size].tensors.items():
             tensor.copy_(state["filled"][name])
         self.position = state["position"] if self.size == self.capacity else self.size
-        self.newest.fill_(self.position - 1)
         self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
         self._terminations = int(self._terminated.sum())
+
+    def _store(self, step: Step, rows: slice) -> None:
+        encoder, storage = self.encoder, self.storage
+        if encoder.device.type == "cpu":
+            encoder.write(step, storage.shared_rows[rows])
+        else:
+            staged = np.empty(storage.rows[rows].shape, np.float32)
+            encoder.write(step, staged)
+            storage.rows[rows] = to_device(staged, encoder.device)
+        if storage.images:
+            for stored, seen in (
+                (storage.images, step.observations),
+                (storage.next_images, step.next_observations),
+            ):
+                for key, image in encoder.images(seen).items():
+                    stored[key][rows] = image
 
     def _resize(self, size: int) -> None:
         self.size = size

@@ -9,7 +9,7 @@ import torch
 
 from runner.data.transitions import Obs, Transitions
 from runner.devices.resolve import free_memory
-from runner.devices.transfer import to_device
+from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Observations
@@ -27,25 +27,26 @@ class Encoder:
     normaliser: Normaliser
     device: torch.device
 
-    def obs(self, observations: Observations) -> Obs:
-        vector = to_device(self.observations.vector(observations), self.device)
-        return Obs(self.normaliser(vector), self._images(observations))
+    def normalised(self, observations: Observations) -> np.ndarray:
+        """(N, D) observation vectors, on the host."""
+        mean, deviation = self._units
+        return np.ascontiguousarray((self.observations.vector(observations) - mean) / deviation)
 
-    def transitions(self, step: Step) -> Transitions:
-        columns = [
-            self.observations.vector(step.observations),
-            self.actions.vector(step.actions),
-            self.observations.vector(step.next_observations),
-            np.array([step.terminated, step.ended, step.rewards]).T,
-        ]
-        rows = to_device(np.concatenate(columns, axis=1, dtype=np.float32), self.device)
-        mean, deviation = self._row_units
-        return Transitions(
-            rows.sub_(mean).div_(deviation),
-            self.observations.size,
-            self._images(step.observations),
-            self._images(step.next_observations),
-        )
+    def obs(self, observations: Observations) -> Obs:
+        vector = to_device(self.normalised(observations), self.device)
+        return Obs(vector, self.images(observations))
+
+    def images(self, observations: Observations) -> dict[str, torch.Tensor]:
+        images = self.observations.images(observations)
+        return {key: to_device(batch, self.device) for key, batch in images.items()}
+
+    def write(self, step: Step, rows: np.ndarray) -> None:
+        """Fill the `rows` of a Transitions, on the host."""
+        size = self.observations.size
+        rows[:, :size] = self.normalised(step.observations)
+        rows[:, size : -3 - size] = self.actions.vector(step.actions)
+        rows[:, -3 - size : -3] = self.normalised(step.next_observations)
+        rows[:, -3], rows[:, -2], rows[:, -1] = step.terminated, step.ended, step.rewards
 
     def allocate(self, count: int) -> Transitions:
         """Room for `count` transitions."""
@@ -76,18 +77,5 @@ class Encoder:
         return 2 * self.observations.size + self.actions.size + 3
 
     @cached_property
-    def _row_units(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """A mean and a deviation that normalise a row's two observations and leave the rest."""
-        mean, deviation = self.allocate(1), self.allocate(1)
-        for row, neutral, values in (
-            (mean, 0, self.normaliser.mean),
-            (deviation, 1, self.normaliser.deviation),
-        ):
-            row.rows.fill_(neutral)
-            row.obs.vector.copy_(values)
-            row.next_obs.vector.copy_(values)
-        return mean.rows, deviation.rows
-
-    def _images(self, observations: Observations) -> dict[str, torch.Tensor]:
-        images = self.observations.images(observations)
-        return {key: to_device(batch, self.device) for key, batch in images.items()}
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        return to_numpy(self.normaliser.mean), to_numpy(self.normaliser.deviation)

@@ -3,8 +3,11 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from runner.devices.transfer import to_numpy
 
 
 class Obs(NamedTuple):
@@ -28,7 +31,12 @@ class Transitions:
         self.next_images = next_images
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.rows.shape[0]
+
+    @cached_property
+    def shared_rows(self) -> np.ndarray:
+        """On the CPU, the same memory as `rows`."""
+        return to_numpy(self.rows)
 
     @cached_property
     def obs(self) -> Obs:

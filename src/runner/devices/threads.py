@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import joblib
 import torch
+from threadpoolctl import threadpool_limits
 
 # Multiply-adds in one pass of a batch through the policy. With less than this for each thread,
 # waking the threads costs more than they save.
@@ -33,6 +34,7 @@ def threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with threadpool_limits(count, "blas"):  # for the compiled update's large products
+            yield
     finally:
         torch.set_num_threads(before)

@@ -8,12 +8,12 @@ import torch
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """On the CPU the tensor may share the array's memory."""
-    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+    return torch.from_numpy(array if array.flags.carray else np.array(array, order="C")).to(device)
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:
     """On the CPU the array shares the tensor's memory."""
-    return tensor.detach().cpu().numpy()
+    return tensor.numpy(force=True)
 
 
 def to_floats(scalars: Mapping[str, torch.Tensor]) -> dict[str, float]:

@@ -56,6 +56,11 @@ def _check(space: Space, what: str) -> None:
         )
 
 
+def _clip(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Several times as fast as NumPy's own, on the few numbers of one step."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 class Flattener:
     """Values of one simple space as float32 rows, with categories one-hot."""
 
@@ -149,10 +154,10 @@ class ActionCodec:
         if not self.continuous:
             return self._flatten(actions)
         scaled = (actions.reshape(len(actions), -1) - self.centre) / self.radius
-        return scaled.clip(-1, 1).astype(np.float32)
+        return _clip(scaled, -1, 1).astype(np.float32)
 
     def to_env(self, samples: np.ndarray) -> np.ndarray:
         """From a policy's samples (scaled and perhaps too large, or indices) to the environment."""
         if self.continuous:
-            samples = (self.centre + self.radius * samples).clip(self._low, self._high)
+            samples = _clip(self.centre + self.radius * samples, self._low, self._high)
         return samples.astype(self.space.dtype).reshape(len(samples), *(self.space.shape or ()))

@@ -2,38 +2,27 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from runner.config.schema import LearnerSettings
 from runner.data.buffer import Buffer
-from runner.data.encoder import Encoder
-from runner.data.transitions import Obs, Transitions
-from runner.devices.transfer import to_numpy
 from runner.envs.pool import EnvPool
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
+from runner.envs.task import Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
+from runner.learners.actor import Actor, ActorNetwork
 from runner.learners.export.policy_io import PolicyIo
 from runner.learners.objective import Objective
+from runner.learners.setup import Setup
 from runner.learners.update import Update, choose_path
 
 # An estimate: below this `work`, launching kernels one by one takes longer than the CPU's sums.
 _GPU_PAYS_FROM = 8_000_000
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a run gives to its learner and its algorithm."""
-
-    encoder: Encoder
-    generator: torch.Generator  # for every random draw on the device
-    n_envs: int
-    total_steps: int
 
 
 class Learner(ABC):
@@ -45,6 +34,7 @@ class Learner(ABC):
     first_layers: ClassVar[Sequence[str]]  # those that read the features
 
     model: Any
+    actor: Actor  # from `build_actor`
     buffer: Buffer
     updater: Update
     first_update: int  # the step at which it comes
@@ -53,7 +43,7 @@ class Learner(ABC):
         self.settings, self.setup, self.objective = settings, setup, objective
         self.encoder = setup.encoder
         self.io = PolicyIo(self.sb3_class, settings, self.encoder)
-        self.path = choose_path(settings, self.encoder, getattr(settings, "cuda_graph", False))
+        self.path = choose_path(settings, self.encoder, objective)
         self.steps = 0
         self.rounds = 0  # calls of `update`
         self._updated = False  # in this process, so that the updater has metrics
@@ -61,6 +51,14 @@ class Learner(ABC):
     @staticmethod  # noqa: B027
     def check_actions(actions: ActionCodec) -> None:
         """Raise InputError for actions that this learner cannot take."""
+
+    def build_actor(self, network: ActorNetwork) -> Actor:
+        parts = network, self.setup, self.settings.batch_size
+        if not self.path.compiled:
+            return Actor(*parts)
+        from runner.learners.compiled_actor import CompiledActor
+
+        return CompiledActor(*parts)
 
     def remarks(self) -> Iterator[str]:
         """What a user should know about how this learner runs."""
@@ -71,10 +69,13 @@ class Learner(ABC):
         if on_gpu and not self.path.graphed and self.work() < _GPU_PAYS_FROM:
             yield "A network this small usually trains faster with device=cpu than on the GPU."
 
+    def explore(self, observations: Observations) -> np.ndarray:
+        """(N, ·) actions for `ActionCodec.to_env`."""
+        return self.actor.act(observations, explore=True)
+
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""
-        with torch.no_grad():
-            samples = to_numpy(self.explore(self.encoder.obs(envs.observations)))
+        samples = self.explore(envs.observations)
         self._check("The policy's action", samples, DIVERGED)
         step = envs.step(self.encoder.actions.to_env(samples))
         self.steps += len(envs)
@@ -89,28 +90,37 @@ class Learner(ABC):
         self.buffer.add(step)
 
     def update(self, rate_factor: float) -> None:
-        try:
-            self.updater.run(self.settings.learning_rate * rate_factor)
-        except FloatingPointError as error:
-            raise NotFiniteError(str(error), self.steps) from None
+        self.updater.run(self.settings.learning_rate * rate_factor)
         self.rounds += 1
         self._updated = True
 
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self._updated else {}
 
-    def export(self) -> dict[str, Tensor]:
-        """CPU weights for the policy that takes raw observations and acts in the task's units."""
-        weights = {
-            name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-            for name, tensor in self._final_weights().items()
-        }
+    def final_weights(self) -> dict[str, Tensor]:
+        """A copy of the policy's weights, as they would be if training ended now."""
+        return {name: tensor.clone() for name, tensor in self.model.policy.state_dict().items()}
+
+    @contextmanager
+    def playing(self, weights: dict[str, Tensor]) -> Iterator[Callable[[Observations], np.ndarray]]:
+        """The usual actions under some `final_weights`, in the environment's units."""
+        kept = Learner.final_weights(self)
+        self.model.policy.load_state_dict(weights)
+        try:
+            yield lambda seen: self.encoder.actions.to_env(self.actor.act(seen, explore=False))
+        finally:
+            self.model.policy.load_state_dict(kept)
+
+    def export(self, weights: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
+        """`final_weights`, on the CPU, for a policy that works in the environment's own units."""
+        weights = {name: w.cpu().clone() for name, w in (weights or self.final_weights()).items()}
         self.io.fold(weights, self.first_layers)
         return weights
 
     def work(self) -> int:
         """Multiply-adds for one batch through the actor, roughly."""
-        weights = sum(parameter.numel() for parameter in self.actor_parameters())
+        shapes = self.actor.network.flat.shapes
+        weights = sum(shape.numel() for name, shape in shapes.items() if "value_net" not in name)
         pixels = sum(map(math.prod, self.encoder.observations.image_shapes.values()))
         return self.settings.batch_size * (weights + 256 * pixels)
 
@@ -133,28 +143,10 @@ class Learner(ABC):
         if not np.isfinite(values).all():
             raise NotFiniteError(quantity, self.steps, remedy)
 
-    def _final_weights(self) -> dict[str, Tensor]:
-        return self.model.policy.state_dict()
-
     @property
     @abstractmethod
     def due(self) -> bool: ...
 
     @abstractmethod
-    def log_prob(self, batch: Transitions) -> Tensor:
-        """(N,) log π(a|s), with Box actions measured in [-1, 1]."""
-
-    @abstractmethod
-    def cloning_loss(self, batch: Transitions) -> Tensor:
-        """How far the actor is from the batch's actions."""
-
-    @abstractmethod
-    def actor_parameters(self) -> list[nn.Parameter]: ...
-
-    @abstractmethod
     def sb3_settings(self) -> dict[str, Any]:
         """The arguments of the SB3 model."""
-
-    @abstractmethod
-    def explore(self, obs: Obs) -> Tensor:
-        """(N, ·) actions for `ActionCodec.to_env`."""

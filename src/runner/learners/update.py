@@ -1,4 +1,4 @@
-"""The update step of a learner, and the choice among its implementations."""
+"""The update step of a learner, and the choice between its two implementations."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -7,7 +7,11 @@ from torch import Tensor
 
 from runner.config.schema import LearnerSettings
 from runner.data.encoder import Encoder
-from runner.data.transitions import Obs
+from runner.envs.spaces import ObservationCodec
+from runner.errors import InputError
+from runner.learners.objective import Objective
+
+_MOST_BATCHES = 64  # in one draw
 
 
 class Update(Protocol):
@@ -15,9 +19,6 @@ class Update(Protocol):
 
     def run(self, rate: float) -> None:
         """One round of gradient steps at this learning rate."""
-
-    def actor_outputs(self, obs: Obs) -> Tensor:
-        """(N, ·) parameters of the action distribution, by the quickest way that it knows."""
 
     def metrics(self) -> dict[str, Tensor]:
         """Scalars of the last gradient step."""
@@ -29,21 +30,54 @@ class Update(Protocol):
 
 @dataclass(frozen=True)
 class UpdatePath:
-    name: Literal["fast", "sb3"]
+    name: Literal["compiled", "torch"]
     description: str
     graphed: bool = False
 
+    @property
+    def compiled(self) -> bool:
+        return self.name == "compiled"
 
-def choose_path(settings: LearnerSettings, encoder: Encoder, cuda_graph: bool) -> UpdatePath:
-    custom = settings.features_extractor_class
+
+def is_plain_mlp(settings: LearnerSettings, observations: ObservationCodec) -> bool:
+    return settings.features_extractor_class is None and not observations.image_shapes
+
+
+def choose_path(settings: LearnerSettings, encoder: Encoder, objective: Objective) -> UpdatePath:
+    plain, device = is_plain_mlp(settings, encoder.observations), encoder.device.type
+    if plain and device == "cuda" and getattr(settings, "cuda_graph", False):
+        return UpdatePath("torch", "torch, replayed as a CUDA graph", graphed=True)
     obstacles = {
         "learner.fast=false": not settings.fast,
-        "the fast update does not cover a custom features extractor": custom,
-        "the fast update does not cover CNNs": encoder.observations.image_shapes,
+        "the compiled update is for the CPU": device != "cpu",
+        "the compiled update does not cover CNNs or a custom features extractor": not plain,
+        "the algorithm's own actor loss needs autograd": objective.actor_loss is not None,
     }
     for obstacle, applies in obstacles.items():
         if applies:
-            return UpdatePath("sb3", f"SB3's own ({obstacle})")
-    if cuda_graph and encoder.device.type == "cuda":
-        return UpdatePath("fast", "fast, replayed as a CUDA graph", graphed=True)
-    return UpdatePath("fast", "fast")
+            return UpdatePath("torch", f"torch ({obstacle})")
+    _check_numba()
+    return UpdatePath("compiled", "compiled")
+
+
+def batches_at_once(updates: int, encoder: Encoder) -> int:
+    """How many of a round's batches to draw together, which costs little more than drawing one.
+
+    Images are the exception, and take room besides.
+    """
+    most = 1 if encoder.observations.image_shapes else _MOST_BATCHES
+    return max(count for count in range(1, most + 1) if updates % count == 0)
+
+
+def _check_numba() -> None:
+    try:
+        import numba
+
+        cause = "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None
+    except (ImportError, OSError) as error:
+        cause = str(error).splitlines()[0]
+    if cause:
+        raise InputError(
+            f"The compiled update needs Numba, which cannot run here: {cause}. Put that right, "
+            "or train several times more slowly with learner.fast=false."
+        )

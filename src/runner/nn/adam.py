@@ -1,55 +1,56 @@
-"""Adam as one fused kernel, with its step count and rate on the device."""
+"""Adam (Kingma and Ba, 2015) as one fused kernel, with its step count and rate on the device."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+
+from runner.nn.flat import FlatParameters
+
+BETA_1, BETA_2 = 0.9, 0.999
 
 
 class Adam:
     """torch.optim.Adam(fused=True) without its bookkeeping, which costs more than the step."""
 
-    def __init__(self, parameters: Sequence[Tensor], rate: float, eps: float = 1e-8) -> None:
-        self._parameters = list(parameters)
-        self._eps = eps
-        device = self._parameters[0].device
-        self._means = [torch.zeros_like(p) for p in parameters]
-        self._squares = [torch.zeros_like(p) for p in parameters]
-        self._steps = torch.zeros((), device=device)
-        self._one = torch.ones((), device=device)
-        self._rate = torch.full((), rate, device=device)
+    def __init__(self, flat: FlatParameters, epsilon: float = 1e-8) -> None:
+        self.flat, self.epsilon = flat, epsilon
+        self.means, self.squares = torch.zeros_like(flat.values), torch.zeros_like(flat.values)
+        self.steps, self.rate = flat.values.new_zeros(()), flat.values.new_zeros(())
+        self._rate_on_host = 0.0
 
     def set_rate(self, rate: float) -> None:
-        self._rate.fill_(rate)
+        if rate != self._rate_on_host:
+            self._rate_on_host = rate
+            self.rate.fill_(rate)
 
-    def step(self, gradients: Sequence[Tensor]) -> None:
-        self._steps.add_(self._one)
+    def descend(self, loss: torch.Tensor, longest_gradient: float | None = None) -> None:
+        """One step. No other parameter that `loss` depends on gets a gradient."""
+        gradient = self.flat.gradient.zero_()
+        loss.backward(inputs=self.flat.parameters)
+        if longest_gradient is not None:
+            gradient.mul_((longest_gradient / (gradient.norm() + 1e-6)).clamp(max=1))
+        self.steps.add_(1)
         torch._fused_adam_(
-            self._parameters,
-            list(gradients),
-            self._means,
-            self._squares,
+            [self.flat.values],
+            [gradient],
+            [self.means],
+            [self.squares],
             [],
-            [self._steps] * len(gradients),
-            lr=self._rate,
-            beta1=0.9,
-            beta2=0.999,
+            [self.steps],
+            lr=self.rate,
+            beta1=BETA_1,
+            beta2=BETA_2,
             weight_decay=0.0,
-            eps=self._eps,
+            eps=self.epsilon,
             amsgrad=False,
             maximize=False,
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self._steps, "means": self._means, "squares": self._squares}
+        split = self.flat.split
+        return {"steps": self.steps, "means": split(self.means), "squares": split(self.squares)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._steps.copy_(state["steps"])
-        copy_all(self._means, state["means"])
-        copy_all(self._squares, state["squares"])
-
-
-def copy_all(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target.copy_(source)
+        self.steps.copy_(state["steps"])
+        self.flat.load(self.means, state["means"])
+        self.flat.load(self.squares, state["squares"])

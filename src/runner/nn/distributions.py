@@ -1,124 +1,130 @@
-"""PPO's action distributions, with their derivatives. Columns are samples.
+"""The policies' action distributions.
 
-`outputs` is the policy head's (A, B) result: means or logits. `actions` is (A, B) too: scaled for
-a Box, one-hot for categories, 0 or 1 for bits. Unlike torch's distributions, these read nothing
-back from the device.
+`outputs` (N, ·) is what the policy's last layer gives. `actions` (N, A) is scaled for a Box,
+one-hot for categories, and 0 or 1 for bits. Unlike torch's distributions, these read nothing back
+from the device, and their noise is drawn apart, so that the compiled path can use the same.
 """
 
 import math
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
+from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import Tensor
 from torch.nn import functional
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+SQUASH_EPSILON = 1e-6  # as in SB3's squashed Gaussian
+
+# An action on a bound has no finite pre-image under tanh, and experts often act on the bounds.
+_INSIDE_BOUNDS = 0.999
 
 
 class Distribution(Protocol):
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        """In SB3's form: categories as indices."""
+    def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        """Fill `noise` (N, A) for `sample`."""
+        return noise.normal_(generator=generator)
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        """In SB3's form, with categories as indices. No noise gives the policy's usual action."""
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        """(B,)"""
-
-    def entropy(self, outputs: Tensor) -> Tensor:
-        """(B,)"""
+        """(N,)"""
 
     def cloning_loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return -self.log_prob(outputs, actions).mean()
 
-    def backward(self, outputs: Tensor, actions: Tensor, weights: Tensor, bonus: float) -> Tensor:
-        """∂/∂outputs of Σ weights · log_prob − bonus · mean(entropy)."""
+
+class SquashedGaussian(Distribution):
+    """a = tanh(μ + σε), where `outputs` holds μ and log σ."""
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        mean, log_std = self._parameters(outputs)
+        return torch.addcmul(mean, log_std.exp(), noise).tanh()
+
+    def sample_with_log_prob(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._parameters(outputs)
+        actions = torch.addcmul(mean, log_std.exp(), noise).tanh()
+        return actions, self._log_prob(noise, log_std, actions)
+
+    def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        mean, log_std = self._parameters(outputs)
+        actions = actions.clamp(-_INSIDE_BOUNDS, _INSIDE_BOUNDS)
+        return self._log_prob((actions.atanh() - mean) / log_std.exp(), log_std, actions)
+
+    def cloning_loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        return functional.mse_loss(self._parameters(outputs)[0].tanh(), actions)
+
+    @staticmethod
+    def _parameters(outputs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = outputs.chunk(2, dim=1)
+        return mean, log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
+
+    @staticmethod
+    def _log_prob(noise: Tensor, log_std: Tensor, actions: Tensor) -> Tensor:
+        """log π = −Σ (ε²/2 + log √2π + log σ + log(1 − a²))"""
+        squash = (1 - actions * actions + SQUASH_EPSILON).log()
+        return -(0.5 * noise * noise + HALF_LOG_2PI + log_std + squash).sum(1)
 
 
 class Gaussian(Distribution):
-    def __init__(self, policy: Any) -> None:
-        self._policy = policy  # not its log_std, which the fast update replaces
+    """a = μ + σε, where `outputs` is μ, and log σ (A,) is a parameter."""
 
-    @property
-    def _log_std(self) -> Tensor:
-        return self._policy.log_std[:, None]
+    def __init__(self, log_std: Tensor) -> None:
+        self.log_std = log_std
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        noise = torch.randn(outputs.shape, device=outputs.device, generator=generator)
-        return torch.addcmul(outputs, noise, self._log_std.exp())
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return torch.addcmul(outputs, noise, self.log_std.exp())
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        z = (actions - outputs) / self._log_std.exp()
-        return -(0.5 * z.square() + self._log_std + HALF_LOG_2PI).sum(0)
+        z = (actions - outputs) / self.log_std.exp()
+        return -(0.5 * z * z + (self.log_std + HALF_LOG_2PI)).sum(1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
-        return (self._log_std + 0.5 + HALF_LOG_2PI).sum().expand(outputs.shape[1])
+        return (self.log_std + 0.5 + HALF_LOG_2PI).sum().expand(len(outputs))
 
     def cloning_loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
         # Not the likelihood, which a deterministic expert would drive to a deviation of zero.
         return functional.mse_loss(outputs, actions)
 
-    def backward(self, outputs: Tensor, actions: Tensor, weights: Tensor, bonus: float) -> Tensor:
-        """Also writes the gradient of log_std."""
-        std = self._log_std.exp()
-        z = (actions - outputs).div_(std)
-        weighted = z * weights
-        torch.sum((weighted * z).sub_(weights), 1, out=self._policy.log_std.grad).sub_(bonus)
-        return weighted.div_(std)
-
 
 class Categorical(Distribution):
-    """Independent choices, with `sizes` options each. A Discrete space has one."""
+    """Independent choices with `sizes` options each, from their logits. A Discrete has one."""
 
     def __init__(self, sizes: list[int]) -> None:
-        self._sizes = sizes
+        self.sizes = sizes
 
-    def _log_softmax(self, outputs: Tensor) -> Tensor:
-        groups = [group.log_softmax(0) for group in outputs.split(self._sizes)]
-        return groups[0] if len(groups) == 1 else torch.cat(groups)
+    def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        return noise.exponential_(generator=generator).log_().neg_()  # Gumbel noise
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        noise = outputs.new_empty(outputs.shape).exponential_(generator=generator)
-        noisy = outputs - noise.log_()  # Gumbel noise
-        if len(self._sizes) == 1:
-            return noisy.argmax(0, keepdim=True).float()
-        return torch.stack([group.argmax(0) for group in noisy.split(self._sizes)]).float()
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        groups = (outputs + noise).split(self.sizes, dim=1)
+        return torch.stack([group.argmax(1) for group in groups], dim=1).float()
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        return (self._log_softmax(outputs) * actions).sum(0)
+        return (self._log_softmax(outputs) * actions).sum(1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         log_p = self._log_softmax(outputs)
-        return -(log_p.exp() * log_p).sum(0)
+        return -(log_p.exp() * log_p).sum(1)
 
-    def backward(self, outputs: Tensor, actions: Tensor, weights: Tensor, bonus: float) -> Tensor:
-        log_p = self._log_softmax(outputs)
-        p = log_p.exp()
-        gradient = (actions - p).mul_(weights)
-        if bonus:  # ∂H/∂logit = −p (log p + H), within each choice
-            centred = torch.cat(
-                [
-                    logs - (probs * logs).sum(0)
-                    for probs, logs in zip(
-                        p.split(self._sizes), log_p.split(self._sizes), strict=True
-                    )
-                ]
-            )
-            gradient.addcmul_(p, centred, value=bonus / len(weights))
-        return gradient
+    def _log_softmax(self, outputs: Tensor) -> Tensor:
+        if len(self.sizes) == 1:
+            return outputs.log_softmax(1)
+        return torch.cat([group.log_softmax(1) for group in outputs.split(self.sizes, 1)], dim=1)
 
 
 class Bernoulli(Distribution):
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        return (
-            torch.rand(outputs.shape, device=outputs.device, generator=generator)
-            < outputs.sigmoid()
-        ).float()
+    """Independent bits, from their logits."""
+
+    def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        return noise.uniform_(generator=generator).logit_()  # logistic noise
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return (outputs + noise > 0).float()
 
     def log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        return (actions * outputs - functional.softplus(outputs)).sum(0)
+        return (actions * outputs - functional.softplus(outputs)).sum(1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return -self.log_prob(outputs, outputs.sigmoid())
-
-    def backward(self, outputs: Tensor, actions: Tensor, weights: Tensor, bonus: float) -> Tensor:
-        p = outputs.sigmoid()  # ∂H/∂logit = −logit · p (1 − p)
-        gradient = (actions - p).mul_(weights)
-        return gradient.addcmul_(outputs, p * (1 - p), value=bonus / len(weights))

@@ -11,10 +11,11 @@ import torch
 
 from runner.devices.transfer import to_device, to_numpy
 from runner.errors import InputError, RunError
-from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
+from runner.runs.folder import atomic_path, check_format
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 2  # of checkpoints; the rest of a run folder has its own
 KEPT = 2
 
 
@@ -47,9 +48,9 @@ class Checkpoints:
         for path in reversed(files):
             try:
                 content = torch.load(path, map_location="cpu", weights_only=True)
-                check_format(content["format_version"], path)
+                check_format(content["format_version"], path, FORMAT_VERSION)
                 if _digest(content["state"]) == content["sha256"]:
-                    return content["state"]
+                    return content["state"] | {"format_version": content["format_version"]}
                 cause = "its checksum does not match"
             except InputError:
                 raise

@@ -78,11 +78,11 @@ def write_json(path: Path, values: Any) -> None:
         scratch.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")
 
 
-def check_format(version: int, what: Path) -> None:
-    if version > FORMAT_VERSION:
+def check_format(version: int, what: Path, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise InputError(
             f"{what} has format version {version}, and this gail-runner reads versions up to "
-            f"{FORMAT_VERSION}. Upgrade gail-runner to open it."
+            f"{newest}. Upgrade gail-runner to open it."
         )
 
 

@@ -24,7 +24,7 @@ from runner.envs.pool import EnvPool
 from runner.envs.rollouts import random_actor
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
-from runner.learners.base import Setup
+from runner.learners.setup import Setup
 from runner.nn.normaliser import Normaliser
 
 log = logging.getLogger(__name__)

@@ -18,6 +18,7 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import MetricsFile
 from runner.system.signals import Interrupted, StopRequest
+from runner.training import format_1
 from runner.training.callbacks import Callbacks
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 from runner.training.progress import RunProgress
@@ -59,7 +60,10 @@ class Trainer:
             self._policy = algorithm.learner.io.exported.policy(self._device)
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.algorithm.load_state_dict(state["algorithm"])
+        saved = state["algorithm"]
+        if state["format_version"] == 1:
+            saved = format_1.upgraded(saved, self.algorithm)
+        self.algorithm.load_state_dict(saved)
         self.position = Position(**state["position"])
         self._saved_at = self.algorithm.steps
         if not self._envs.restore(state["envs"]):

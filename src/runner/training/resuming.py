@@ -11,7 +11,7 @@ from runner.errors import InputError
 log = logging.getLogger(__name__)
 
 _CONDITIONS = (
-    *("device.name", "threads", "hardware.cpu", "hardware.gpu"),
+    *("device.name", "threads", "update", "hardware.cpu", "hardware.gpu"),
     *("versions.torch", "versions.gail-runner"),
 )
 

@@ -21,7 +21,7 @@ from runner.config.schema import (
 from runner.data.encoder import Encoder
 from runner.data.transitions import Obs, Transitions
 from runner.learners.base import Learner
-from runner.nn.mlp import ACTIVATIONS
+from runner.nn.flat import ACTIVATIONS
 
 # The absorbing state is zeros with this in a last column of its own. Normalised inputs have the
 # expert at zero, so with a flag of 1 it would look like the expert, and falling over would pay.
@@ -124,7 +124,7 @@ class AirlNetwork(Network):
 
     def __init__(self, learner: Learner, settings: DiscriminatorSettings) -> None:
         super().__init__()
-        self._log_prob, self._gamma = learner.log_prob, learner.settings.gamma
+        self._log_prob, self._gamma = learner.actor.network.log_prob, learner.settings.gamma
         codec, action_size = learner.encoder.observations, learner.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
         shapes = list(codec.image_shapes.values())

@@ -1,4 +1,4 @@
-"""Training a discriminator through autograd: the reference, and the way for any network."""
+"""Training a discriminator in torch. It never waits for the device, and fits into a CUDA graph."""
 
 from typing import Any
 
@@ -9,27 +9,41 @@ from torch.nn.functional import softplus
 from runner.algos.discriminator.networks import DiscriminatorSettings, Network, absorb
 from runner.data.buffer import Buffer
 from runner.data.transitions import Transitions
+from runner.learners.update import batches_at_once
 from runner.nn.adam import Adam
+from runner.nn.flat import FlatParameters
 
 # The penalty that keeps a discriminator from memorising scarce data also blinds it to small
 # differences. So its weight eases while the expert's mean logit leads by less than this.
-_WANTED_GAP = 1.0
-_EASING_RATE = 0.02
+WANTED_GAP = 1.0
+EASING_RATE = 0.02
 
 
 class Batches:
-    """The random part of an update, in fixed tensors. Row 0 is the expert, row 1 the learner."""
+    """The random part of `count` updates, in fixed tensors, one batch after the other.
+
+    Where there are two rows, the first is the expert's and the second the learner's.
+    """
 
     def __init__(
-        self, expert: Buffer, learner: Buffer, size: int, generator: torch.Generator
+        self,
+        expert: Buffer,
+        learner: Buffer,
+        settings: DiscriminatorSettings,
+        generator: torch.Generator,
     ) -> None:
         self._generator = generator
-        self._samplers = [side.sampler(size, generator) for side in (expert, learner)]
+        self.count, self.size = (
+            batches_at_once(settings.updates, expert.encoder),
+            settings.batch_size,
+        )
+        rows = self.count * self.size
+        self._samplers = [side.sampler(rows, generator) for side in (expert, learner)]
         self.expert, self.learner = (sampler.batch for sampler in self._samplers)
         new = self.expert.rows.new_zeros
         self.absorbing_share = new(2, 1)  # the chance that a sample is the absorbing state
-        self.absorbing = new(2, size, dtype=torch.bool)
-        self._uniform = new(3, size)
+        self.absorbing = new(2, rows, dtype=torch.bool)
+        self._uniform = new(3, rows)
         self._chances = self._uniform[:2]
         self.mix = self._uniform[2]  # where between the two the gradient is penalised
 
@@ -47,19 +61,18 @@ class Discriminator:
     """
 
     def __init__(self, network: Network, settings: DiscriminatorSettings, batches: Batches) -> None:
-        self.network, self.batches = network, batches
-        self._settings = settings
+        self.network, self.settings, self.batches = network, settings, batches
         self.penalty_weight = batches.mix.new_full((), settings.gradient_penalty)
-        self.logits = batches.mix.new_zeros(2, len(batches.mix))  # of the last update
+        self.logits = batches.mix.new_zeros(2, batches.size)  # of the last update
         self.absorbing_score = batches.mix.new_zeros(1)  # f at the absorbing state
-        self.adam = Adam(self._trained_tensors(), settings.learning_rate)
+        self.adam = Adam(FlatParameters(network))
         self._updated = False  # in this process
 
     def update(self) -> None:
-        self.batches.draw()
-        self.adam.step(self.gradients())
-        self._score_absorbing()
-        self._adjust_penalty()
+        """A round of `settings.updates` gradient steps."""
+        for _ in range(0, self.settings.updates, self.batches.count):
+            self.batches.draw()
+            self.train_on_batches()
         self._updated = True
 
     @torch.no_grad()
@@ -67,27 +80,47 @@ class Discriminator:
         """(N,) f, in a tensor that the caller may keep."""
         return self.network(self.network.inputs(batch))
 
-    def gradients(self) -> list[Tensor]:
+    def train_on_batches(self) -> None:
+        size = self.batches.size
+        for first in range(0, len(self.batches.mix), size):
+            with torch.enable_grad():
+                self.adam.descend(self._loss(slice(first, first + size)))
+            self._adjust_penalty()
+        self._score_absorbing()
+
+    def _loss(self, rows: slice) -> Tensor:
         batches, network = self.batches, self.network
-        sides = batches.expert, batches.learner
+        sides, absorbing = (batches.expert[rows], batches.learner[rows]), batches.absorbing[:, rows]
         expert, learner = (
-            absorb(network.inputs(side), rows)
-            for side, rows in zip(sides, batches.absorbing, strict=True)
+            absorb(network.inputs(side), which)
+            for side, which in zip(sides, absorbing, strict=True)
         )
         offsets = torch.stack([network.offset(side) for side in sides])
         scores = network([torch.cat(pair) for pair in zip(expert, learner, strict=True)])
-        logits = scores.view(2, -1) + offsets.masked_fill(batches.absorbing, 0)
+        logits = scores.view(2, -1) + offsets.masked_fill(absorbing, 0)
         self.logits.copy_(logits.detach())
-        loss = _cross_entropy(logits)
-        if self._settings.gradient_penalty:
-            between = [
-                torch.lerp(e, p, batches.mix.view(-1, *[1] * (e.dim() - 1))).requires_grad_()
-                for e, p in zip(expert, learner, strict=True)
-            ]
-            slopes = torch.autograd.grad(network(between).sum(), between, create_graph=True)
-            penalty = sum(slope.square().sum() for slope in slopes) / len(batches.mix)
-            loss = loss + self.penalty_weight * penalty
-        return [g.contiguous() for g in torch.autograd.grad(loss, list(network.parameters()))]
+        if not self.settings.gradient_penalty:
+            return _cross_entropy(logits)
+        between = [
+            torch.lerp(e, p, batches.mix[rows].view(-1, *[1] * (e.dim() - 1))).requires_grad_()
+            for e, p in zip(expert, learner, strict=True)
+        ]
+        slopes = torch.autograd.grad(network(between).sum(), between, create_graph=True)
+        penalty = sum(slope.square().sum() for slope in slopes) / batches.size
+        return _cross_entropy(logits) + self.penalty_weight * penalty
+
+    def _adjust_penalty(self) -> None:
+        """λ grows by e^(rate × excess), where the excess is the logits' gap beyond the wanted."""
+        most = self.settings.gradient_penalty
+        excess = torch.sub(*self.logits.mean(1)).sub_(WANTED_GAP)
+        self.penalty_weight.mul_(excess.clamp_(-1, 1).mul_(EASING_RATE).exp_())
+        self.penalty_weight.clamp_(most * self.settings.penalty_floor, most)
+
+    @torch.no_grad()
+    def _score_absorbing(self) -> None:
+        inputs = self.network.inputs(self.batches.expert[:1])
+        every_row = torch.ones_like(self.absorbing_score, dtype=torch.bool)
+        self.absorbing_score.copy_(self.network(absorb(inputs, every_row)))
 
     def metrics(self) -> dict[str, Tensor]:
         if not self._updated:
@@ -114,21 +147,6 @@ class Discriminator:
         self.adam.load_state_dict(state["adam"])
         self.absorbing_score.copy_(state["absorbing_score"])
         self.penalty_weight.copy_(state["penalty_weight"])
-
-    def _adjust_penalty(self) -> None:
-        most = self._settings.gradient_penalty
-        excess = torch.sub(*self.logits.mean(1)).sub_(_WANTED_GAP)
-        self.penalty_weight.mul_(excess.clamp_(-1, 1).mul_(_EASING_RATE).exp_())
-        self.penalty_weight.clamp_(most * self._settings.penalty_floor, most)
-
-    def _trained_tensors(self) -> list[Tensor]:
-        return [parameter.detach() for parameter in self.network.parameters()]
-
-    @torch.no_grad()
-    def _score_absorbing(self) -> None:
-        inputs = self.network.inputs(self.batches.expert[:1])
-        every_row = torch.ones_like(self.absorbing_score, dtype=torch.bool)
-        self.absorbing_score.copy_(self.network(absorb(inputs, every_row)))
 
 
 def _cross_entropy(logits: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from runner.config.registry import import_subclass
 from runner.envs.spaces import Space
 from runner.errors import InputError
-from runner.nn.mlp import ACTIVATIONS
+from runner.nn.flat import ACTIVATIONS
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import BaseModel
 from torch import Tensor
 
 from runner.config.schema import LearnerSettings
@@ -25,7 +26,7 @@ class PolicyIo:
     def __init__(self, sb3_class: str, settings: LearnerSettings, encoder: Encoder) -> None:
         self._encoder = encoder
         self._codec = codec = encoder.observations
-        self.normalised = settings.features_extractor_class is None
+        self.is_custom = settings.features_extractor_class is not None
 
         def architecture(parts: dict[str, Space], action_space: Space) -> Architecture:
             return Architecture(
@@ -55,16 +56,22 @@ class PolicyIo:
 
     def __call__(self, obs: Obs) -> Any:
         """`obs` as the policy in training takes it."""
-        vector = obs.vector if self.normalised else self._encoder.normaliser.undo(obs.vector)
+        vector = self._encoder.normaliser.undo(obs.vector) if self.is_custom else obs.vector
         parts = obs.images | {
             key: vector[:, part.columns].reshape(-1, *self._shapes[key])
             for key, part in self._codec.vectors.items()
         }
         return parts if self._codec.is_dict else parts[WHOLE]
 
+    def features(self, network: BaseModel, obs: Obs) -> Tensor:
+        """(N, ·) what the network's features extractor makes of `obs`."""
+        if not (self.is_custom or obs.images):
+            return obs.vector
+        return BaseModel.extract_features(network, self(obs), network.features_extractor)
+
     def fold(self, weights: dict[str, Tensor], first_layers: Sequence[str]) -> None:
         """Make CPU `weights` take raw input: W (x − m) / d + b = (W / d) x + b − (W / d) m."""
-        if not (self.normalised and self._codec.size):
+        if self.is_custom or not self._codec.size:
             return
         normaliser = self._encoder.normaliser
         mean, deviation = to_numpy(normaliser.mean), to_numpy(normaliser.deviation)

@@ -2,20 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from runner.data.buffer import Buffer
-from runner.data.transitions import Obs, Transitions
-from runner.devices.transfer import to_device
-from runner.learners.base import Learner, Setup
+from runner.devices.transfer import to_device, to_numpy
+from runner.envs.task import Observations
+from runner.learners.base import Learner
 from runner.learners.objective import Objective
-from runner.learners.ppo.fast_update import FastPpoUpdate
-from runner.learners.ppo.rollout import Rollout, gae
-from runner.learners.ppo.sb3_update import Sb3PpoUpdate, actor_outputs
+from runner.learners.ppo.networks import ActorCritic
 from runner.learners.ppo.settings import PpoSettings
+from runner.learners.ppo.update import PpoUpdate
+from runner.learners.setup import Setup
 from runner.learners.update import Update
-from runner.nn.distributions import Bernoulli, Categorical, Distribution, Gaussian
 
 
 class Ppo(Learner):
@@ -34,22 +34,23 @@ class Ppo(Learner):
         actions = encoder.actions
         # The buffer has the actions as executed. The update needs them as drawn, before clipping.
         width = len(actions.categories) or actions.size
-        self._samples = torch.zeros(capacity, width, device=encoder.device)
+        self._samples = np.zeros((capacity, width), np.float32)
+        self._actions = torch.zeros(capacity, actions.size, device=encoder.device)
 
         self.model = self.io.trained.model(encoder.device, **self.sb3_settings())
         self.model.policy.set_training_mode(False)
-        self.distribution: Distribution = Bernoulli()
-        if actions.continuous:
-            self.distribution = Gaussian(self.model.policy)
-        elif actions.categories:
-            self.distribution = Categorical(actions.categories)
+        self.network = ActorCritic(self.model.policy, settings.activation_fn, actions, self.io)
+        self.actor = self.build_actor(self.network.actor)
         self.updater = self.build_update()
 
     def build_update(self) -> Update:
-        parts = self.model, self.rollout, self.objective, self.setup.generator
-        if self.path.name == "sb3":
-            return Sb3PpoUpdate(*parts, self.io)
-        return FastPpoUpdate(*parts, self.settings, self.distribution)
+        rollout = self.buffer.storage, self._actions
+        parts = self.network, self.settings, self.actor, self.objective, *rollout
+        if not self.path.compiled:
+            return PpoUpdate(*parts)
+        from runner.learners.ppo.compiled_update import CompiledPpoUpdate
+
+        return CompiledPpoUpdate(*parts)
 
     def sb3_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(
@@ -60,20 +61,8 @@ class Ppo(Learner):
         )
         return settings | {"policy_kwargs": {"log_std_init": self.settings.log_std_init}}
 
-    def actor_parameters(self) -> list[nn.Parameter]:
-        parameters = self.model.policy.named_parameters()
-        return [parameter for name, parameter in parameters if "value_net" not in name]
-
-    def _outputs(self, obs: Obs) -> Tensor:
-        """(A, N) means or logits."""
-        return actor_outputs(self.model.policy, self.io(obs)).T
-
-    def _values(self, obs: Obs) -> Tensor:
-        return self.model.policy.predict_values(self.io(obs))[:, 0]
-
-    def explore(self, obs: Obs) -> Tensor:
-        outputs = self.updater.actor_outputs(obs).T
-        samples = self.distribution.sample(outputs, self.setup.generator).T
+    def explore(self, observations: Observations) -> np.ndarray:
+        samples = super().explore(observations)
         self._samples[self.buffer.position : self.buffer.position + len(samples)] = samples
         return samples
 
@@ -82,36 +71,16 @@ class Ppo(Learner):
         return self.buffer.size == self.buffer.capacity
 
     def update(self, rate_factor: float) -> None:
+        if self.encoder.actions.continuous:
+            self._actions.copy_(to_device(self._samples, self.encoder.device))
+        else:
+            self._actions.copy_(self.buffer.storage.action)
         super().update(rate_factor)
         self.buffer.clear()
 
-    @torch.no_grad()
-    def rollout(self) -> Rollout:
-        """The full buffer with its advantages, under the objective's reward as it is now."""
-        stored, settings = self.buffer.storage, self.settings
-        chunks = stored.chunks()
-        rewards = torch.cat([self.objective.rewards(chunk) for chunk in chunks])
-        values = torch.cat([self._values(chunk.obs) for chunk in chunks])
-        next_values = torch.cat([self._values(chunk.next_obs) for chunk in chunks])
-        outputs = torch.cat([self._outputs(chunk.obs) for chunk in chunks], dim=1)
-        actions = self._samples if self.encoder.actions.continuous else stored.action
-
-        rewards = settings.reward_scale * rewards
-        discounts = settings.gamma, settings.gae_lambda
-        advantages = gae(stored, rewards, values, next_values, *discounts, self.setup.n_envs)
-        log_probs = self.distribution.log_prob(outputs, actions.T)
-        returns = advantages + values
-        return Rollout(stored, self._samples, actions, log_probs, values, advantages, returns)
-
-    def log_prob(self, batch: Transitions) -> Tensor:
-        return self.distribution.log_prob(self._outputs(batch.obs), batch.action.T)
-
-    def cloning_loss(self, batch: Transitions) -> Tensor:
-        return self.distribution.cloning_loss(self._outputs(batch.obs), batch.action.T)
-
-    def export(self) -> dict[str, Tensor]:
+    def export(self, weights: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
         """SB3's PPO does not rescale actions, so the scale goes into the last layer."""
-        weights, actions = super().export(), self.encoder.actions
+        weights, actions = super().export(weights), self.encoder.actions
         if actions.continuous:
             centre, radius = (
                 to_device(array, torch.device("cpu")).float()
@@ -127,4 +96,4 @@ class Ppo(Learner):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._samples[: self.buffer.size].copy_(state["samples"])
+        self._samples[: self.buffer.size] = to_numpy(torch.as_tensor(state["samples"]))

@@ -3,26 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
 from runner.data.buffer import Buffer
-from runner.data.transitions import Obs, Transitions
+from runner.devices.transfer import to_numpy
 from runner.envs.spaces import ActionCodec
+from runner.envs.task import Observations
 from runner.errors import InputError
-from runner.learners.base import Learner, Setup
+from runner.learners.base import Learner
 from runner.learners.objective import Objective
-from runner.learners.sac.fast_update import SQUASH_EPSILON, FastSacUpdate
+from runner.learners.sac.networks import actor_network
 from runner.learners.sac.replay import ReplaySampler
-from runner.learners.sac.sb3_update import Sb3SacUpdate
 from runner.learners.sac.settings import SacSettings
+from runner.learners.sac.update import SacUpdate
+from runner.learners.setup import Setup
 from runner.learners.update import Update
-from runner.nn.adam import copy_all
-from runner.nn.distributions import HALF_LOG_2PI
-
-# An action on a bound has no finite pre-image under tanh, and experts often act on the bounds.
-_INSIDE_BOUNDS = 0.999
 
 
 class Sac(Learner):
@@ -54,17 +50,27 @@ class Sac(Learner):
         arguments = self.sb3_settings() | {"buffer_size": 1}
         self.model = self.io.trained.model(self.encoder.device, **arguments)
         self.model.policy.set_training_mode(False)
-        target_entropy = float(self.model.target_entropy)
-        self.sampler = ReplaySampler(self.buffer, settings, setup, objective, target_entropy)
+        self.actor = self.build_actor(actor_network(self.model.actor, settings, self.io))
+        self._actor_average = self.actor.network.flat.values.clone()
+        self.sampler = self.build_sampler()
         self.updater = self.build_update()
-        self._actor_now = [parameter.detach() for parameter in self.actor_parameters()]
-        self._actor_average = [tensor.clone() for tensor in self._actor_now]
+
+    def build_sampler(self) -> ReplaySampler:
+        target_entropy = float(self.model.target_entropy)
+        parts = self.buffer, self.settings, self.setup, self.objective, target_entropy
+        if not self.path.compiled:
+            return ReplaySampler(*parts)
+        from runner.learners.sac.compiled_replay import CompiledReplaySampler
+
+        return CompiledReplaySampler(*parts)
 
     def build_update(self) -> Update:
-        parts = self.model, self.settings, self.sampler, self.objective
-        if self.path.name == "sb3":
-            return Sb3SacUpdate(*parts, self.io)
-        return FastSacUpdate(*parts, self.setup.generator, self.path.graphed)
+        parts = self.model, self.settings, self.io, self.actor, self.sampler, self.path.graphed
+        if not self.path.compiled:
+            return SacUpdate(*parts)
+        from runner.learners.sac.compiled_update import CompiledSacUpdate
+
+        return CompiledSacUpdate(*parts)
 
     def sb3_settings(self) -> dict[str, Any]:
         # SAC.load allocates a replay buffer, which at SB3's default size can take gigabytes.
@@ -78,22 +84,12 @@ class Sac(Learner):
     def remarks(self) -> Iterator[str]:
         yield from super().remarks()
         if self.settings.cuda_graph and not self.path.graphed:
-            yield "learner.cuda_graph has no effect: it needs a GPU and the fast update."
+            yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 
-    def actor_parameters(self) -> list[nn.Parameter]:
-        return list(self.model.actor.parameters())
-
-    def _gaussian(self, obs: Obs) -> tuple[Tensor, Tensor]:
-        mean, log_std, _ = self.model.actor.get_action_dist_params(self.io(obs))
-        return mean, log_std
-
-    def explore(self, obs: Obs) -> Tensor:
-        noise = obs.vector.new_empty(len(obs.vector), self.encoder.actions.size)
+    def explore(self, observations: Observations) -> np.ndarray:
         if self.steps < self.settings.learning_starts:
-            return noise.uniform_(-1, 1, generator=self.setup.generator)
-        mean, log_std = self.updater.actor_outputs(obs).chunk(2, dim=1)
-        std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX).exp()
-        return torch.addcmul(mean, std, noise.normal_(generator=self.setup.generator)).tanh_()
+            return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))
+        return super().explore(observations)
 
     @property
     def due(self) -> bool:
@@ -105,35 +101,24 @@ class Sac(Learner):
             # The window never exceeds the last tenth of the run, so that short runs do not lag.
             kept = self.settings.actor_average**self.settings.gradient_steps
             weight = max(1 - kept, 10 / (9 + self.rounds))
-            torch._foreach_lerp_(self._actor_average, self._actor_now, weight)
+            self._actor_average.lerp_(self.actor.network.flat.values, weight)
 
-    def log_prob(self, batch: Transitions) -> Tensor:
-        """log N(atanh a; μ, σ) − Σ log(1 − a²)"""
-        mean, log_std = self._gaussian(batch.obs)
-        action = batch.action.clamp(-_INSIDE_BOUNDS, _INSIDE_BOUNDS)
-        z = (action.atanh() - mean) / log_std.exp()
-        squash = (1 - action.square() + SQUASH_EPSILON).log()
-        return -(0.5 * z.square() + log_std + HALF_LOG_2PI + squash).sum(1)
-
-    def cloning_loss(self, batch: Transitions) -> Tensor:
-        return nn.functional.mse_loss(self._gaussian(batch.obs)[0].tanh(), batch.action)
-
-    def _final_weights(self) -> dict[str, Tensor]:
-        weights = super()._final_weights()
+    def final_weights(self) -> dict[str, Tensor]:
+        weights = super().final_weights()
         if self.settings.actor_average and self.rounds:
-            names = [f"actor.{name}" for name, _ in self.model.actor.named_parameters()]
-            weights.update(zip(names, self._actor_average, strict=True))
+            average = self.actor.network.flat.split(self._actor_average.clone())
+            weights |= {f"actor.{name}": tensor for name, tensor in average.items()}
         return weights
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {
-            "actor_average": self._actor_average,
+            "actor_average": self.actor.network.flat.split(self._actor_average),
             "expert_reward": self.sampler.expert_reward,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        copy_all(self._actor_average, state["actor_average"])
+        self.actor.network.flat.load(self._actor_average, state["actor_average"])
         if self.settings.expert_value == "average":  # checkpoints from 0.1 lack this entry
             self.sampler.expert_reward.copy_(state["expert_reward"])
 

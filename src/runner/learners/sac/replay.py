@@ -1,7 +1,6 @@
 """SAC's batches: n-step transitions, with their rewards as they are now."""
 
 import logging
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,14 +8,14 @@ import torch
 from torch import Tensor
 
 from runner.data.buffer import Buffer
-from runner.data.transitions import Sampler, Transitions
-from runner.learners.base import Setup
+from runner.data.transitions import Transitions
 from runner.learners.objective import Objective
 from runner.learners.sac.settings import SacSettings
+from runner.learners.setup import Setup
+from runner.learners.update import batches_at_once
 
 log = logging.getLogger(__name__)
 
-_MOST_BATCHES = 8  # in one draw
 _AVERAGED_SAMPLES = 1000  # the memory of the expert's average reward
 
 
@@ -34,10 +33,9 @@ class Batch(NamedTuple):
 
 
 class ReplaySampler:
-    """`draw` refills `batches`, whose tensors are fixed.
+    """`draw` refills `batches`, whose tensors are fixed parts of `drawn`.
 
-    Neither buffer nor reward changes within a round of updates, and drawing several batches costs
-    little more than drawing one. Images are the exception, and take room besides.
+    Neither buffer nor reward changes within a round, so one draw serves several updates.
     """
 
     def __init__(
@@ -48,17 +46,17 @@ class ReplaySampler:
         objective: Objective,
         target_entropy: float,
     ) -> None:
-        self._buffer, self._objective, self._generator = buffer, objective, setup.generator
-        self._target_entropy = target_entropy
-        count = 1 if buffer.storage.images else math.gcd(settings.gradient_steps, _MOST_BATCHES)
+        self._buffer, self.objective, self._generator = buffer, objective, setup.generator
+        self._target_entropy, self._n_envs = target_entropy, setup.n_envs
+        count = batches_at_once(settings.gradient_steps, buffer.encoder)
         self._gamma, self._length = settings.gamma, settings.n_steps
         size = count * settings.batch_size
         self._window = buffer.encoder.allocate(self._length * size)  # step by step
         first = self._window[:size]
         last = first if self._length == 1 else buffer.encoder.allocate(size)
-        self._all = Batch(first, last, first.rows.new_zeros(size), first.rows.new_zeros(size))
+        self.drawn = Batch(first, last, first.rows.new_zeros(size), first.rows.new_zeros(size))
         # Dealt out like cards, so that the expert's samples at the front reach every batch.
-        self.batches = [Batch._make(part[i::count] for part in self._all) for i in range(count)]
+        self.batches = [Batch._make(part[i::count] for part in self.drawn) for i in range(count)]
         self.expert_reward = first.rows.new_zeros(())  # a moving average
 
         device = buffer.encoder.device
@@ -67,48 +65,56 @@ class ReplaySampler:
         self._powers = self._discount_after[:-1, None]
         self._earlier = (steps > steps.T).float()  # (n, n); sums over the steps before each
         self._offsets = (steps * setup.n_envs).repeat(1, size)  # (n, B) rows from the first
-        self._age = torch.zeros_like(self._offsets[0])  # rows from the newest transition
+        self._random, self._newest = torch.zeros_like(self._offsets[0]), buffer.filled.clone()
         self._before_first = torch.arange(-size, 0, device=device)
         self._ended = self._window.ended.view(self._length, size)
 
         # The critics learn what the expert's actions are worth before the actor finds them.
         source = objective.expert_replay
         front = count * round(settings.expert_share * settings.batch_size)
-        self._expert = self._mix_in(source, slice(front)) if source and front else None
-        self._averaged = self._expert is not None and settings.expert_value == "average"
         if source is not None and front and not source:
             log.info("learner.expert_share is unused: it needs actions and next observations.")
+        self._expert, self._front = (source, front) if source else (first[:0], 0)
+        self._offsets[1:, : self._front].fill_(torch.iinfo(torch.int64).max)  # single transitions
+        self._averaged = self._front > 0 and settings.expert_value == "average"
+        self._expert_horizon = 1 / (1 - self._gamma * (1 - self._expert.terminated.mean()))
+        self._expert_targets = self.drawn.rewards[:front], self.drawn.discounts[:front]
 
-    def _mix_in(self, source: Transitions, front: slice) -> Sampler:
-        """Make the samples at the front single transitions from `source`."""
-        self._offsets[1:, front].fill_(torch.iinfo(torch.int64).max)
-        self._expert_horizon = 1 / (1 - self._gamma * (1 - source.terminated.mean()))
-        self._expert_targets = self._all.rewards[front], self._all.discounts[front]
-        filled = self._age.new_full((), len(source))
-        return Sampler(source, filled, self._all.first[front], self._generator)
+    def prepare(self) -> None:
+        """Tell the device where the ring ends. A CUDA graph could not do that."""
+        self._newest.fill_(self._buffer.position - 1)
 
     def draw(self, temperature: Callable[[], Tensor]) -> None:
-        buffer, drawn = self._buffer, self._all
-        self._age.random_(generator=self._generator).remainder_(buffer.filled)
-        stored = self._offsets <= self._age
-        rows = (self._offsets * stored).sub_(self._age).add_(buffer.newest)
-        self._window.gather(buffer.storage, rows.remainder_(buffer.capacity).view(-1))
-        if self._expert is not None:
-            self._expert.draw()
-        rewards = self._objective.rewards(self._window)
+        self._random.random_(generator=self._generator)
+        self._gather()
+        self._sum_rewards(self.objective.rewards(self._window))
+        if self._averaged:
+            self._add_expert_value(temperature()[0] * self._target_entropy)
+
+    def _gather(self) -> None:
+        """Fill the window. A step that is not stored yet repeats the sample's first."""
+        buffer, front = self._buffer, self._front
+        ages = self._random % buffer.filled  # in rows, from the newest transition
+        self._stored = self._offsets <= ages
+        rows = (self._offsets * self._stored - ages + self._newest) % buffer.capacity
+        self._window.gather(buffer.storage, rows.view(-1))
+        if front:
+            self._window[:front].gather(self._expert, self._random[:front] % len(self._expert))
+
+    def _sum_rewards(self, rewards: Tensor) -> None:
+        """rewards = Σₖ γᵏ rₖ over a sample's n steps. Its discount is γⁿ, or 0 if it terminates."""
+        drawn = self.drawn
         if self._length == 1:
             drawn.rewards.copy_(rewards)
             drawn.discounts.fill_(self._gamma)
         else:
-            counted = stored & (self._earlier @ self._ended == 0)
+            counted = self._stored & (self._earlier @ self._ended == 0)
             weights = self._powers * counted
-            torch.sum(weights * rewards.view_as(weights), 0, out=drawn.rewards)
+            drawn.rewards.copy_((weights * rewards.view_as(weights)).sum(0))
             lengths = counted.sum(0)
             torch.index_select(self._discount_after, 0, lengths, out=drawn.discounts)
             drawn.last.gather(self._window, self._before_first.add(lengths, alpha=len(drawn.first)))
         drawn.discounts.addcmul_(drawn.discounts, drawn.last.terminated, value=-1)
-        if self._averaged:
-            self._add_expert_value(temperature() * self._target_entropy)
 
     def _add_expert_value(self, entropy_bonus: Tensor) -> None:
         """In place of bootstrapping: what follows an expert's transition is worth the expert's

@@ -20,6 +20,7 @@ class SacSettings(LearnerSettings):
     n_steps: Annotated[int, Field(ge=1, le=100)]
     expert_share: Annotated[float, Field(ge=0, lt=1)]
     expert_value: Literal["bootstrap", "average"]
+    critic_layer_norm: bool
     tau: Proportion
     ent_coef: float | str
     target_entropy: float | Literal["auto"]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -12,7 +11,7 @@ from multiprocessing import Pipe
 
 from runner.errors import InputError
 from runner.runs.folder import Result, RunFolder
-from runner.system.signals import blocked
+from runner.system.signals import GROUP_SIGNALS, blocked
 from runner.tracking.link import Link
 from runner.tracking.notice import trouble_notice
 
@@ -20,9 +19,6 @@ log = logging.getLogger(__name__)
 
 INTERRUPTED_WAIT_SECONDS = 3.0
 LONGEST_WAIT_SECONDS = 600.0  # only for a mirror that makes progress all that time
-
-# Slurm sends these to every process of a job. The trainer decides what they mean.
-_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class Tracker:
@@ -35,7 +31,7 @@ class Tracker:
         self._pipe, theirs = Pipe()
         self._pipe.send((folder, uri, experiment, os.getpid()))
         try:
-            with theirs, blocked(_SIGNALS):
+            with theirs, blocked(GROUP_SIGNALS):
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "runner.tracking.worker"],
                     stdin=theirs.fileno(),

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import re
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,15 @@ import numpy as np
 import torch
 
 from runner.devices.transfer import to_device, to_numpy
-from runner.errors import InputError, RunError
+from runner.errors import InputError
+from runner.runs.disk import writing
 from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
+from runner.system.memory import is_out_of_memory
 
 log = logging.getLogger(__name__)
 
 KEPT = 2
+_NAME = re.compile(r"step-\d{12}\.pt")
 
 
 class Checkpoints:
@@ -27,52 +32,98 @@ class Checkpoints:
         state = _map_leaves(state, _portable)
         content = {"format_version": FORMAT_VERSION, "sha256": _digest(state), "state": state}
         path = self._folder / f"step-{step:012d}.pt"
-        try:
+        with writing("the checkpoint", self._folder.parent):
             self._folder.mkdir(exist_ok=True)
             with atomic_path(path) as scratch, scratch.open("wb") as file:
                 torch.save(content, file)
-        except (OSError, RuntimeError) as error:
-            # torch raises its own error while it handles the system's, which says more.
-            cause = error.__context__ if isinstance(error.__context__, OSError) else error
-            raise RunError(
-                f"Cannot write the checkpoint {path}: {cause}. Earlier checkpoints are whole. "
-                "Free some space, then resume the run."
-            ) from None
-        for old in self._files()[:-KEPT]:
-            old.unlink()
+            for old in self.files()[:-KEPT]:
+                old.unlink()
 
     def load_latest(self) -> dict[str, Any] | None:
         """The newest whole checkpoint, on the CPU. None if the run never wrote one."""
-        files = self._files()
+        return self.latest()[1]
+
+    def latest(self) -> tuple[int, dict[str, Any] | None]:
+        """The same, after its step."""
+        files = self.files()
         for path in reversed(files):
             try:
-                content = torch.load(path, map_location="cpu", weights_only=True)
-                check_format(content["format_version"], path)
-                if _digest(content["state"]) == content["sha256"]:
-                    return content["state"]
-                cause = "its checksum does not match"
-            except InputError:
-                raise
-            except Exception as error:  # damage can surface as almost any exception
-                cause = f"it cannot be read, {type(error).__name__}"
-            log.warning(f"The checkpoint {path} is damaged ({cause}). Trying the one before it.")
+                return step_of(path), _read(path)
+            except _Damaged as cause:
+                log.warning(
+                    f"The checkpoint {path} is damaged ({cause}). Trying the one before it."
+                )
+            except (OSError, MemoryError, RuntimeError) as error:
+                raise _unreadable(path, error) from None
         if files:
             raise InputError(
                 f"Every checkpoint in {self._folder} is damaged. Restore one from a copy, "
-                "or delete that folder to start the run over."
+                "or start a new run."
             )
-        return None
+        return 0, None
 
     def drop_after(self, step: int) -> None:
-        """Remove what a resume from `step` passed over, so that it cannot displace a whole file."""
-        for path in self._files():
-            if int(path.stem.removeprefix("step-")) > step:
-                path.unlink()
+        """Set aside what a resume from `step` passed over, lest it displace a whole file."""
+        for path in self.files():
+            if step_of(path) > step:
+                path.replace(path.with_suffix(".damaged"))
         for scratch in self._folder.glob(".*.partial"):
             scratch.unlink()
 
-    def _files(self) -> list[Path]:
-        return sorted(self._folder.glob(f"step-{'[0-9]' * 12}.pt"))
+    def files(self) -> list[Path]:
+        """Oldest first. `glob` would take a folder that cannot be listed for an empty one."""
+        try:
+            return sorted(path for path in self._folder.iterdir() if _NAME.fullmatch(path.name))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise _unreadable(self._folder, error) from None
+
+
+def step_of(path: Path) -> int:
+    return int(path.stem.removeprefix("step-"))
+
+
+class _Damaged(Exception):
+    """The file's own bytes are wrong, so trying again would not help."""
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        check_format(content["format_version"], path)
+        whole = _digest(content["state"]) == content["sha256"]
+    except InputError:
+        raise
+    except Exception as error:  # damage can surface as almost any exception
+        from_outside = isinstance(error, OSError | RuntimeError) and _is_whole_archive(path)
+        if from_outside or is_out_of_memory(error):
+            raise
+        raise _Damaged(f"it cannot be read, {type(error).__name__}") from None
+    if not whole:
+        raise _Damaged("its checksum does not match")
+    return content["state"]
+
+
+def _is_whole_archive(path: Path) -> bool:
+    """Raises OSError if its bytes cannot be had."""
+    with path.open("rb") as file:
+        hashlib.file_digest(file, "sha256")
+        try:
+            return zipfile.ZipFile(file).testzip() is None
+        except MemoryError:
+            raise
+        except Exception:
+            return False
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+    cause = "out of memory" if is_out_of_memory(error) else cause
+    return InputError(
+        f"{path} cannot be read just now ({cause}). Nothing was changed. "
+        "Check its permissions, the disk and the free memory, and try again."
+    )
 
 
 def _map_leaves(tree: Any, function: Callable[[Any], Any]) -> Any:

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
 
@@ -21,6 +21,18 @@ class _Stderr(logging.Handler):
             self.handleError(record)
 
 
+class _File(logging.FileHandler):
+    """A disk that fails is reported once, by the next write to the run's record."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 def log_to_stderr() -> None:
     if not any(isinstance(handler, _Stderr) for handler in log.handlers):
         log.addHandler(_Stderr())
@@ -33,7 +45,7 @@ def run_log() -> Iterator[Callable[[Path], None]]:
     held = MemoryHandler(capacity=1, flushOnClose=False)
 
     def open_file(path: Path) -> None:
-        file = logging.FileHandler(path, encoding="utf-8")
+        file = _File(path, encoding="utf-8")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         held.setTarget(file)
         held.flush()

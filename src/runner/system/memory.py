@@ -40,5 +40,11 @@ def _headroom(folder: Path, limit: str, used: str, cache: str) -> Iterator[int]:
         yield max(0, left)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError, on the CPU and on a GPU."""
+    signs = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 def format_bytes(size: int) -> str:
     return humanize.naturalsize(size, binary=True)

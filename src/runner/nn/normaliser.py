@@ -11,6 +11,13 @@ from runner.envs.spaces import ObservationCodec, has_pixels
 # An expert may hold a quantity almost still. Its deviation is then widened until a random
 # policy's observations are about this many deviations away, so that no input is huge.
 _RANDOM_SPREAD = 5.0
+# A quantity of about unit size that varies by less is a constant with rounding errors.
+ROUNDING_NOISE = 1e-6
+
+
+def float32_step(values: np.ndarray) -> np.ndarray:
+    """The distance between neighbouring float32 numbers of this size."""
+    return np.spacing(np.abs(values).astype(np.float32))
 
 
 class Normaliser(nn.Module):
@@ -26,13 +33,24 @@ class Normaliser(nn.Module):
 
     @classmethod
     def fit(
-        cls, codec: ObservationCodec, typical: np.ndarray, random: np.ndarray, device: torch.device
+        cls,
+        codec: ObservationCodec,
+        typical: np.ndarray,
+        random: np.ndarray,
+        device: torch.device,
+        as_in_0_2: bool = False,
     ) -> "Normaliser":
-        """From (N, D) vectors: the expert's where there is one, and a random policy's."""
+        """From (N, D) vectors: the expert's where there is one, and a random policy's, if any.
+
+        Version 0.2 took a large quantity that varies by a millionth of its size for a constant.
+        """
         mean = typical.mean(axis=0, dtype=np.float64)
-        spread = np.sqrt(np.square(random - mean).mean(axis=0))
+        spread = np.sqrt(np.square(random - mean).mean(axis=0)) if len(random) else 0
         deviation = np.maximum(typical.std(axis=0, dtype=np.float64), spread / _RANDOM_SPREAD)
-        constant = deviation <= 1e-6 * np.abs(mean) + 1e-12
+        noise = ROUNDING_NOISE * np.abs(mean)
+        if not as_in_0_2:
+            noise = np.maximum(np.minimum(noise, ROUNDING_NOISE), float32_step(mean) / 2)
+        constant = deviation <= noise + 1e-12
         deviation[constant] = np.maximum(np.abs(mean[constant]), 1)
         for part in codec.vectors.values():
             if has_pixels(part.space):

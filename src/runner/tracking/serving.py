@@ -45,6 +45,7 @@ def _conform(values: Any, space: spaces.Space[Any], what: str) -> Any:
     if array.dtype == object:  # cells that hold arrays
         array = np.array(array.tolist())
     shape = space.shape or ()
+    array = np.atleast_1d(array) if shape == (1,) else array
     shapes = [shape]
     if is_image_space(space):  # SB3 takes either channel order
         shapes.append((*shape[1:], shape[0]))

@@ -5,7 +5,8 @@ import io
 import json
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,29 +27,52 @@ _SPACES = ("observation_space", "action_space")
 
 
 def save_policy(learner: Learner, path: Path) -> None:
-    architecture = learner.io.exported
-    model = architecture.model(torch.device("cpu"), **learner.sb3_settings())
+    model = learner.io.exported.model(torch.device("cpu"), **learner.sb3_settings())
     model.policy.load_state_dict(learner.export())
     model.num_timesteps = learner.steps
-    description = vars(architecture) | {key: _describe(vars(architecture)[key]) for key in _SPACES}
     with atomic_path(path) as scratch:
         with scratch.open("wb") as file:
             model.save(file)
         with zipfile.ZipFile(scratch, "a") as archive:
-            content = {"format_version": FORMAT_VERSION, **description}
+            content = {"format_version": FORMAT_VERSION, **describe_policy(learner)}
             archive.writestr(_DESCRIPTION, json.dumps(content))
+
+
+def describe_policy(learner: Learner) -> dict[str, Any]:
+    """The exported policy's architecture as plain data."""
+    values = vars(learner.io.exported)
+    return values | {key: _describe(values[key]) for key in _SPACES}
+
+
+def build_policy(
+    description: Mapping[str, Any], weights: Mapping[str, torch.Tensor], device: torch.device
+) -> BasePolicy:
+    rebuilt = {key: _rebuild(description[key]) for key in _SPACES}
+    policy = Architecture(**{**description, **rebuilt}).policy(device)
+    policy.load_state_dict(weights)
+    return policy
 
 
 def load_policy(path: Path, device: torch.device) -> BasePolicy:
     """Reads JSON and tensors only. SB3's own `load` would unpickle the file."""
+    with _opened(path) as archive:
+        description = json.loads(archive.read(_DESCRIPTION))
+        check_format(description.pop("format_version"), path)
+        file = io.BytesIO(archive.read("policy.pth"))
+        return build_policy(description, torch.load(file, "cpu", weights_only=True), device)
+
+
+def policy_step(path: Path) -> int:
+    """The step of training that the policy is from."""
+    with _opened(path) as archive:
+        return int(json.loads(archive.read("data"))["num_timesteps"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            description = json.loads(archive.read(_DESCRIPTION))
-            check_format(description.pop("format_version"), path)
-            weights = io.BytesIO(archive.read("policy.pth"))
-        description |= {key: _rebuild(description[key]) for key in _SPACES}
-        policy = Architecture(**description).policy(device)
-        policy.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+            yield archive
     except FileNotFoundError:
         raise InputError(
             f"{path} does not exist. A run writes it when it finishes: "
@@ -65,7 +89,6 @@ def load_policy(path: Path, device: torch.device) -> BasePolicy:
             f"{path} is damaged, or is no policy of gail-runner ({type(error).__name__}). "
             "Restore it from a copy."
         ) from None
-    return policy
 
 
 def weights_sha256(weights: Mapping[str, torch.Tensor]) -> str:

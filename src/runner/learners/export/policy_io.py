@@ -48,6 +48,8 @@ class PolicyIo:
             trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
             if has_pixels(part.space):  # too small for a CNN, so SB3 must not take it for an image
                 exported[key] = spaces.Box(0, 255, shape, np.float32)
+            elif isinstance(box := part.space, spaces.Box) and not box.shape:  # SB3 needs an axis
+                exported[key] = spaces.Box(box.low[None], box.high[None], dtype=box.dtype.type)
         actions = encoder.actions
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
@@ -81,7 +83,8 @@ class PolicyIo:
         columns = np.flatnonzero(is_vector)
         for layer in first_layers:
             weight = to_numpy(weights[f"{layer}.weight"]).astype(np.float64)
-            weight[:, columns] /= deviation
+            # Rounded before the bias is: a large mean would magnify the difference.
+            weight[:, columns] = (weight[:, columns] / deviation).astype(np.float32)
             bias = to_numpy(weights[f"{layer}.bias"]) - (weight[:, columns] * mean).sum(axis=1)
             for name, values in (("weight", weight), ("bias", bias)):
                 weights[f"{layer}.{name}"] = to_device(values, torch.device("cpu")).float()

@@ -22,6 +22,8 @@ env:
   kwargs: {}  # passed to gymnasium.make
   wrappers: []  # innermost first; each is module.Class or {name: module.Class, kwargs: {...}}
   subprocess: false  # a process for each environment; pays when a step takes a millisecond
+  instances: null  # at most this many are open at once; 1 is for a robot, and null is no limit
+  probe_steps: 500  # random steps before training, which show how large observations get
 
 demos:
   path: null  # a file or a folder
@@ -33,6 +35,7 @@ eval:
   every: null  # steps between evaluations; null is a tenth of the run, 0 only at its end
   episodes: 20
   max_episode_steps: 10000  # guards against episodes that never end
+  random_return: null  # the return that scores 0; null measures it with random actions
 
 checkpoint:
   every: null  # steps between checkpoints; null is a tenth of the run, 0 only at its end

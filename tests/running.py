@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 import pytest
+import yaml
 
 import tasks
 from runner import demos
@@ -14,11 +15,13 @@ from runner.config.compose import compose
 from runner.devices.generators import seed_generators
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
+from runner.envs.instances import Instances
 from runner.envs.pool import EnvPool
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
 from runner.training.build import build_algorithm, load_demonstrations
+from runner.training.normalisation import run_normaliser
 
 QUIET = ["tracking.enabled=false", "device=cpu"]
 # After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.
@@ -99,7 +102,9 @@ def assemble(*words):
     factory = EnvFactory(config.env)
     task = factory.describe()
     found = load_demonstrations(config, task, config.seed, device)
-    algorithm = build_algorithm(config, factory, task, found, config.seed, device)
+    found = found if config.algo.needs() else None
+    normaliser = run_normaliser(None, Instances(factory), task, found, config.seed, device)
+    algorithm = build_algorithm(config, task, normaliser, found, device)
     envs = EnvPool(factory, config.env.n_envs)
     envs.start(config.seed)
     return algorithm, envs
@@ -127,3 +132,15 @@ def wait_until(condition, process, seconds=120):
 def without_times(folder):
     lines = RunFolder(folder).read_metrics()
     return [{key: value for key, value in line.items() if "second" not in key} for line in lines]
+
+
+def tiny_settings(algo="rl", learner="sac"):
+    """`tiny` for the Python API."""
+    return {
+        key: yaml.safe_load(value) for key, value in (w.split("=") for w in tiny(algo, learner))
+    }
+
+
+def contents(folder):
+    files = (file for file in Path(folder).rglob("*") if file.is_file() and file.name != ".lock")
+    return {file: file.read_bytes() for file in files}

@@ -12,15 +12,16 @@ import torch
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.plain import to_plain
 from runner.config.registry import parse
-from runner.config.schema import flatten
+from runner.config.schema import flatten, within
 from runner.envs.factory import FROM_FUNCTION, Env
 from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import Result, RunFolder
 from runner.runs.summary import summary
 from runner.system.console import log_to_stderr
-from runner.system.signals import stop_on
+from runner.system.signals import GuestStopRequest, stop_on
 from runner.training import experiment
 from runner.training.callbacks import Callback
 from runner.training.saved_policy import Evaluation, open_policy
@@ -68,7 +69,8 @@ def train(
     if not (isinstance(env, str) or callable(env)):
         raise InputError(
             "`env` must be a Gymnasium id or a function that returns a new environment, such as "
-            "lambda: gymnasium.make('Pendulum-v1'). Training and evaluation need several."
+            "lambda: gymnasium.make('Pendulum-v1'). If there can be only one, let the function "
+            "return that, and set env.instances=1."
         )
     changes, arrays = _with_demos(settings, demos)
     choices = [f"{group}={changes.pop(group)}" for group in _GROUPS if group in changes]
@@ -97,7 +99,8 @@ def resume(
 
 
 def _with_demos(settings: Settings | None, demos: Demos | None) -> tuple[dict[str, Any], Any]:
-    changes = flatten(settings or {})
+    given = flatten(settings or {}, whole=["env.kwargs"])
+    changes = flatten({k: to_plain(v, k) if within(k, ["env"]) else v for k, v in given.items()})
     if isinstance(demos, str | os.PathLike):
         return changes | {"demos.path": os.fspath(demos)}, None
     return changes, demos
@@ -109,7 +112,7 @@ def _run(
     if not isinstance(callbacks, list | tuple):
         raise InputError("`callbacks` must be a list of functions. Write callbacks=[function].")
     log_to_stderr()
-    with stop_on() as stop:
+    with stop_on(kind=GuestStopRequest) as stop:
         result = job(experiment.Launch(stop, env_function=env, callbacks=callbacks, **kw))
     if result.status == "interrupted":
         raise KeyboardInterrupt(f"Go on with runner.resume({str(folder.path)!r}, ...)")

@@ -59,6 +59,8 @@ def test_the_pickles_in_a_policy_are_never_opened(capsys):
     with zipfile.ZipFile("run/policy.zip", "w") as archive:
         for name in ("policy.pth", "gail_runner.json"):
             archive.writestr(name, members[name])
+        data = json.loads(members["data"])
+        archive.writestr("data", json.dumps({"num_timesteps": data["num_timesteps"]}))
     assert main(["evaluate", "run=run"]) == 0
     assert f"Return {result.return_mean:.1f}" in capsys.readouterr().out
 

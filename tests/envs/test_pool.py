@@ -34,7 +34,7 @@ def test_a_restored_pool_goes_on_exactly(env):
     original, act, steps = pool_after(230, f"env={env}")
     assert any(step.ended.any() for step in steps)
     restored, *_ = pool_after(0, f"env={env}")
-    assert restored.restore(original.state())
+    assert restored.restore(original.state(), 7)
     for _ in range(60):
         actions = act(None)
         np.testing.assert_equal(tuple(restored.step(actions)), tuple(original.step(actions)))
@@ -44,7 +44,7 @@ def test_an_endless_episode_is_not_remembered(monkeypatch):
     monkeypatch.setattr(episodic, "LONGEST_REPLAY", 5)
     pool, *_ = pool_after(8)
     assert [state["actions"] for state in pool.state()] == [None, None]
-    assert not pool.restore(pool.state())
+    assert not pool.restore(pool.state(), 7)
 
 
 def test_wrappers_and_kwargs_come_from_the_settings():

@@ -123,7 +123,7 @@ def test_a_raised_budget_ends_as_the_longer_run_would(learner):
         ("env=hopper", "env.id"),
         ("env.kwargs.g=1", "env.kwargs.g"),
         ("seed=1", "seed"),
-        ("total_steps=10", "can only raise"),
+        ("total_steps=10", "Give 48 or more"),
         ("eval.evry=1", "eval.evry"),
     ],
 )

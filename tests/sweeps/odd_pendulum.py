@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from gymnasium.envs.classic_control import PendulumEnv
 
-# 700 steps come before training, so this is half way through a job of 400.
-MID_RUN = 900
+# 725 steps come before training, so this is half way through a job of 400.
+MID_RUN = 925
 steps = 0
 
 

@@ -1,7 +1,9 @@
-"""Measure a finished run's policy. With run= alone, this repeats its final evaluation.
+"""Measure a run's policy. With run= alone, this repeats a finished run's final evaluation.
 
 Usage: python -m runner evaluate run=RUN_DIR [episodes=N] [seed=N] [device=cpu] [json=true]
-                                 [video=FILE.mp4|FILE.webm|FILE.gif]
+                                 [video=FILE.mp4|FILE.webm|FILE.gif] [checkpoint=true|false]
+
+A run that has not finished plays its latest checkpoint. checkpoint=false plays its policy.zip.
 """
 
 import json
@@ -21,6 +23,7 @@ class Arguments(Section):
     video: Path | None = None
     device: str = "cpu"
     seed: int | None = None
+    checkpoint: bool | None = None
     as_json: bool = Field(False, alias="json")
 
 
@@ -30,7 +33,8 @@ def main(words: list[str]) -> int:
         prefer_offscreen_rendering()
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
-    with open_policy(arguments.run, arguments.device, arguments.seed) as policy:
+    run, checkpoint = arguments.run, arguments.checkpoint
+    with open_policy(run, arguments.device, arguments.seed, checkpoint=checkpoint) as policy:
         if arguments.video:
             policy.film(arguments.video)
         found = policy.evaluate(arguments.episodes)
@@ -38,6 +42,7 @@ def main(words: list[str]) -> int:
         print(json.dumps(asdict(found)))
         return 0
     interval = ", 95% interval {:.1f} to {:.1f}".format(*found.interval) if found.interval else ""
+    print(f"Played {policy}.")
     print(f"Return {found.return_mean:.1f}{interval} (episodes: {len(found.returns)})")
     if found.score is not None:
         print(f"Score {found.score:.3f}")

@@ -1,7 +1,9 @@
-"""Write demonstrations from a finished run's policy.
+"""Write demonstrations from a run's policy.
 
 Usage: python -m runner record run=RUN_DIR out=FILE.npz [episodes=20] [seed=N] [device=cpu]
-                               [overwrite=true]
+                               [overwrite=true] [checkpoint=true|false]
+
+A run that has not finished plays its latest checkpoint. checkpoint=false plays its policy.zip.
 """
 
 from pathlib import Path
@@ -18,6 +20,7 @@ class Arguments(Section):
     device: str = "cpu"
     seed: int | None = None
     overwrite: bool = False
+    checkpoint: bool | None = None
 
 
 def main(words: list[str]) -> int:
@@ -29,7 +32,8 @@ def main(words: list[str]) -> int:
         raise InputError(f"{out} already exists. Choose another name, or add overwrite=true.")
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
-    with open_policy(arguments.run, arguments.device, arguments.seed) as policy:
+    run, checkpoint = arguments.run, arguments.checkpoint
+    with open_policy(run, arguments.device, arguments.seed, checkpoint=checkpoint) as policy:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -37,5 +41,6 @@ def main(words: list[str]) -> int:
                 f"Cannot write {out}: {error.strerror}. Choose another place."
             ) from None
         mean = policy.record(arguments.episodes, out)
+    print(f"Played {policy}.")
     print(f"Recorded {arguments.episodes} episodes with a mean return of {mean:.1f} in {out}")
     return 0

@@ -18,8 +18,9 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from runner.config.loader import BUILT_IN, TUNED, TUNED_BEFORE, Loader, first_line
 from runner.config.migrate import completed, retargeted
+from runner.config.plain import to_plain
 from runner.config.registry import parse
-from runner.config.schema import PLUGINS, RunConfig, Source, with_changes
+from runner.config.schema import PLUGINS, RunConfig, Source, flatten, most_n_envs, with_changes
 from runner.errors import InputError
 
 # Mappings whose keys are the user's own. Hydra would want a + before each.
@@ -80,7 +81,10 @@ class CommandLine:
         # `sweep` holds a preset's own settings.
         keys = [str(key) for key in composed if key not in ("hydra", "sweep")]
         values = with_changes({key: resolved(composed, key) for key in keys}, changes)
-        return retargeted(completed(values, source_of(composed)), self.loader.given | set(changes))
+        given = self.loader.given | set(changes)
+        values = retargeted(completed(values, source_of(composed)), given)
+        values["env"] = to_plain(values.get("env"), "env")
+        return with_changes(values, _fewer_envs(flatten(values), given))
 
 
 def compose(words: Sequence[str]) -> RunConfig:
@@ -109,6 +113,18 @@ def source_of(composed: DictConfig) -> Source:
         choices={group: runtime.choices.get(group) for group in PLUGINS},
         hydra_job=[f"env_set.{name}" for name in job.env_set] + ["chdir"] * bool(job.chdir),
     )
+
+
+def _fewer_envs(settings: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
+    """The changes that env.instances asks for. A round of updates still follows as many steps."""
+    limit, n_envs = settings.get("env.instances"), settings.get("env.n_envs")
+    if "env.n_envs" in given or not (isinstance(limit, int) and isinstance(n_envs, int)):
+        return {}
+    changes = {"env.n_envs": min(n_envs, most_n_envs(limit))}
+    key = "learner.train_freq" if "learner.train_freq" in settings else "learner.n_steps"
+    if key not in given and isinstance(settings.get(key), int):
+        changes[key] = settings[key] * n_envs // changes["env.n_envs"]
+    return changes
 
 
 def _explain(error: OmegaConfBaseException) -> str:

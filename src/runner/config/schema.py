@@ -2,11 +2,11 @@
 
 import copy
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
-from pydantic import BeforeValidator, Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator
 
 from runner.errors import InputError
 
@@ -56,6 +56,21 @@ class EnvConfig(Section):
     wrappers: list[Annotated[WrapperConfig, _BARE_NAME]]
     n_envs: Count
     subprocess: bool
+    instances: Count | None
+    probe_steps: CountOrZero
+
+    @field_validator("instances")
+    @classmethod
+    def _enough_instances(cls, value: int | None, info: ValidationInfo) -> int | None:
+        n_envs = info.data.get("n_envs", 1)
+        if value is not None and n_envs > most_n_envs(value):
+            raise ValueError(f"env.n_envs={n_envs} and evaluation need more, unless you lower that")
+        return value
+
+
+def most_n_envs(instances: int) -> int:
+    """Evaluation keeps an instance to itself, unless there is only one."""
+    return max(1, instances - 1)
 
 
 class DemosConfig(Section):
@@ -101,6 +116,7 @@ class EvalConfig(Section):
     every: CountOrZero | None
     episodes: Count
     max_episode_steps: Count
+    random_return: float | None
 
 
 class CheckpointConfig(Section):
@@ -202,12 +218,14 @@ def did_you_mean(key: str, known: Iterable[str], prefix: str = "") -> str:
     return f"Did you mean {prefix}{close[0]}? " if close else ""
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under the dotted keys that the command line uses."""
+def flatten(
+    values: Mapping[str, Any], prefix: str = "", whole: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Nested settings under the dotted keys that the command line uses, except below `whole`."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        if isinstance(value, Mapping) and value:
-            flat |= flatten(value, f"{prefix}{key}.")
+        if isinstance(value, Mapping) and value and not within(f"{prefix}{key}", whole):
+            flat |= flatten(value, f"{prefix}{key}.", whole)
         else:
             flat[f"{prefix}{key}"] = value
     return flat

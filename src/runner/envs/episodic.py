@@ -1,13 +1,20 @@
 """One environment that resets itself, and can be put back where it was in mid-episode."""
 
+import copy
 import hashlib
+import os
+import sys
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
-from runner.envs.factory import EnvFactory
+from runner.config.plain import from_plain, to_plain
+from runner.envs.factory import Env, EnvFactory
+from runner.envs.interface import check_interface
+from runner.envs.task import Task
 
 # Longer episodes are not remembered, which keeps memory flat and restoring quick.
 LONGEST_REPLAY = 100_000
@@ -21,6 +28,7 @@ class Stream(IntEnum):
     PROBE = 2
     RECORDING = 3
     CALLBACKS = 4
+    CHECKS = 5
 
 
 def derive_seed(*path: int) -> int:
@@ -39,32 +47,43 @@ class Outcome(NamedTuple):
 class EpisodicEnv:
     """Every episode has a seed of its own, so that seed and actions describe the whole state.
 
-    Pickling would be simpler, but it loses a MuJoCo environment's state without a word.
+    Pickling would be simpler, but it loses a MuJoCo environment's state without a word. What
+    outlives `reset` is kept through the `state_dict` of the environment and its wrappers.
     """
 
     def __init__(self, factory: EnvFactory) -> None:
-        self._env = factory()
+        self._factory, self._env = factory, factory()
+        self._stateful = _stateful_layers(self._env)
         self._path: tuple[int, ...] = ()
         self._episode = 0
         self._actions: list[np.ndarray] | None = []
-        self._current: Any = None
+        self._first = self._current = None  # the episode's observations
+        self._when_new: list[Any] | None = None  # the state_dicts of a new environment,
+        self._before_reset: list[Any] = []  # and those that this episode began with
 
-    def start(self, path: tuple[int, ...], episode: int = 0) -> Any:
-        """Begin an episode of the series that `path` seeds."""
-        self._path, self._episode, self._actions = path, episode, []
-        seed = derive_seed(*path, episode)
-        if episode == 0:
-            self._env.action_space.seed(seed)
-            self._env.observation_space.seed(seed)
-        self._current = _snapshot(self._env.reset(seed=seed)[0])
-        return self._current
+    def describe(self) -> Task:
+        return self._factory.task_of(self._env)
+
+    def identity(self) -> tuple[int, int]:
+        return os.getpid(), id(self._env.unwrapped)
+
+    def check(self, seed: int) -> None:
+        check_interface(self._env, seed)
+        self._when_new = self._state_dicts()
+        _stored(self._when_new)
+
+    def start(self, path: tuple[int, ...]) -> Any:
+        """Begin the series of episodes that `path` seeds, with the state of a new environment."""
+        self._follow(path)
+        self._load(self._when_new)
+        return self._begin(0)
 
     def step(self, action: np.ndarray) -> Outcome:
         observation, reward, terminated, truncated, _ = self._env.step(_as_action(action))
         self._current = observation = _snapshot(observation)
         ended = bool(terminated or truncated)
         if ended:
-            self.start(self._path, self._episode + 1)
+            self._begin(self._episode + 1)
         elif self._actions is not None and len(self._actions) < LONGEST_REPLAY:
             self._actions.append(action)
         else:
@@ -76,22 +95,69 @@ class EpisodicEnv:
         return {
             "episode": self._episode,
             "actions": None if self._actions is None else np.array(self._actions),
+            "first_sha256": _digest(self._first),
             "observation_sha256": _digest(self._current),
+            "before_reset": _stored(self._before_reset),
+            "state_dicts": _stored(self._state_dicts()),
         }
 
-    def restore(self, state: Mapping[str, Any]) -> tuple[Any, bool]:
+    def restore(self, path: tuple[int, ...], state: Mapping[str, Any]) -> tuple[Any, bool]:
         """Replay the episode. Returns the observation, and whether it is the saved one."""
+        self._follow(path)
         episode, actions = state["episode"], state["actions"]
         if actions is not None:
-            self.start(self._path, episode)
-            for action in np.asarray(actions):
+            self._load(from_plain(state.get("before_reset")))
+            first = _digest(self._begin(episode))
+            # Actions that were chosen for another start could harm a real machine.
+            exact = first == state.get("first_sha256", first)
+            for action in np.asarray(actions) if exact else ():
                 self.step(action)
-            if self._episode == episode and _digest(self._current) == state["observation_sha256"]:
-                return self._current, True
-        return self.start(self._path, episode + 1), False
+            exact &= self._episode == episode
+            exact &= _digest(self._current) == state["observation_sha256"]
+            if exact:
+                self._load(from_plain(state.get("state_dicts")))
+            if exact or not len(actions):
+                return self._current, exact
+        self._load(from_plain(state.get("state_dicts")))
+        return self._begin(episode + 1), False
 
     def close(self) -> None:
         self._env.close()
+
+    def _follow(self, path: tuple[int, ...]) -> None:
+        self._path, seed = path, derive_seed(*path, 0)
+        if self._stateful and self._when_new is None:
+            self._env.reset(seed=seed)  # `state_dict` may read what only `reset` sets
+            self._when_new = self._state_dicts()
+        self._env.action_space.seed(seed)
+        self._env.observation_space.seed(seed)
+
+    def _begin(self, episode: int) -> Any:
+        self._episode, self._actions, self._before_reset = episode, [], self._state_dicts()
+        seed = derive_seed(*self._path, episode)
+        self._first = self._current = _snapshot(self._env.reset(seed=seed)[0])
+        return self._current
+
+    def _state_dicts(self) -> list[Any]:
+        return [copy.deepcopy(layer.state_dict()) for layer in self._stateful]
+
+    def _load(self, state_dicts: list[Any] | None) -> None:
+        """A checkpoint from before the environment had a `state_dict` holds none."""
+        for layer, state_dict in zip(self._stateful, state_dicts or (), strict=False):
+            layer.load_state_dict(copy.deepcopy(state_dict))
+
+
+def _stateful_layers(env: Env) -> list[Any]:
+    """Innermost first."""
+    inner = _stateful_layers(env.env) if isinstance(env, gymnasium.Wrapper) else []
+    return (
+        [*inner, env] if hasattr(env, "state_dict") and hasattr(env, "load_state_dict") else inner
+    )
+
+
+def _stored(state_dicts: list[Any]) -> Any:
+    torch = sys.modules.get("torch")  # an environment's own process does without it
+    return to_plain(state_dicts, "The environment's state_dict", (torch.Tensor,) if torch else ())
 
 
 def _as_action(action: np.ndarray) -> Any:

@@ -7,8 +7,11 @@ from typing import Any
 
 import gymnasium
 
+from runner.config.plain import from_plain
 from runner.config.registry import import_subclass
 from runner.config.schema import EnvConfig
+from runner.envs.fingerprint import fingerprint
+from runner.envs.interface import OLD_API
 from runner.envs.task import Task
 from runner.errors import InputError
 
@@ -24,11 +27,11 @@ class EnvFactory:
     function: Callable[..., Env] | None = None  # stands in for gymnasium.make(env.id)
 
     def __call__(self, **kwargs: Any) -> Env:
-        env = self._make(self.config.kwargs | kwargs)
+        env = self._make(from_plain(self.config.kwargs) | kwargs)
         for wrapper in self.config.wrappers:
             wrap: Any = import_subclass(wrapper.name, gymnasium.Wrapper, "env.wrappers")
             try:
-                env = wrap(env, **wrapper.kwargs)
+                env = wrap(env, **from_plain(wrapper.kwargs))
             except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
                 raise InputError(
                     f"env.wrappers: {wrapper.name} cannot wrap {self.config.id} ({error}). "
@@ -38,7 +41,14 @@ class EnvFactory:
 
     def describe(self) -> Task:
         with closing(self()) as env:
-            return Task(self.config.id, env.observation_space, env.action_space, _step_limit(env))
+            return self.task_of(env)
+
+    def task_of(self, env: Env) -> Task:
+        for name in ("observation_space", "action_space"):
+            if not hasattr(env, name):
+                raise InputError(f"The environment has no {name}. Set it in its __init__.")
+        mark = None if self.function is None else fingerprint(self.function, env)
+        return Task(self.config.id, env.observation_space, env.action_space, _step_limit(env), mark)
 
     def _make(self, kwargs: dict[str, Any]) -> Env:
         name = self.config.id
@@ -48,6 +58,7 @@ class EnvFactory:
                 raise InputError(
                     f"The environment function returned a {type(env).__name__}. "
                     "It must return one new gymnasium.Env each time."
+                    + (f" {OLD_API}" if hasattr(env, "step") else "")
                 )
             return env
         if name == FROM_FUNCTION:

@@ -23,17 +23,24 @@ class Step(NamedTuple):
 
 class EnvPool:
     observations: Observations  # what to act on next
+    just_reset: bool  # whether an environment has taken no step since its reset
 
     def __init__(self, factory: EnvFactory, size: int) -> None:
-        worker = SubprocessWorker if factory.config.subprocess else LocalWorker
-        self._workers = [worker(factory) for _ in range(size)]
+        self._kind: Any = SubprocessWorker if factory.config.subprocess else LocalWorker
+        self._workers: list[Any] = []
+        try:
+            for _ in range(size):
+                self._workers.append(self._kind(factory))
+        except BaseException:
+            self.close()
+            raise
 
     def __len__(self) -> int:
         return len(self._workers)
 
     def start(self, *seed_path: int) -> None:
-        paths = [(*seed_path, index) for index in range(len(self))]
-        self.observations = stack(self._call("start", paths))
+        self.observations = stack(self._call("start", self._paths(seed_path)))
+        self.just_reset = True
 
     def step(self, actions: np.ndarray) -> Step:
         following, rewards, terminated, ended, current = zip(
@@ -47,23 +54,34 @@ class EnvPool:
             np.array(terminated),
             np.array(ended),
         )
-        self.observations = stack(current) if any(ended) else step.next_observations
+        self.just_reset = any(ended)
+        self.observations = stack(current) if self.just_reset else step.next_observations
         return step
+
+    def ask(self, method: str, *args: Any) -> Any:
+        """What a method of the first environment returns."""
+        self._workers[0].send(method, *args)
+        return self._workers[0].receive()
 
     def state(self) -> list[dict[str, Any]]:
         for worker in self._workers:
             worker.send("state")
         return [worker.receive() for worker in self._workers]
 
-    def restore(self, states: Sequence[Mapping[str, Any]]) -> bool:
-        """Call `start` first. False if an environment had to begin a new episode."""
-        current, exact = zip(*self._call("restore", states), strict=True)
+    def restore(self, states: Sequence[Mapping[str, Any]], *seed_path: int) -> bool:
+        """Go on from `states`. False if an environment had to begin a new episode."""
+        for worker, path, state in zip(self._workers, self._paths(seed_path), states, strict=True):
+            worker.send("restore", path, state)
+        current, exact = zip(*(worker.receive() for worker in self._workers), strict=True)
         self.observations = stack(current)
+        self.just_reset = not all(exact) or any(not len(state["actions"]) for state in states)
         return all(exact)
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
+        self._kind.close_all(self._workers)
+
+    def _paths(self, seed_path: Sequence[int]) -> list[tuple[int, ...]]:
+        return [(*seed_path, index) for index in range(len(self))]
 
     def _call(self, method: str, arguments: Sequence[Any] | np.ndarray) -> list[Any]:
         for worker, argument in zip(self._workers, arguments, strict=True):

@@ -6,20 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from runner.envs.episodic import derive_seed
-from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import Space
 from runner.envs.task import Observations
 
 Actor = Callable[[Observations], np.ndarray]
-
-# Episodes run side by side, so that one pass of the policy serves this many.
-_WIDTH = 10
-
-
-def pool_for(factory: EnvFactory, episodes: int) -> EnvPool:
-    width = factory.config.n_envs if factory.config.subprocess else _WIDTH
-    return EnvPool(factory, min(episodes, width))
 
 
 def random_actor(space: Space, width: int, *seed_path: int) -> Actor:

@@ -14,6 +14,9 @@ Space = spaces.Space[Any]
 # SB3's CNN needs this many pixels a side. Smaller images count as vectors.
 SMALLEST_IMAGE = 36
 
+# Bounds beyond this stand for "none", as the largest float32 often does.
+_LARGEST_BOUND = 1e15
+
 # The key of the single part of an observation that is no Dict.
 WHOLE = ""
 
@@ -64,10 +67,10 @@ class Flattener:
         self.size = sum(self.categories) or int(np.prod(space.shape or ()))
         self._offsets = np.cumsum([0, *self.categories[:-1]])
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
+    def __call__(self, values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         rows = values.reshape(len(values), -1)
         if not self.categories:
-            return rows.astype(np.float32, copy=False)
+            return rows.astype(dtype, copy=False)
         one_hot = np.zeros((len(rows), self.size), np.float32)
         one_hot[np.arange(len(rows))[:, None], rows.astype(np.int64) + self._offsets] = 1
         return one_hot
@@ -102,10 +105,10 @@ class ObservationCodec:
                 self.vectors[key] = VectorPart(part, flatten, columns)
                 self.size = columns.stop
 
-    def vector(self, observations: Observations) -> np.ndarray:
-        """(N, size) float32."""
+    def vector(self, observations: Observations, dtype: type = np.float32) -> np.ndarray:
+        """(N, size)"""
         parts = self._by_key(observations)
-        rows = [part.flatten(parts[key]) for key, part in self.vectors.items()]
+        rows = [part.flatten(parts[key], dtype) for key, part in self.vectors.items()]
         if not rows:
             return np.empty((len(parts[next(iter(self.parts))]), 0), np.float32)
         return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
@@ -140,6 +143,12 @@ class ActionCodec:
                 raise InputError(
                     f"The action space {space} must hold floats between finite bounds. "
                     "Give the environment such a space, or wrap it (env.wrappers)."
+                )
+            if np.abs([self._low, self._high]).max() > _LARGEST_BOUND:
+                raise InputError(
+                    f"The action space {space} has bounds that stand for infinity, and a policy "
+                    "acts over all the range between them. Give the environment the bounds that "
+                    "its actions really have, or wrap it (env.wrappers)."
                 )
             self.centre = (self._high + self._low) / 2
             self.radius = np.where(self._high > self._low, (self._high - self._low) / 2, 1)

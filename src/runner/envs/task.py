@@ -16,3 +16,4 @@ class Task:
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
     max_episode_steps: int | None
+    fingerprint: str | None = None  # of an environment function, whose name says nothing

@@ -2,51 +2,75 @@
 
 import multiprocessing
 import signal
+import threading
+import time
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
 import gymnasium
+import psutil
 
 from runner.envs.episodic import EpisodicEnv
 from runner.envs.factory import EnvFactory
-from runner.errors import RunError
+from runner.errors import InputError, RunError
+from runner.system.signals import GROUP_SIGNALS, blocked, may_hang
+
+_CLOSING_SECONDS = 2.0
 
 
 class LocalWorker:
     """`send` asks for a method of EpisodicEnv, and `receive` gives its result."""
 
+    @may_hang
     def __init__(self, factory: EnvFactory) -> None:
         self._env = EpisodicEnv(factory)
         self._result: Any = None
 
+    @may_hang
     def send(self, method: str, *args: Any) -> None:
-        self._result = getattr(self._env, method)(*args)
+        try:
+            self._result = getattr(self._env, method)(*args)
+        except SystemExit as error:
+            raise _exited(error) from None
 
     def receive(self) -> Any:
         return self._result
 
-    def close(self) -> None:
-        self._env.close()
+    @staticmethod
+    @may_hang
+    def close_all(workers: Sequence["LocalWorker"]) -> None:
+        for worker in workers:
+            worker._env.close()
 
 
 class SubprocessWorker:
     def __init__(self, factory: EnvFactory) -> None:
+        try:  # the spec travels too, as the user's script may be what registered it
+            job = cloudpickle.dumps((factory, gymnasium.registry.get(factory.config.id)))
+        except Exception as error:  # every object refuses in a way of its own
+            raise InputError(
+                f"The environment's function cannot be sent to another process ({error}). Create "
+                "such objects inside the function, or set env.subprocess=false."
+            ) from None
         # A forked child would inherit CUDA and the run folder's lock.
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
-        # The spec travels too, as the user's script may be what registered it.
-        job = cloudpickle.dumps((factory, gymnasium.registry.get(factory.config.id)))
         self._process = context.Process(target=_serve, args=(job, far_end))
-        self._process.start()
+        for start in (resource_tracker.ensure_running, self._process.start):
+            with blocked(GROUP_SIGNALS):  # one by one, because the first unblocks some
+                start()
         far_end.close()
 
     def send(self, method: str, *args: Any) -> None:
         with suppress(OSError):  # `receive` says what became of the worker
             self._pipe.send((method, args))
 
+    @may_hang
     def receive(self) -> Any:
         try:
             result, failure = self._pipe.recv()
@@ -57,30 +81,74 @@ class SubprocessWorker:
                 "Run with env.subprocess=false to see why."
             ) from None
         if failure:
-            raise RunError(f"The environment failed in its process:\n{failure}")
+            raise failure
         return result
 
-    def close(self) -> None:
-        self._pipe.close()
-        self._process.join(2)
-        self._process.kill()
+    @staticmethod
+    def close_all(workers: Sequence["SubprocessWorker"]) -> None:
+        for worker in workers:
+            worker._pipe.close()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for process in (worker._process for worker in workers):
+            process.join(max(0, deadline - time.monotonic()))
+            if process.is_alive():
+                _kill_with_descendants(process.pid)
+                process.join()
+
+
+def _exited(error: SystemExit) -> RunError:
+    return RunError(
+        f"The environment called sys.exit({error.code!r}). To end an episode, its step must "
+        "return terminated=True, and to report a failure it must raise an exception."
+    )
+
+
+def _kill_with_descendants(pid: int | None) -> None:
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in (*root.children(recursive=True), root):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def _serve(job: bytes, pipe: Connection) -> None:
     """Answer until the pipe closes, which it also does when the trainer is killed."""
-    # Signals go to the whole process group, and the trainer needs us for its last checkpoint.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # The trainer gets these too, and needs us for its last checkpoint.
+    for number in GROUP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    factory, spec = cloudpickle.loads(job)
-    if spec is not None:
-        gymnasium.registry.setdefault(spec.id, spec)
-    env = EpisodicEnv(factory)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
+    threading.Thread(target=_die_with_the_trainer, daemon=True).start()
+    env = None
     with suppress(EOFError, OSError):
         while True:
             method, args = pipe.recv()
+            answer: tuple[Any, Exception | None]
             try:
-                answer: tuple[Any, str | None] = getattr(env, method)(*args), None
+                env = env or _open(job)
+                answer = getattr(env, method)(*args), None
+            except InputError as error:
+                answer = None, error
+            except SystemExit as error:
+                answer = None, _exited(error)
             except Exception:
-                answer = None, traceback.format_exc()
+                text = f"The environment failed in its process:\n{traceback.format_exc()}"
+                answer = None, RunError(text)
             pipe.send(answer)
-    env.close()
+    if env is not None:
+        env.close()
+
+
+def _open(job: bytes) -> EpisodicEnv:
+    factory, spec = cloudpickle.loads(job)
+    if spec is not None:
+        gymnasium.registry.setdefault(spec.id, spec)
+    return EpisodicEnv(factory)
+
+
+def _die_with_the_trainer() -> None:
+    """An environment that hangs never sees the pipe close."""
+    trainer = multiprocessing.parent_process()
+    assert trainer is not None
+    trainer.join()
+    time.sleep(_CLOSING_SECONDS)
+    _kill_with_descendants(None)

@@ -10,7 +10,7 @@ from runner.config.schema import RunConfig, flatten
 from runner.errors import InputError
 from runner.sweeps import slurm
 from runner.sweeps.plan import Plan, SweepFolder
-from runner.training.resuming import resumed_config
+from runner.training.resuming import check_not_below, resumed_config
 
 
 def check_plan(sweep: SweepFolder, plan: Plan) -> None:
@@ -40,7 +40,10 @@ def changed_plan(
             config = sweep.config_of(job)
         except InputError:  # it has failed, and will again
             continue
-        resumed = resumed_config(config.changed(plan.changes), changes)
+        config = config.changed(plan.changes)
+        resumed = resumed_config(config, changes)
+        if resumed.total_steps < config.total_steps and sweep.of(job).holds_run():
+            check_not_below(resumed.total_steps, sweep.of(job))
     if resumed is None:
         return plan, None
     values = flatten(resumed.model_dump())

@@ -49,6 +49,7 @@ def main(path: str, number: str, parent_run_id: str | None = None) -> int:
 def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) -> Result:
     folder, config = sweep.of(job), sweep.config_of(job)
     from runner.training import experiment  # only now: it imports torch
+    from runner.training.resuming import current_step
 
     with stop_on(STOP_SIGNALS) as stop:
         launch = experiment.Launch(
@@ -63,7 +64,7 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
         if not folder.holds_run():
             return experiment.start(config.changed(changes), folder, launch)
         if "total_steps" in changes:  # the job may since have been taken further by itself
-            changes["total_steps"] = max(changes["total_steps"], folder.read_config().total_steps)
+            changes["total_steps"] = max(changes["total_steps"], current_step(folder))
         return experiment.resume(folder, changes, launch)
 
 

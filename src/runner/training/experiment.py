@@ -2,8 +2,9 @@
 
 import logging
 import secrets
+import signal
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, chdir, closing
+from contextlib import ExitStack, chdir, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,23 +15,28 @@ from runner.devices.determinism import determinism, flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.resolve import resolve_device
 from runner.devices.threads import default_threads, threads
-from runner.envs.episodic import Stream
 from runner.envs.factory import Env, EnvFactory
-from runner.envs.pool import EnvPool
+from runner.envs.instances import Instances
 from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
 from runner.runs.checkpoints import Checkpoints
+from runner.runs.disk import writing
 from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
 from runner.system.console import run_log
-from runner.system.signals import Interrupted, StopRequest
-from runner.training.build import build_algorithm, check_task, load_demonstrations
+from runner.system.signals import Hung, Interrupted, StopRequest
+from runner.training.build import build_algorithm, load_demonstrations
 from runner.training.callbacks import Callback, Callbacks
+from runner.training.checks import checked_task
 from runner.training.evaluation import Baselines, Evaluator
 from runner.training.loop import Trainer
+from runner.training.normalisation import run_normaliser
 from runner.training.progress import RunProgress
 from runner.training.resuming import (
+    baseline_settings,
+    check_not_below,
+    check_nothing_is_lost,
     check_same_demonstrations,
     resumed_config,
     warn_of_job_settings,
@@ -79,13 +85,17 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
 def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Result:
     """Go on from the last checkpoint. `changes` has dotted keys."""
     with folder.locked():
-        config = resumed_config(folder.read_config(), changes)
+        saved = folder.read_config()
+        config = resumed_config(saved, changes)
+        check_not_below(config.total_steps, folder)
         result = folder.read_result()
         if result and result.status == "finished" and result.steps >= config.total_steps:
             log.warning(f"{folder.path} has already finished. To train on, raise total_steps.")
             return result
+        check_nothing_is_lost(folder)
         warn_of_job_settings(folder.read_source(), launch.source)
-        return Experiment(config, folder, launch, folder.read_info()).run()
+        info = {"baseline_settings": baseline_settings(saved)} | folder.read_info()
+        return Experiment(config, folder, launch, info).run()
 
 
 class Experiment:
@@ -101,21 +111,26 @@ class Experiment:
         self._recording = False
 
     def run(self) -> Result:
-        with run_log() as self._open_log, ExitStack() as resources:
-            try:
-                self._perform(resources)
-            except InputError:
-                raise
-            except Interrupted:
-                return self._close("interrupted", signal=int(self._launch.stop.signal or 0))
-            except Exception as error:
-                known = isinstance(error, RunError)
-                message = tracking.redact(
-                    str(error) if known else f"{type(error).__name__}: {error}"
-                )
-                log.error(message, exc_info=not known)
-                return self._close("failed", error=message)
-            return self._close("finished")
+        stop = self._launch.stop
+        with run_log() as self._open_log, stop.guarded(), suppress(Hung), ExitStack() as resources:
+            result = self._outcome(resources)  # it stands, even if closing an environment hangs
+        return result
+
+    def _outcome(self, resources: ExitStack) -> Result:
+        try:
+            self._perform(resources)
+        except InputError:
+            raise
+        except (Interrupted, KeyboardInterrupt) as error:
+            if isinstance(error, Hung):
+                log.warning("The environment did not answer, so its episode was abandoned.")
+            return self._close("interrupted", signal=int(self._launch.stop.signal or signal.SIGINT))
+        except (Exception, SystemExit) as error:
+            known = isinstance(error, RunError)
+            message = tracking.redact(str(error) if known else f"{type(error).__name__}: {error}")
+            log.error(message, exc_info=not known)
+            return self._close("failed", error=message)
+        return self._close("finished")
 
     def _perform(self, resources: ExitStack) -> None:
         config, seed, folder, launch = self._config, self._seed, self._folder, self._launch
@@ -134,35 +149,47 @@ class Experiment:
 
         # Environments and demonstrations.
         factory = EnvFactory(config.env, launch.env_function)
-        task = factory.describe()
-        check_task(config, task)
+        instances = resources.enter_context(closing(Instances(factory)))
+        task = checked_task(config, instances, seed, device)
         demos = load_demonstrations(config, task, seed, device, launch.demo_arrays)
         demos_sha256 = None if demos is None else demos.sha256()
         check_same_demonstrations(self._info, demos_sha256, config)
         expert_return = None if demos is None else demos.return_mean
+        demos = demos if config.algo.needs() else None
 
         # Learner and algorithm. Initial weights must not depend on the number of threads.
+        checkpoint = Checkpoints(folder.checkpoints).load_latest()
+        normaliser = run_normaliser(checkpoint, instances, task, demos, seed, device)
         with threads(1):
-            algorithm = build_algorithm(config, factory, task, demos, seed, device)
+            algorithm = build_algorithm(config, task, normaliser, demos, device)
         del demos  # they are on the device now
         learner = algorithm.learner
         count = config.threads or default_threads(learner.work(), device)
         resources.enter_context(threads(count))
-        envs = resources.enter_context(closing(EnvPool(factory, config.env.n_envs)))
-        envs.start(seed, Stream.TRAINING)
-        evaluator = resources.enter_context(closing(Evaluator(factory, config.eval, seed, device)))
+        envs = resources.enter_context(instances.pool(config.env.n_envs))
+        evaluator = resources.enter_context(
+            closing(Evaluator(instances, config.eval, seed, device))
+        )
         trainer = Trainer(config, algorithm, envs, evaluator, folder, launch.stop, callbacks)
-        if (checkpoint := Checkpoints(folder.checkpoints).load_latest()) is not None:
+
+        # The score's scale, and the point that training goes on from.
+        settings = baseline_settings(config)
+        same_evaluation = self._info.get("baseline_settings") == settings
+        if not (same_evaluation and "random_return" in self._info):
+            random_return = evaluator.random_return(task.action_space, launch.stop.check)
+            self._info |= {"random_return": random_return, "baseline_settings": settings}
+        baselines = Baselines(self._info["random_return"], expert_return)
+        baselines.warn_if_no_scale()
+        if checkpoint is not None:
             trainer.restore(checkpoint)
             log.info(f"Resuming from step {algorithm.steps:,}.")
-        elif folder.holds_run():
-            log.info("The run has no checkpoint, so it starts over.")
+            if not same_evaluation:
+                trainer.forget_evaluation()
+        else:
+            trainer.start()
+            if folder.holds_run():
+                log.info("The run has no checkpoint, so it starts over.")
         del checkpoint
-        if "random_return" not in self._info:
-            self._info["random_return"] = evaluator.random_return(
-                task.action_space, launch.stop.check
-            )
-        baselines = Baselines(self._info["random_return"], expert_return)
 
         # The input is sound, and only now does the folder change.
         log.info(f"Run {self._info['name']} in {folder.path}")
@@ -177,6 +204,8 @@ class Experiment:
             "cuda_graph": learner.path.graphed,
             "step_unit": algorithm.step_unit,
             "demos_sha256": demos_sha256,
+            "expert_return": expert_return,
+            "env_function": task.fingerprint,
             "versions": provenance.versions(),
             "git": git,
             "hardware": provenance.hardware(device),
@@ -185,14 +214,16 @@ class Experiment:
         self._info |= conditions
         self._trainer = trainer
         self._figures |= vars(baselines)
-        folder.result_file.unlink(missing_ok=True)
-        trainer.rewind_folder()
-        self._begin_record()
+        with writing("the record", folder.path):
+            folder.result_file.unlink(missing_ok=True)
+            trainer.rewind_folder()
+            self._begin_record()
 
         with RunProgress(algorithm.steps, config.total_steps, launch.progress_bar) as progress:
             trainer.train(baselines, progress)
 
-        save_policy(learner, folder.policy_file)
+        with launch.stop.saving(), writing("the policy", folder.path):
+            save_policy(learner, folder.policy_file)
         final = trainer.position.evaluation
         self._figures |= {
             "return_mean": final["eval/return_mean"],
@@ -225,17 +256,14 @@ class Experiment:
             **self._figures,
             **details,
         )
-        try:
+        if not self._recording and self._folder.holds_run():
+            return result  # a resume that never began leaves the record alone
+        # A run that has failed has given its one message.
+        quietly = suppress(RunError) if status == "failed" else nullcontext()
+        with quietly, writing("the result", self._folder.path):
             if not self._recording:
-                if self._folder.holds_run():  # a resume that never began leaves the record alone
-                    return result
                 self._begin_record()
             if self._tracker:
                 return self._tracker.finish(result)
             self._folder.write_result(result)
-        except OSError as error:
-            raise RunError(
-                f"Cannot write to {self._folder.path}: {error.strerror}. Free some space, then: "
-                f"{resume_command(self._folder.path)}"
-            ) from None
         return result

@@ -12,12 +12,15 @@ from runner.algos.base import Algorithm
 from runner.config.schema import RunConfig
 from runner.devices.generators import generator_states, own_generators, restore_generators
 from runner.devices.transfer import to_floats
+from runner.envs.episodic import Stream
 from runner.envs.pool import EnvPool
 from runner.errors import NotFiniteError
+from runner.learners.export.policy_file import describe_policy
 from runner.runs.checkpoints import Checkpoints
+from runner.runs.disk import writing
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import MetricsFile
-from runner.system.signals import Interrupted, StopRequest
+from runner.system.signals import Hung, Interrupted, StopRequest
 from runner.training.callbacks import Callbacks
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 from runner.training.progress import RunProgress
@@ -52,23 +55,38 @@ class Trainer:
         self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
         self._device = algorithm.learner.encoder.device
         self._callbacks, self._saved_at = callbacks, 0
+        self._seed_path = config.seed or 0, Stream.TRAINING
+        self._one_instance = evaluator.pool is envs
+        # The environments' state when it was last asked for, and whether they have since been
+        # taken from training: by an evaluation on the one instance, or by a hang.
+        self._env_states: list[dict[str, Any]] = []
+        self._envs_away = False
         tenth = math.ceil(config.total_steps / 10)
         self._eval_every = tenth if config.eval.every is None else config.eval.every
         self._save_every = tenth if config.checkpoint.every is None else config.checkpoint.every
         with own_generators(0, self._device):  # its initial weights are never used
             self._policy = algorithm.learner.io.exported.policy(self._device)
 
+    def start(self) -> None:
+        self._envs.start(*self._seed_path)
+        self._env_states = self._envs.state()
+
     def restore(self, state: dict[str, Any]) -> None:
         self.algorithm.load_state_dict(state["algorithm"])
         self.position = Position(**state["position"])
-        self._saved_at = self.algorithm.steps
-        if not self._envs.restore(state["envs"]):
+        self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
+        if not self._envs.restore(self._env_states, *self._seed_path):
             log.warning(
                 "The environment cannot be restored exactly, so it starts a new episode and this "
                 "run will differ from an unbroken one. For an exact resume, an episode must "
-                "depend only on the seed given to reset() and on the actions."
+                "depend only on the seed given to reset(), the actions and the environment's "
+                "state_dict()."
             )
         restore_generators(state["generators"], self._device)
+
+    def forget_evaluation(self) -> None:
+        """If the run ends at this step, its last evaluation is made again."""
+        self.position.evaluated_at = min(self.position.evaluated_at, self.algorithm.steps - 1)
 
     def rewind_folder(self) -> None:
         """Forget what was written after the point that training goes on from."""
@@ -93,6 +111,10 @@ class Trainer:
         intervals = self._config.log.every, self._eval_every, self._save_every
         until = min(total, *((algorithm.steps // n + 1) * n for n in intervals if n))
         decay_steps = self._config.learner.lr_decay * total
+        evaluation_waits = self._crossed(self.position.evaluated_at, self._eval_every)
+        if self._envs_away:
+            self._envs.restore(self._env_states, *self._seed_path)
+            self._envs_away = False
         with self._timed():
             while algorithm.steps < until:
                 self._stop.check()
@@ -103,12 +125,19 @@ class Trainer:
                 except NotFiniteError:
                     self._read_losses()  # a loss that went first is the better thing to name
                     raise
+                except Hung:
+                    self._env_states = [state | {"actions": None} for state in self._env_states]
+                    self._envs_away = True
+                    raise
+                if evaluation_waits and self._envs.just_reset:
+                    return
 
     def _report(self, baselines: Baselines, progress: RunProgress) -> bool:
         """Log and evaluate, if either is due. True if the run ends here."""
         position, step = self.position, self.algorithm.steps
         finished = step >= self._config.total_steps
-        evaluating = self._crossed(position.evaluated_at, self._eval_every) or (
+        may_evaluate = not self._one_instance or self._envs.just_reset  # between episodes
+        evaluating = (may_evaluate and self._crossed(position.evaluated_at, self._eval_every)) or (
             finished and position.evaluated_at != step
         )
         if not evaluating and not self._crossed(position.logged_at, self._config.log.every):
@@ -124,11 +153,12 @@ class Trainer:
             finished = True
             if not evaluating:
                 line |= self._evaluate(baselines)
-        if step == position.logged_at:  # a resume with other intervals: one line a step
-            self._metrics = MetricsFile(self._folder.metrics_file, step - 1)
-        position.logged_at = step
         with self._timed():
-            self._metrics.append(line)
+            with writing("the metrics", self._folder.path):
+                if step == position.logged_at:  # a resume with other intervals: one line a step
+                    self._metrics = MetricsFile(self._folder.metrics_file, step - 1)
+                self._metrics.append(line)
+            position.logged_at = step
             progress.show_row(line)
         return finished
 
@@ -137,6 +167,9 @@ class Trainer:
         step = self.algorithm.steps
         self._check_weights()
         self._policy.load_state_dict(self.algorithm.learner.export())
+        if self._one_instance:
+            self._note_envs()
+            self._envs_away = True
         returns = self._evaluator.returns(policy_actor(self._policy, step), step, self._stop.check)
         mean = float(returns.mean())
         figures = {"eval/return_mean": mean, "eval/return_std": float(returns.std())}
@@ -149,15 +182,24 @@ class Trainer:
         with self._timed():
             self._read_losses()
             self._check_weights()  # a broken state must not displace a sound one
-            self._metrics.sync()
+            self._note_envs()
+            learner = self.algorithm.learner
             state = {
                 "algorithm": self.algorithm.state_dict(),
-                "envs": self._envs.state(),
+                "normaliser": dict(learner.encoder.normaliser.state_dict()),
+                "policy": {"description": describe_policy(learner), "weights": learner.export()},
+                "envs": self._env_states,
                 "generators": generator_states(self._device),
                 "position": asdict(self.position),
             }
-            self._checkpoints.save(self.algorithm.steps, state)
+            with self._stop.saving(), writing("the metrics", self._folder.path):
+                self._metrics.sync()
+                self._checkpoints.save(self.algorithm.steps, state)
             self._saved_at = self.algorithm.steps
+
+    def _note_envs(self) -> None:
+        if not self._envs_away:
+            self._env_states = self._envs.state()
 
     def _read_losses(self) -> None:
         losses = to_floats(self.algorithm.metrics())

@@ -7,12 +7,14 @@ from typing import Any
 from runner import tracking
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
 from runner.errors import InputError
+from runner.runs.checkpoints import Checkpoints, step_of
+from runner.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 _CONDITIONS = (
     *("device.name", "threads", "hardware.cpu", "hardware.gpu"),
-    *("versions.torch", "versions.gail-runner"),
+    *("versions.torch", "versions.gail-runner", "env_function"),
 )
 
 
@@ -27,17 +29,44 @@ def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
                 f"A resume may change {', '.join(MAY_CHANGE)}."
             )
     config = saved.changed(changes)
-    if config.total_steps < saved.total_steps:
-        raise InputError(
-            f"total_steps={config.total_steps} is below the run's {saved.total_steps}. "
-            "A resume can only raise it."
-        )
     if not config.tracking.enabled:
         return config
     uri = config.tracking.uri
     unchanged = uri is not None and "tracking.uri" not in changes
     full = tracking.restore_uri(uri) if uri and unchanged else tracking.resolve_uri(uri)
     return config.changed({"tracking.uri": full})
+
+
+def current_step(folder: RunFolder) -> int:
+    """The step that a resume goes on from, unless the newest checkpoint is damaged."""
+    return max(map(step_of, Checkpoints(folder.checkpoints).files()), default=0)
+
+
+def check_not_below(total_steps: int, folder: RunFolder) -> None:
+    result = folder.read_result()
+    step = result.steps if result and result.status == "finished" else current_step(folder)
+    # A run of several environments may overstep its total_steps a little.
+    if total_steps < min(step, folder.read_as_stored()["total_steps"]):
+        raise InputError(
+            f"total_steps={total_steps} is below the step that {folder.path} has reached. "
+            f"Give {step} or more."
+        )
+
+
+def check_nothing_is_lost(folder: RunFolder) -> None:
+    """A run with no checkpoint starts over, which a run that once finished must not."""
+    result = folder.read_result()
+    finished = folder.policy_file.exists() or (result and result.status == "finished")
+    if finished and not Checkpoints(folder.checkpoints).files():
+        raise InputError(
+            f"{folder.path} cannot be trained further, because its checkpoints are gone. It is "
+            f"left as it is. Restore {folder.checkpoints} from a copy, or start a new run."
+        )
+
+
+def baseline_settings(config: RunConfig) -> dict[str, Any]:
+    """Those that a resume may change and that the random policy's return depends on."""
+    return config.eval.model_dump(exclude={"every"}) | {"subprocess": config.env.subprocess}
 
 
 def warn_of_new_conditions(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:

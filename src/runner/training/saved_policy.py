@@ -1,4 +1,4 @@
-"""Using a finished run's policy: measuring it, filming it and recording demonstrations."""
+"""Using a run's policy: measuring it, filming it and recording demonstrations."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy import stats
+from stable_baselines3.common.policies import BasePolicy
 
 from runner import demos
 from runner.config.registry import make_importable, parse_common
@@ -19,10 +20,13 @@ from runner.devices.resolve import resolve_device
 from runner.devices.threads import threads
 from runner.envs.episodic import Stream
 from runner.envs.factory import Env, EnvFactory
+from runner.envs.instances import Instances
 from runner.envs.pool import Step, stack, take
-from runner.envs.rollouts import Actor, play, pool_for
+from runner.envs.rollouts import Actor, play
 from runner.envs.video import write_video
-from runner.learners.export.policy_file import load_policy
+from runner.errors import InputError
+from runner.learners.export.policy_file import build_policy, load_policy, policy_step
+from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 
@@ -33,6 +37,7 @@ class Evaluation:
     return_mean: float
     interval: tuple[float, float] | None  # Student's 95% interval of the mean; None for one episode
     score: float | None
+    policy_step: int  # the step of training that the policy is from
 
 
 @dataclass(frozen=True)
@@ -43,19 +48,29 @@ class SavedPolicy:
     device: torch.device
     factory: EnvFactory
     actor: Actor
+    step: int
+    origin: str  # the policy's file
 
     def evaluate(self, episodes: int | None = None) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
         config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
-        with closing(Evaluator(self.factory, config.eval, self.seed, self.device)) as evaluator:
+        with (
+            closing(Instances(self.factory)) as instances,
+            closing(Evaluator(instances, config.eval, self.seed, self.device)) as evaluator,
+        ):
             returns = evaluator.returns(self.actor)
         mean, interval, score = float(returns.mean()), None, None
         if len(returns) > 1:
             margin = float(stats.t.ppf(0.975, len(returns) - 1) * stats.sem(returns))
             interval = mean - margin, mean + margin
-        if (result := self.folder.read_result()) and result.random_return is not None:
-            score = Baselines(result.random_return, result.expert_return).score(mean)
-        return Evaluation(returns.tolist(), mean, interval, score)
+        result = self.folder.read_result()
+        known = vars(result) if result else self.folder.read_info()
+        if known.get("random_return") is not None:
+            score = Baselines(known["random_return"], known.get("expert_return")).score(mean)
+        return Evaluation(returns.tolist(), mean, interval, score, self.step)
+
+    def __str__(self) -> str:
+        return f"the policy of step {self.step:,}, from {self.origin}"
 
     def film(self, path: Path) -> None:
         write_video(self.factory, self.actor, self.seed, self.config.eval.max_episode_steps, path)
@@ -64,7 +79,10 @@ class SavedPolicy:
         """Write demonstrations as flat npz, and return their mean return."""
         played: list[list[Step]] = [[] for _ in range(episodes)]
         limit = self.config.eval.max_episode_steps
-        with closing(pool_for(self.factory, episodes)) as pool:
+        with (
+            closing(Instances(self.factory)) as instances,
+            instances.pool(instances.width(episodes)) as pool,
+        ):
             for step, numbers in play(
                 pool, self.actor, episodes, limit, self.seed, Stream.RECORDING
             ):
@@ -90,7 +108,9 @@ def open_policy(
     device: str = "cpu",
     seed: int | None = None,
     env_function: Callable[..., Env] | None = None,
+    checkpoint: bool | None = None,
 ) -> Iterator[SavedPolicy]:
+    """By default, policy.zip if the run has finished, and otherwise its latest checkpoint."""
     folder = RunFolder.existing(run)
     make_importable(folder.read_source(), folder.path)
     config = parse_common(folder.read_settings())
@@ -99,6 +119,26 @@ def open_policy(
     with determinism(config.determinism), threads(1):
         where = resolve_device(config.device).device
         with own_generators(config.seed, where):
-            actor = policy_actor(load_policy(folder.policy_file, where))
+            policy, step, origin = _load(folder, checkpoint, where)
+            actor = policy_actor(policy)
             factory = EnvFactory(config.env, env_function)
-            yield SavedPolicy(folder, config, config.seed, where, factory, actor)
+            yield SavedPolicy(folder, config, config.seed, where, factory, actor, step, origin)
+
+
+def _load(
+    folder: RunFolder, checkpoint: bool | None, device: torch.device
+) -> tuple[BasePolicy, int, str]:
+    result = folder.read_result()
+    finished = result is not None and result.status == "finished"
+    if checkpoint or (checkpoint is None and not finished):
+        step, state = Checkpoints(folder.checkpoints).latest()
+        if state is not None and "policy" in state:  # those of version 0.2 lack it
+            return build_policy(**state["policy"], device=device), step, "the latest checkpoint"
+        if checkpoint:
+            raise InputError(
+                f"{folder.path} has no checkpoint that holds a policy. Resume the run to get one, "
+                "or leave out checkpoint=true."
+            )
+    file = folder.policy_file
+    origin = file.name if finished else f"{file.name}, which is older than the run's last steps"
+    return load_policy(file, device), policy_step(file), origin

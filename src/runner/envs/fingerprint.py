@@ -1,0 +1,61 @@
+"""Telling apart the tasks of environment functions, which have no id that would name them."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import gymnasium
+
+from runner.config.plain import to_plain
+from runner.errors import InputError
+
+
+def fingerprint(function: Callable[..., Any], env: gymnasium.Env[Any, Any]) -> str:
+    """A hash of the function's code and constants, and of the classes, arguments and spaces of
+    what it built. Whatever is called a seed is left out, so that a task's seeds share one."""
+    facts = [*_of_function(function), repr(env.observation_space), repr(env.action_space)]
+    spec = env.unwrapped.spec
+    facts += [spec.id, _settings(spec.kwargs)] if spec else []
+    layer: Any = env
+    while layer is not None:
+        names = inspect.signature(type(layer).__init__).parameters
+        given = {name: value for name, value in vars(layer).items() if name.lstrip("_") in names}
+        facts += [type(layer).__qualname__, _settings(given)]
+        layer = layer.env if isinstance(layer, gymnasium.Wrapper) else None
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def _of_function(function: Any) -> Iterator[Any]:
+    if isinstance(function, partial):
+        yield _settings({str(i): arg for i, arg in enumerate(function.args)} | function.keywords)
+        yield from _of_function(function.func)
+        return
+    yield getattr(function, "__qualname__", type(function).__qualname__)
+    if inspect.isfunction(function):
+        seen = inspect.getclosurevars(function)
+        defaults = {n: p.default for n, p in inspect.signature(function).parameters.items()}
+        values = {**seen.globals, **seen.nonlocals, **defaults}
+        # Those that can grow often collect what happens. As arguments, they count all the same.
+        yield _settings({n: v for n, v in values.items() if not isinstance(v, dict | list)})
+        yield from _of_code(function.__code__)
+
+
+def _of_code(code: CodeType) -> Iterator[Any]:
+    yield code.co_names
+    for constant in code.co_consts:
+        yield list(_of_code(constant)) if inspect.iscode(constant) else _settings({"": constant})
+
+
+def _settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The plain values. Sets are left out, because their order varies between processes."""
+    found = {}
+    for name, value in sorted(values.items()):
+        if "seed" not in name.lower() and not isinstance(value, set):
+            with suppress(InputError):
+                found[name] = to_plain(value, name)
+    return found

@@ -11,6 +11,7 @@ from pathlib import Path
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Count, Section
 from runner.errors import InputError
+from runner.runs.folder import writing
 
 
 class Arguments(Section):
@@ -34,12 +35,8 @@ def main(words: list[str]) -> int:
 
     run, checkpoint = arguments.run, arguments.checkpoint
     with open_policy(run, arguments.device, arguments.seed, checkpoint=checkpoint) as policy:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {out}: {error.strerror}. Choose another place."
-            ) from None
+        with writing(out):
+            pass  # a bad place is refused before any episode is played
         mean = policy.record(arguments.episodes, out)
     print(f"Played {policy}.")
     print(f"Recorded {arguments.episodes} episodes with a mean return of {mean:.1f} in {out}")

@@ -13,7 +13,7 @@ import torch
 
 from runner.devices.transfer import to_device, to_numpy
 from runner.errors import InputError
-from runner.runs.disk import writing
+from runner.runs.disk import recording
 from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
 from runner.system.memory import is_out_of_memory
 
@@ -32,7 +32,7 @@ class Checkpoints:
         state = _map_leaves(state, _portable)
         content = {"format_version": FORMAT_VERSION, "sha256": _digest(state), "state": state}
         path = self._folder / f"step-{step:012d}.pt"
-        with writing("the checkpoint", self._folder.parent):
+        with recording("the checkpoint", self._folder.parent):
             self._folder.mkdir(exist_ok=True)
             with atomic_path(path) as scratch, scratch.open("wb") as file:
                 torch.save(content, file)

@@ -9,7 +9,7 @@ from runner.runs.summary import resume_command
 
 
 @contextmanager
-def writing(what: str, folder: Path) -> Iterator[None]:
+def recording(what: str, folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError) as error:

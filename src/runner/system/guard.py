@@ -16,8 +16,8 @@ import time
 NUDGE = signal.SIGURG  # without a handler it does nothing
 ANSWER, SAVING, SAVED = 253, 254, 255  # from the trainer; no signal has these numbers
 
-GRACE_SECONDS = 12.0  # for an environment to finish its step
-ANSWER_SECONDS = 12.0
+GRACE_SECONDS = 10.0  # for an environment to finish its step
+ANSWER_SECONDS = 10.0
 NUDGE_EVERY_SECONDS = 4.0
 
 

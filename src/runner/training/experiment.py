@@ -21,7 +21,7 @@ from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
 from runner.runs.checkpoints import Checkpoints
-from runner.runs.disk import writing
+from runner.runs.disk import recording
 from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
 from runner.system.console import run_log
@@ -214,7 +214,7 @@ class Experiment:
         self._info |= conditions
         self._trainer = trainer
         self._figures |= vars(baselines)
-        with writing("the record", folder.path):
+        with recording("the record", folder.path):
             folder.result_file.unlink(missing_ok=True)
             trainer.rewind_folder()
             self._begin_record()
@@ -222,7 +222,7 @@ class Experiment:
         with RunProgress(algorithm.steps, config.total_steps, launch.progress_bar) as progress:
             trainer.train(baselines, progress)
 
-        with launch.stop.saving(), writing("the policy", folder.path):
+        with launch.stop.saving(), recording("the policy", folder.path):
             save_policy(learner, folder.policy_file)
         final = trainer.position.evaluation
         self._figures |= {
@@ -260,7 +260,7 @@ class Experiment:
             return result  # a resume that never began leaves the record alone
         # A run that has failed has given its one message.
         quietly = suppress(RunError) if status == "failed" else nullcontext()
-        with quietly, writing("the result", self._folder.path):
+        with quietly, recording("the result", self._folder.path):
             if not self._recording:
                 self._begin_record()
             if self._tracker:

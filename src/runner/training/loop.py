@@ -17,7 +17,7 @@ from runner.envs.pool import EnvPool
 from runner.errors import NotFiniteError
 from runner.learners.export.policy_file import describe_policy
 from runner.runs.checkpoints import Checkpoints
-from runner.runs.disk import writing
+from runner.runs.disk import recording
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import MetricsFile
 from runner.system.signals import Hung, Interrupted, StopRequest
@@ -154,7 +154,7 @@ class Trainer:
             if not evaluating:
                 line |= self._evaluate(baselines)
         with self._timed():
-            with writing("the metrics", self._folder.path):
+            with recording("the metrics", self._folder.path):
                 if step == position.logged_at:  # a resume with other intervals: one line a step
                     self._metrics = MetricsFile(self._folder.metrics_file, step - 1)
                 self._metrics.append(line)
@@ -192,7 +192,7 @@ class Trainer:
                 "generators": generator_states(self._device),
                 "position": asdict(self.position),
             }
-            with self._stop.saving(), writing("the metrics", self._folder.path):
+            with self._stop.saving(), recording("the metrics", self._folder.path):
                 self._metrics.sync()
                 self._checkpoints.save(self.algorithm.steps, state)
             self._saved_at = self.algorithm.steps

@@ -24,8 +24,9 @@ from running import (
 pytestmark = pytest.mark.gpu
 
 
-def test_auto_takes_the_gpu_and_names_it():
-    assert finish("run", *tiny(), "device=auto").device == "cuda:0"
+def test_auto_takes_the_gpu_for_a_large_network_and_names_it():
+    assert finish("small", *tiny(), "device=auto").device == "cpu"
+    assert finish("run", *tiny(), "device=auto", "learner.net_arch=[1024,1024]").device == "cuda:0"
     assert RunFolder("run").read_info()["hardware"]["gpu"] == torch.cuda.get_device_name(0)
 
 

@@ -5,9 +5,12 @@ import dataclasses
 import pytest
 import torch
 
-from runner.devices.resolve import resolve_device
+from runner.config.compose import compose
+from runner.devices.resolve import Choice, resolve_device
+from runner.envs.factory import EnvFactory
 from runner.errors import InputError
-from running import assemble, finish, tiny
+from runner.training import build
+from running import assemble, custom, finish, tiny
 
 
 @pytest.mark.parametrize(
@@ -54,6 +57,26 @@ def test_a_small_network_on_a_gpu_is_pointed_to_the_cpu(width, advised):
     assert not any("device=cpu" in remark for remark in learner.remarks())
     learner.encoder = dataclasses.replace(learner.encoder, device=torch.device("cuda", 0))
     assert any("device=cpu" in remark for remark in learner.remarks()) == advised
+
+
+@pytest.mark.parametrize(
+    "task, words, before, on_cpu",
+    [
+        ("Reach", [], None, True),
+        ("Reach", [], "cpu", True),
+        ("Reach", [], "cuda:0", False),
+        ("Reach", ["learner.cuda_graph=true"], None, False),
+        ("Reach", ["learner.net_arch=[512,512]"], None, False),
+        ("Reach", ["learner.features_extractor_class=networks.Sound"], None, False),
+        ("Pixels", [], None, False),
+    ],
+)
+def test_auto_keeps_a_small_mlp_on_the_cpu(task, words, before, on_cpu, monkeypatch):
+    monkeypatch.setattr(build, "resolve_device", lambda _: Choice(torch.device("cuda", 0), ""))
+    config = compose([*custom(task, 1), *words])
+    choice = build.automatic_device(config, EnvFactory(config.env).describe(), before)
+    assert choice.name == ("cpu" if on_cpu else "cuda:0")
+    assert ("this small trains faster" in choice.reason) == on_cpu
 
 
 def test_graphs_that_cannot_be_used_are_pointed_out(caplog):

@@ -19,10 +19,7 @@ from runner.learners.actor import Actor, ActorNetwork
 from runner.learners.export.policy_io import PolicyIo
 from runner.learners.objective import Objective
 from runner.learners.setup import Setup
-from runner.learners.update import Update, choose_path
-
-# An estimate: below this `work`, launching kernels one by one takes longer than the CPU's sums.
-_GPU_PAYS_FROM = 8_000_000
+from runner.learners.update import Update, choose_path, is_small_mlp
 
 
 class Learner(ABC):
@@ -66,7 +63,11 @@ class Learner(ABC):
         if any(has_pixels(part.space) for part in self.encoder.observations.vectors.values()):
             yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
         on_gpu = self.encoder.device.type == "cuda"
-        if on_gpu and not self.path.graphed and self.work() < _GPU_PAYS_FROM:
+        if (
+            on_gpu
+            and not self.path.graphed
+            and is_small_mlp(self.settings, self.encoder.observations)
+        ):
             yield "A network this small usually trains faster with device=cpu than on the GPU."
 
     def explore(self, observations: Observations) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The update step of a learner, and the choice between its two implementations."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, Protocol
 
 from torch import Tensor
@@ -11,6 +12,7 @@ from runner.envs.spaces import ObservationCodec
 from runner.errors import InputError
 from runner.learners.objective import Objective
 
+_GPU_PAYS_FROM = 10_000_000  # multiply-adds for a batch through the actor; an estimate
 _MOST_BATCHES = 64  # in one draw
 
 
@@ -43,6 +45,13 @@ def is_plain_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
     return settings.features_extractor_class is None and not observations.image_shapes
 
 
+def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> bool:
+    """Whether the CPU is likely to train it faster than a GPU that launches kernels one by one."""
+    hidden = settings.net_arch["pi"] if isinstance(settings.net_arch, dict) else settings.net_arch
+    weights = sum(a * b for a, b in pairwise([observations.size, *hidden]))
+    return is_plain_mlp(settings, observations) and settings.batch_size * weights < _GPU_PAYS_FROM
+
+
 def choose_path(settings: LearnerSettings, encoder: Encoder, objective: Objective) -> UpdatePath:
     plain, device = is_plain_mlp(settings, encoder.observations), encoder.device.type
     if plain and device == "cuda" and getattr(settings, "cuda_graph", False):
@@ -73,7 +82,7 @@ def _check_numba() -> None:
     try:
         import numba
 
-        cause = "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None
+        cause = "NUMBA_DISABLE_JIT is set" if vars(numba.config)["DISABLE_JIT"] else None
     except (ImportError, OSError) as error:
         cause = str(error).splitlines()[0]
     if cause:

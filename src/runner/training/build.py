@@ -16,15 +16,25 @@ from runner.data.expert import Expert
 from runner.demos import Demonstrations
 from runner.devices.generators import device_generator
 from runner.devices.placement import check_placement
-from runner.devices.resolve import free_memory
+from runner.devices.resolve import Choice, free_memory, resolve_device
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
 from runner.learners.base import Learner
 from runner.learners.setup import Setup
+from runner.learners.update import is_small_mlp
 from runner.nn.normaliser import Normaliser
 from runner.training.checks import room_for_networks
 
 log = logging.getLogger(__name__)
+
+
+def automatic_device(config: RunConfig, task: Task, before: str | None) -> Choice:
+    """What device=auto means. `before` is the device that a resumed run was on."""
+    small = is_small_mlp(config.learner, ObservationCodec(task.observation_space))
+    wants_gpu = getattr(config.learner, "cuda_graph", False) or str(before).startswith("cuda")
+    if small and not wants_gpu:
+        return Choice(torch.device("cpu"), "a network this small trains faster there than on a GPU")
+    return resolve_device("auto")
 
 
 def load_demonstrations(

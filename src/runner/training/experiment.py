@@ -26,7 +26,7 @@ from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
 from runner.system.console import run_log
 from runner.system.signals import Hung, Interrupted, StopRequest
-from runner.training.build import build_algorithm, load_demonstrations
+from runner.training.build import automatic_device, build_algorithm, load_demonstrations
 from runner.training.callbacks import Callback, Callbacks
 from runner.training.checks import checked_task
 from runner.training.evaluation import Baselines, Evaluator
@@ -137,10 +137,8 @@ class Experiment:
 
         # Device and seeds. Whatever is changed in the process is put back at the end.
         resources.enter_context(determinism(config.determinism))
-        choice = resolve_device(config.device)
-        device, self._figures["device"] = choice.device, choice.name
-        resources.enter_context(own_generators(seed, device))
-        callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
+        choice = resolve_device("cpu" if config.device == "auto" else config.device)
+        resources.enter_context(own_generators(seed, choice.device))
 
         git = provenance.git_state()
         if "chdir" in launch.source.hydra_job:
@@ -150,7 +148,12 @@ class Experiment:
         # Environments and demonstrations.
         factory = EnvFactory(config.env, launch.env_function)
         instances = resources.enter_context(closing(Instances(factory)))
-        task = checked_task(config, instances, seed, device)
+        task = checked_task(config, instances, seed, choice.device)
+        if config.device == "auto":  # only now is the network's size known
+            choice = automatic_device(config, task, self._info.get("device", {}).get("name"))
+            resources.enter_context(own_generators(seed, choice.device))
+        device, self._figures["device"] = choice.device, choice.name
+        callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
         demos = load_demonstrations(config, task, seed, device, launch.demo_arrays)
         demos_sha256 = None if demos is None else demos.sha256()
         check_same_demonstrations(self._info, demos_sha256, config)

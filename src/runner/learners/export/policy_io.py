@@ -65,7 +65,7 @@ class PolicyIo:
         }
         return parts if self._codec.is_dict else parts[WHOLE]
 
-    def features(self, network: BaseModel, obs: Obs) -> Tensor:
+    def features(self, network: Any, obs: Obs) -> Tensor:
         """(N, ·) what the network's features extractor makes of `obs`."""
         if not (self.is_custom or obs.images):
             return obs.vector

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -48,7 +48,8 @@ ZERO, HALF, ONE, TWO = floats(0, 0.5, 1, 2)
 # The processor that LLVM compiles for: its architecture, name and features.
 TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 
-_OPTIONS = {
+_config: Any = numba.config
+_OPTIONS: dict[str, Any] = {
     "_nrt": False,  # without Numba's runtime, code that would allocate does not compile
     "error_model": "numpy",  # a division by zero gives an infinity, as in torch
     "fastmath": {"contract"},  # no flag that lets LLVM assume away a NaN or an infinity
@@ -71,7 +72,7 @@ def kernel(function: Function) -> Function:
     hints = typing.get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     with _cache_in_use() as cached, install_listener("numba:compile", _Notice()):
-        return numba.njit(signature, cache=cached, **_OPTIONS)(function)
+        return cast(Function, numba.njit(signature, cache=cached, **_OPTIONS)(function))
 
 
 def shared(tensor: Tensor) -> np.ndarray:
@@ -91,7 +92,7 @@ def _numba_type(hint: Any) -> types.Type:
 @cache
 def _cache_folder() -> Path | None:
     """Numba watches only a kernel's own file, so the folder's name covers all that it may call."""
-    settings = TARGET, numba.__version__, numba.config.BOUNDSCHECK, int(numba.config.OPT)
+    settings = TARGET, numba.__version__, _config.BOUNDSCHECK, int(_config.OPT)
     digest, package = hashlib.sha256(repr(settings).encode()), Path(__file__).parents[2]
     for part in ("nn", "learners", "algos"):
         for source in sorted((package / part).rglob("*.py")):
@@ -113,12 +114,12 @@ def _cache_folder() -> Path | None:
 @contextmanager
 def _cache_in_use() -> Iterator[bool]:
     """Of the jobs that start together, one compiles, and the others wait for its result."""
-    folder, users_own = _cache_folder(), numba.config.CACHE_DIR
+    folder, users_own = _cache_folder(), _config.CACHE_DIR
     if folder is None:
         yield False
         return
-    numba.config.reload_config()  # now, or Numba would do it in passing and undo the next line
-    numba.config.CACHE_DIR = str(folder)
+    _config.reload_config()  # now, or Numba would do it in passing and undo the next line
+    _config.CACHE_DIR = str(folder)
     try:
         with FileLock(folder / "lock"):
             yield True
@@ -130,7 +131,7 @@ def _cache_in_use() -> Iterator[bool]:
             "Delete that folder, or train without Numba: learner.fast=false."
         ) from None
     finally:
-        numba.config.CACHE_DIR = users_own
+        _config.CACHE_DIR = users_own
 
 
 class _Notice(Listener):

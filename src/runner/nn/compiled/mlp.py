@@ -12,6 +12,7 @@ from runner.nn.compiled.functions import tanh
 from runner.nn.compiled.jit import (
     ONE,
     ZERO,
+    Float,
     IndexMatrix,
     Matrix,
     Vector,

@@ -191,11 +191,13 @@ binding.add_symbol(_SGEMM, get_cython_function_address("scipy.linalg.cython_blas
 blas_product = _intrinsic(3, 6, _emit_blas)
 
 
-@intrinsic
-def shift_into_exponent(_: Any, value: Any) -> Any:
+def _shift_into_exponent(_: Any, value: Any) -> Any:
     """The float32 whose exponent field is the low bits of `value`."""
 
     def generate(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(arguments[0], _INT), _INT(23)), _FLOAT)
 
     return types.float32(types.float32), generate
+
+
+shift_into_exponent: Any = intrinsic(_shift_into_exponent)

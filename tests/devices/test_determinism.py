@@ -1,11 +1,12 @@
 import os
 import random
+from operator import attrgetter
 
 import numpy as np
 import pytest
 import torch
 
-from runner.devices.determinism import WORKSPACE, Flags
+from runner.devices.determinism import WORKSPACE, Flags, determinism
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from running import command, custom, finish, options, tiny, train
@@ -62,6 +63,44 @@ def test_flags_are_recorded_and_nothing_outlives_the_run(mode, switched_on):
     recorded = RunFolder("run").read_info()["determinism"]
     assert recorded.pop("cublas_workspace") == ":4096:8"
     assert {name for name, on in recorded.items() if on} == switched_on
+
+
+def precisions():
+    """All that torch shows of both of its interfaces, its refusals to be read included."""
+    owners = ["", "cuda.matmul.", "cudnn.", "cudnn.conv.", "cudnn.rnn.", "mkldnn.matmul."]
+    names = [f"{owner}fp32_precision" for owner in owners]
+    readers = map(attrgetter, [*names, "cuda.matmul.allow_tf32", "cudnn.allow_tf32"])
+    found = [torch.get_deterministic_debug_mode()]
+    for read in (*readers, lambda _: torch.get_float32_matmul_precision()):
+        try:
+            found.append(read(torch.backends))
+        except RuntimeError:
+            found.append("refused")
+    return found
+
+
+@pytest.mark.parametrize(
+    "callers_code",
+    [
+        "pass",
+        "backends.cuda.matmul.fp32_precision = 'tf32'",
+        "backends.cudnn.conv.fp32_precision = 'ieee'",
+        "backends.fp32_precision = 'tf32'",
+        "backends.cuda.matmul.allow_tf32 = True; backends.cudnn.allow_tf32 = False",
+        "torch.set_float32_matmul_precision('medium'); torch.set_deterministic_debug_mode('warn')",
+    ],
+)
+def test_either_interface_to_tf32_may_be_in_use_and_is_put_back(callers_code):
+    with determinism("seeded"):  # so that the other tests get their own settings back
+        exec(callers_code, {"torch": torch, "backends": torch.backends})
+        before = precisions()
+        for mode, tf32 in (("strict", False), ("fast", True)):
+            with determinism(mode):
+                assert precisions()[-3:-1] == [tf32, tf32]
+                assert (Flags.current().matmul_tf32, Flags.current().cudnn_tf32) == (tf32, tf32)
+            assert precisions() == before
+        finish("run", *tiny("bc"))
+        assert precisions() == before
 
 
 def test_strict_refuses_a_workspace_that_defeats_it(monkeypatch):

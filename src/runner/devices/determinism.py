@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -12,6 +12,15 @@ from runner.errors import InputError
 
 WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
 _DETERMINISTIC_WORKSPACES = (":4096:8", ":16:8")
+
+# What has an `fp32_precision`. One that is "none" reads as the one above it, so those come first.
+_cudnn: Any = torch.backends.cudnn
+_mkldnn: Any = torch.backends.mkldnn
+_MATMUL, _CONV = torch.backends.cuda.matmul, _cudnn.conv
+_PRECISIONS: tuple[Any, ...] = (
+    *(torch.backends, _cudnn),
+    *(_MATMUL, _CONV, _cudnn.rnn, _mkldnn.matmul, _mkldnn.conv),
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +37,12 @@ class Flags:
             torch.are_deterministic_algorithms_enabled(),
             torch.backends.cudnn.deterministic,
             torch.backends.cudnn.benchmark,
-            torch.backends.cudnn.allow_tf32,
-            torch.backends.cuda.matmul.allow_tf32,
+            _CONV.fp32_precision == "tf32",
+            _MATMUL.fp32_precision == "tf32",
         )
 
     def apply(self) -> None:
+        """TF32 is set through the older interface, which sets the newer one to match."""
         # torch.use_deterministic_algorithms does the same, but takes a second to import a compiler.
         torch.set_deterministic_debug_mode("error" if self.deterministic_algorithms else "default")
         torch.backends.cudnn.deterministic = self.cudnn_deterministic
@@ -55,7 +65,7 @@ def flags_in_force() -> dict[str, Any]:
 @contextmanager
 def determinism(mode: str) -> Iterator[None]:
     """Enter this before the device is resolved: cuBLAS reads its setting when CUDA starts."""
-    flags, workspace = Flags.current(), os.environ.get(WORKSPACE)
+    workspace = os.environ.get(WORKSPACE)
     if mode == "strict" and workspace not in (None, *_DETERMINISTIC_WORKSPACES):
         raise InputError(
             f"determinism=strict cannot hold with {WORKSPACE}={workspace}. "
@@ -63,12 +73,35 @@ def determinism(mode: str) -> Iterator[None]:
         )
     # In every mode, because a later strict run in this process could no longer set it.
     os.environ.setdefault(WORKSPACE, _DETERMINISTIC_WORKSPACES[0])
-    MODES[mode].apply()
     try:
         # With backward passes on this thread, every device takes the same route through autograd.
-        with torch.autograd.set_multithreading_enabled(False):
+        with _callers_flags_kept(), torch.autograd.set_multithreading_enabled(False):
+            MODES[mode].apply()
             yield
     finally:
-        flags.apply()
         if workspace is None:
             os.environ.pop(WORKSPACE, None)
+
+
+@contextmanager
+def _callers_flags_kept() -> Iterator[None]:
+    """torch has two interfaces to TF32, each with a state of its own, and refuses to read the
+    older one while they disagree. Both are put back."""
+    flags, debug_mode = Flags.current(), torch.get_deterministic_debug_mode()
+    precisions = []
+    for owner in _PRECISIONS:
+        precisions.append(owner.fp32_precision)
+        owner.fp32_precision = "none"
+    matmul = torch.get_float32_matmul_precision()
+    try:
+        flags = replace(flags, cudnn_tf32=_cudnn.allow_tf32)
+    except RuntimeError:  # it disagrees with "none"
+        flags = replace(flags, cudnn_tf32=True)
+    try:
+        yield
+    finally:
+        flags.apply()
+        torch.set_deterministic_debug_mode(debug_mode)
+        torch.set_float32_matmul_precision(matmul)
+        for owner, precision in zip(_PRECISIONS, precisions, strict=True):
+            owner.fp32_precision = precision

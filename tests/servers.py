@@ -1,10 +1,13 @@
 """Real servers on loopback, for tests."""
 
 import os
+import select
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -104,3 +107,27 @@ def mlflow_server(folder):
         yield server
     finally:
         server.stop()
+
+
+@contextmanager
+def delaying(port, mark, seconds):
+    """The URI of a proxy for `port` that holds back what contains `mark`, and a list of that."""
+    delayed = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
+                other = {server: self.request, self.request: server}
+                while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                    if mark in data:
+                        delayed.append(data)
+                        time.sleep(seconds)
+                    other[source].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_address[1]}", delayed
+        finally:
+            proxy.shutdown()

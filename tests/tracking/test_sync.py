@@ -12,6 +12,8 @@ from runner.errors import InputError, RunError
 from runner.tracking import close_parent, open_parent
 from runner.tracking.fields import setting_tags
 from runner.tracking.link import Link, link_lock
+from runner.tracking.store import Store
+from runner.tracking.watchdog import Watchdog
 from servers import free_port
 from tracking.folders import EXPERIMENT, add_steps, make_folder, result, runs, steps_in
 
@@ -185,3 +187,37 @@ def test_a_sweep_whose_store_was_down_is_nested_by_sync(tmp_path, uri, client, c
     }
     parents = {found[name].data.tags["mlflow.parentRunId"] for name in ("run-0", "run-1")}
     assert parents == {found["seeds"].info.run_id}
+
+
+def test_names_that_mlflow_would_merge_stay_apart(folder, client, uri):
+    kwargs = {"a@b": 1, "a_b": 2, "a#b": 3, "x" * 300 + "1": 4, "x" * 300 + "2": 5}
+    make_folder(folder.path, uri, env={"kwargs": kwargs})
+    rows = [{"step": 1, "q[0]": 1}, {"step": 2, "q(0)": 2}]
+    folder.metrics_file.write_text(
+        "".join(json.dumps(r | {"train_seconds": 1}) + "\n" for r in rows)
+    )
+    sync(folder.path)
+    sync(folder.path)
+    data = runs(client)[0].data
+    assert sorted(text for key, text in data.params.items() if "kwargs" in key) == list("12345")
+    assert data.params["env.kwargs.a_b"] == "2"
+    assert sorted(value for key, value in data.metrics.items() if key[0] == "q") == [1, 2]
+
+
+def test_the_result_is_replaced_whole_and_only_by_the_holder_of_the_folder(folder, client):
+    before = folder.result_file.read_bytes()
+    with folder.locked():
+        sync(folder.path)
+    assert folder.result_file.read_bytes() == before
+    with folder.result_file.open("rb") as early_reader:
+        sync(folder.path)
+        assert early_reader.read() == before
+    assert folder.read_result().mlflow_run_id == runs(client)[0].info.run_id
+
+
+@pytest.mark.parametrize("name, path", [("tests", "/Shared/tests"), ("/Users/a/b", "/Users/a/b")])
+def test_databricks_gets_an_experiment_name_that_is_a_path(name, path, folder, uri):
+    store = Store(uri, Watchdog())
+    store.uri = "databricks://profile"  # its client still writes to the local store
+    run = store.open_run(folder.path, name, "one")
+    assert store.client.get_experiment(run.info.experiment_id).name == path

@@ -13,8 +13,8 @@ from runner.tracking import Tracker
 from runner.tracking.link import Link
 from runner.tracking.store import Store
 from runner.tracking.uri import sqlite_file
-from runner.tracking.watchdog import Watchdog
-from servers import free_port
+from runner.tracking.watchdog import SILENCE_SECONDS, Watchdog
+from servers import delaying, free_port
 from tracking.folders import (
     EXPERIMENT,
     add_steps,
@@ -176,3 +176,14 @@ def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
     assert sync([f"run={folder.path}", f"tracking.uri={server.uri}"]) == 0
     assert [run.info.status for run in runs(client, "hung")] == ["FINISHED"]
     assert steps_in(client, final.mlflow_run_id) == [100, 200]
+
+
+@pytest.mark.slow
+def test_a_slow_upload_is_not_taken_for_a_hung_server(folder, server, caplog):
+    folder.log_file.write_text("trained\n")
+    with delaying(server.port, b"train.log", SILENCE_SECONDS * 4) as (uri, delayed):
+        final = Tracker(folder, uri, "slow").finish(result())
+    assert delayed and warnings(caplog) == []
+    assert (
+        Store(server.uri, Watchdog()).client.get_run(final.mlflow_run_id).info.status == "FINISHED"
+    )

@@ -44,13 +44,14 @@ def main(words: list[str]) -> int:
         cause = os.strerror(error.errno or 0)
         raise InputError(f"Port {port} cannot be used: {cause}. Choose another: port=N.") from None
     database = sqlite_file(uri)
-    if database and not database.exists():
-        print(f"There are no runs in {database} yet. New ones will show as they start.")
+    if database:
+        if not database.exists():
+            print(f"There are no runs in {database} yet. New ones will show as they start.")
         try:
-            Store(uri, Watchdog())  # made under the lock, as a run may be starting too
-        except OSError as error:
+            Store(uri, Watchdog())  # it makes the database, or follows one that has moved
+        except Exception as error:  # SQLite, its driver and MLflow share no error class
             raise InputError(
-                f"Cannot create {database} ({explain(error)}). Choose another tracking.uri."
+                f"Cannot open {database} ({explain(error)}). Choose another tracking.uri."
             ) from None
     print(f"Open http://{HOST}:{port} for the runs in {address(uri)}. Ctrl-C stops.")
     print('In the experiment, choose "Model training": the GenAI view shows no runs.', flush=True)

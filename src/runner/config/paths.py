@@ -1,8 +1,15 @@
-"""What `demos.path` can name, as far as that is known without reading it."""
+"""What the paths in settings name, as far as that is known without reading them."""
 
 import os
 from pathlib import Path
 from typing import Any
+
+
+def moved(lost: Path, folder: Path) -> Path | None:
+    """Where `lost` is now, if it moved as part of a project together with the run in `folder`."""
+    tails = (Path(*lost.parts[start:]) for start in range(1, len(lost.parts)))
+    places = (parent / tail for tail in tails for parent in folder.parents)
+    return next(filter(os.path.exists, places), None)
 
 
 def minari_root() -> Path:

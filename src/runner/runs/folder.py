@@ -112,12 +112,15 @@ class RunFolder:
         return self.config_file.is_file()
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the folder's only writer. The system frees the lock when its holder dies."""
+    def locked(self, wait: bool = True) -> Iterator[None]:
+        """Be the folder's only writer. The system frees the lock when its holder dies.
+
+        The wait is for a mirror, which holds it for as long as it takes to write one file.
+        """
         lock = filelock.FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=1 if wait else 0)
         except filelock.Timeout:
             raise InputError(
                 f"Another process is writing to {self.path}. Wait for it to end, or stop it."

@@ -6,11 +6,11 @@ from typing import Any
 
 from runner import tracking
 from runner.config.paths import anchored
-from runner.config.schema import RunConfig, flatten
+from runner.config.schema import RunConfig, flatten, with_changes
 from runner.errors import InputError
 from runner.sweeps import slurm
 from runner.sweeps.plan import Plan, SweepFolder
-from runner.training.resuming import check_not_below, resumed_config
+from runner.training.resuming import check_not_below, moved_paths, resumed_config
 
 
 def check_plan(sweep: SweepFolder, plan: Plan) -> None:
@@ -34,13 +34,17 @@ def changed_plan(
 ) -> tuple[Plan, str | None]:
     """The plan under a resume's changes, which each job must allow, and its store's full URI."""
     changes = flatten(changes)
-    resumed = None
-    for job in plan.jobs:
+    resumed, jobs = None, list(plan.jobs)
+    for number, job in enumerate(jobs):
         try:
             config = sweep.config_of(job)
         except InputError:  # it has failed, and will again
             continue
         config = config.changed(plan.changes)
+        moves = moved_paths(config, sweep.path, changes)
+        jobs[number] = job.model_copy(update={"settings": with_changes(job.settings, moves)})
+        shared = moves.keys() & {"tracking.uri", *plan.changes}
+        changes = {key: moves[key] for key in shared} | changes
         resumed = resumed_config(config, changes)
         if resumed.total_steps < config.total_steps and sweep.of(job).holds_run():
             check_not_below(resumed.total_steps, sweep.of(job))
@@ -55,7 +59,8 @@ def changed_plan(
     if "demos.path" in changes:
         changes["demos.path"] = anchored(changes["demos.path"])
     safe = resumed.tracking.model_copy(update={"uri": safe_uri})
-    return plan.model_copy(update={"changes": plan.changes | changes, "tracking": safe}), uri
+    update = {"changes": plan.changes | changes, "tracking": safe, "jobs": jobs}
+    return plan.model_copy(update=update), uri
 
 
 def _check_job(config: RunConfig, runs_here: bool) -> None:

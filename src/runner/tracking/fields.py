@@ -1,5 +1,6 @@
 """A run's settings, provenance and result as MLflow params and tags."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -15,7 +16,17 @@ RESULT_PREFIX = "result."
 _MAX_NAME, _MAX_VALUE = 240, 5000
 
 
-def legal_name(name: str) -> str:
+class Names(dict[str, str]):
+    """Our names' counterparts in MLflow. One that would repeat an earlier one gets a hash."""
+
+    def __missing__(self, name: str) -> str:
+        legal = _legal(name)
+        if legal in self.values():
+            legal += f"-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        return self.setdefault(name, legal)
+
+
+def _legal(name: str) -> str:
     """MLflow refuses most punctuation, and names that read as a path to somewhere else."""
     parts = re.sub(r"[^\w\-. /]", "_", name)[:_MAX_NAME].split("/")
     return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
@@ -23,7 +34,9 @@ def legal_name(name: str) -> str:
 
 def as_fields(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested values under dotted names, written as on the command line."""
-    return {legal_name(name): _as_text(value) for name, value in flatten(values, prefix).items()}
+    flat, names = flatten(values, prefix), Names()
+    legal_first = sorted(flat, key=lambda name: _legal(name) != name)
+    return {names[name]: _as_text(flat[name]) for name in legal_first}
 
 
 def setting_tags(params: Mapping[str, str]) -> dict[str, str]:

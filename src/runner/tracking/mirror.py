@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, replace
 from itertools import islice
 
 from runner.errors import InputError, RunError
@@ -29,6 +30,7 @@ class Mirror:
         self._run = store.open_run(folder.path, experiment, info.get("name") or folder.path.name)
         self.run_id: str = self._run.info.run_id
         self.points_sent = 0
+        self._names = fields.Names()  # of the metrics
         self._offset = 0  # how far metrics.jsonl has been read
         params = fields.as_fields(folder.read_as_stored())
         tags = fields.setting_tags(params) | fields.provenance_tags(info)
@@ -59,20 +61,23 @@ class Mirror:
         ended = next(file for file in written if file.exists()).stat().st_mtime
         # A run that is first sent after its end has no duration to show.
         ended = max(ended, self._run.info.start_time / 1000)
-        self._note_run_id()
         if status != "finished":  # first, as there may be no time for more
             self._store.end_run(self.run_id, status, ended)
         self.send_metrics()
         tags = fields.result_tags(result) if result else {}
         self._delete_result_tags(keep=tags)
         self._store.log(self.run_id, tags=fields.provenance_tags(folder.read_info()) | tags)
-        self._store.attach(self.run_id, [*written, folder.info_file, folder.log_file])
+        self._store.attach(self.run_id, [*written[1:], folder.info_file, folder.log_file])
+        if result:
+            linked = asdict(replace(result, mlflow_run_id=self.run_id))
+            self._store.attach_texts(self.run_id, {"result.json": json.dumps(linked, indent=2)})
         self._store.delete_twins(self._run)
         if status == "finished":  # last, so that FINISHED means that everything is there
             if folder.policy_file.exists():
                 self._store.attach(self.run_id, [folder.policy_file])
                 log_model(self._store, self.run_id, folder.policy_file)
             self._store.end_run(self.run_id, status, ended)
+        self._note_run_id()
         return status
 
     def _stored_steps(self, key: str) -> set[int]:
@@ -88,7 +93,7 @@ class Mirror:
                 # The clock of training, not of sending: curves against time are then true after
                 # a resume or a late sync, and the store drops a point that arrives twice.
                 timestamp = self._run.info.start_time + round(1000 * row["train_seconds"])
-                for name, value in zip(map(fields.legal_name, row), row.values(), strict=True):
+                for name, value in ((self._names[key], row[key]) for key in row):
                     if value is not None and step not in self._stored.get(name, ()):
                         yield name, float(value), timestamp, step
                 self._offset = end
@@ -102,11 +107,13 @@ class Mirror:
             del tags[name]
 
     def _note_run_id(self) -> None:
-        # One write in place: replacing the file could bring back one that a resume just removed.
-        with suppress(FileNotFoundError), self._folder.result_file.open("rb+", buffering=0) as file:
-            old = file.read()
-            values = json.loads(old)
-            if values.get("mlflow_run_id") != self.run_id:
-                new = json.dumps(values | {"mlflow_run_id": self.run_id}, indent=2) + "\n"
-                file.seek(0)
-                file.write(new.encode().ljust(len(old)))
+        """Only the holder of a folder's lock writes its result. A trainer adds the id itself."""
+        with suppress(InputError):
+            if self._result_lacking_id():
+                with self._folder.locked(wait=False):
+                    if result := self._result_lacking_id():
+                        self._folder.write_result(replace(result, mlflow_run_id=self.run_id))
+
+    def _result_lacking_id(self) -> Result | None:
+        result = self._folder.read_result()
+        return result if result and result.mlflow_run_id != self.run_id else None

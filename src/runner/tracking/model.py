@@ -4,6 +4,8 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import yaml
+
 from runner.tracking.store import Store
 
 _PACKAGES = ("gail-runner", "torch", "stable-baselines3", "gymnasium", "numpy", "pandas")
@@ -28,8 +30,11 @@ def log_model(store: Store, run_id: str, policy_file: Path) -> None:
         python_version=python,
         env={"virtualenv": "python_env.yaml", "conda": "conda.yaml"},
     )
-    store.client.log_dict(run_id, pip, "model/python_env.yaml")
-    store.client.log_dict(run_id, conda, "model/conda.yaml")
-    store.client.log_text(run_id, "\n".join(requirements) + "\n", "model/requirements.txt")
-    store.client.log_text(run_id, model.to_yaml(), "model/MLmodel")
+    texts = {
+        "python_env.yaml": yaml.safe_dump(pip),
+        "conda.yaml": yaml.safe_dump(conda),
+        "requirements.txt": "\n".join(requirements) + "\n",
+        "MLmodel": model.to_yaml(),
+    }
+    store.attach_texts(run_id, texts, "model")
     store.attach(run_id, [policy_file], "model")

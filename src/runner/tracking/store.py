@@ -5,6 +5,7 @@ import glob
 import importlib
 import logging
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +19,8 @@ import filelock
 
 from runner.errors import RunError
 from runner.tracking.link import Link
-from runner.tracking.uri import address, sqlite_file
+from runner.tracking.moves import artifacts_of, follow_database
+from runner.tracking.uri import address, experiment_name, sqlite_file
 from runner.tracking.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class Store:
         self._database = sqlite_file(uri)
         if self._database:
             _create_sqlite(self._database, watchdog)
+            follow_database(self._database)
         self.client = MlflowClient(uri, registry_uri=uri)
 
     def find_run(self, run_id: str | None) -> "Run | None":
@@ -84,7 +87,7 @@ class Store:
         if run is None:
             link = replace(link, experiment=experiment, name=name)
             link.write(folder)
-            experiment_id = self._experiment_id(experiment)
+            experiment_id = self._experiment_id(experiment_name(self.uri, experiment))
             tags = {KEY_TAG: link.key, "mlflow.source.name": "gail-runner"}
             with suppress(KeyError, OSError):  # containers run under ids that have no name
                 tags["mlflow.user"] = getpass.getuser()
@@ -122,8 +125,20 @@ class Store:
 
     def attach(self, run_id: str, files: Iterable[Path], folder: str | None = None) -> None:
         for file in filter(Path.exists, files):
-            self.client.log_artifact(run_id, str(file), folder)
-            self.watchdog.reset()
+            self.watchdog.expect_upload(file.stat().st_size)
+            try:
+                self.client.log_artifact(run_id, str(file), folder)
+            finally:
+                self.watchdog.reset()
+
+    def attach_texts(
+        self, run_id: str, texts: Mapping[str, str], folder: str | None = None
+    ) -> None:
+        """`texts` has the contents of files under their names."""
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, text in texts.items():
+                Path(scratch, name).write_text(text, encoding="utf-8")
+            self.attach(run_id, Path(scratch).iterdir(), folder)
 
     def end_run(self, run_id: str, status: str, when: float | None = None) -> None:
         self.client.set_terminated(run_id, STATUSES[status], int(1000 * (when or time.time())))
@@ -138,7 +153,7 @@ class Store:
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             # Beside the database, so that it is the same place from every working folder.
-            location = (self._database.parent / "mlartifacts").as_uri() if self._database else None
+            location = artifacts_of(self._database).as_uri() if self._database else None
             try:
                 return self.client.create_experiment(name, location)
             except MlflowException:

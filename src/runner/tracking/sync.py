@@ -11,6 +11,7 @@ from runner.errors import InputError, RunError
 from runner.runs.folder import RunFolder, Status
 from runner.tracking.link import LINK_FILE, link_lock
 from runner.tracking.mirror import Mirror
+from runner.tracking.moves import follow_store
 from runner.tracking.notice import explain
 from runner.tracking.store import Store, T, with_store
 from runner.tracking.sweep import update_parent
@@ -28,7 +29,7 @@ def sync(path: Path, uri: str | None = None, experiment: str | None = None) -> I
     statuses = []
     for folder in map(RunFolder.existing, [file.parent for file in configs] or [path]):
         saved = folder.read_as_stored().get("tracking") or {}
-        target = resolve_uri(uri or saved.get("uri"))
+        target = resolve_uri(uri or follow_store(saved.get("uri") or "", folder.path))
         name = experiment or saved.get("experiment") or "Default"
         mirror, status = _or_fail(target, partial(_sync_run, folder=folder, experiment=name))
         statuses.append(status)
@@ -78,7 +79,7 @@ def _is_training(folder: RunFolder) -> bool:
     if folder.read_result():
         return False
     try:
-        with folder.locked():
+        with folder.locked(wait=False):
             return False
     except InputError:
         return True

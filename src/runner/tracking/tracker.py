@@ -14,6 +14,7 @@ from runner.runs.folder import Result, RunFolder
 from runner.system.signals import GROUP_SIGNALS, blocked
 from runner.tracking.link import Link
 from runner.tracking.notice import trouble_notice
+from runner.tracking.uri import experiment_name
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ class Tracker:
         self._folder, self._uri = folder, uri
         self._settled = threading.Event()  # there is nothing more to wait for
         self._warned = self._recovered = False
+        if (name := experiment_name(uri, experiment)) != experiment:
+            log.info(f"Databricks needs a path, so the experiment is {name}.")
         self._pipe, theirs = Pipe()
         self._pipe.send((folder, uri, experiment, os.getpid()))
         try:
@@ -47,9 +50,7 @@ class Tracker:
 
     def finish(self, result: Result) -> Result:
         """Write result.json, let the mirror send the rest, and return the result with its id."""
-        with suppress(InputError):  # the mirror reads the same file, and has reported it
-            run_id = Link.read(self._folder.path).run_id_in(self._uri)
-            result = replace(result, mlflow_run_id=run_id or result.mlflow_run_id)
+        result = self._with_run_id(result)
         try:
             self._folder.write_result(result)
         finally:  # MLflow should learn how the run ended from a full disk too
@@ -60,7 +61,15 @@ class Tracker:
                 log.info("MLflow is being updated in the background.")
         elif not self._settled.wait(LONGEST_WAIT_SECONDS):
             self._hear("gave_up", f"it was still busy after {LONGEST_WAIT_SECONDS:.0f} s")
-        return self._folder.read_result() or result  # a mirror that connects late adds the id there
+        if (linked := self._with_run_id(result)) != result:  # the mirror connected late
+            self._folder.write_result(linked)
+        return linked
+
+    def _with_run_id(self, result: Result) -> Result:
+        with suppress(InputError):  # the mirror reads the same file, and has reported it
+            run_id = Link.read(self._folder.path).run_id_in(self._uri)
+            return replace(result, mlflow_run_id=run_id or result.mlflow_run_id)
+        return result
 
     def _listen(self) -> None:
         with suppress(EOFError, ConnectionError):

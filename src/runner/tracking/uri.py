@@ -82,6 +82,11 @@ def address(uri: str) -> str:
     return f"{base}?{'&'.join(options)}" if options else base
 
 
+def experiment_name(uri: str, name: str) -> str:
+    """Databricks names an experiment by its path in the workspace."""
+    return f"/Shared/{name}" if uri.startswith("databricks") and name[:1] != "/" else name
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http:", "https:"))
 

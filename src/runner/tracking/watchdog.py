@@ -8,6 +8,7 @@ from collections.abc import Callable
 SILENCE_SECONDS = 4.0  # how long a store may keep an idle machine waiting
 MAX_SLOWDOWN = 8.0
 _WORKING_CPU_SHARE = 0.02
+_UPLOAD_SECONDS, _SLOWEST_BYTES_PER_SECOND = 20.0, 20_000
 
 
 class Watchdog:
@@ -26,6 +27,10 @@ class Watchdog:
     def pause(self) -> None:
         """Until the next `reset`, the wait is not the store's fault."""
         self._progress = math.inf
+
+    def expect_upload(self, size: int) -> None:
+        """An upload shows no progress until it ends, so the silence begins when it should have."""
+        self._progress = time.monotonic() + _UPLOAD_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
 
     def measure(self, computation: Callable[[], object]) -> None:
         """Run `computation`, and learn from it how much slower than an idle one the machine is."""

@@ -40,6 +40,19 @@ def load_demonstrations(
     return demonstrations.load(settings, task, seed, need_actions=need_actions, device_bytes=room)
 
 
+def data_sha256(config: RunConfig, task: Task, device: torch.device, arrays: Any) -> str:
+    """The hash of the rows that seed 0 subsamples, which all seeds of one data set share."""
+    reader_log = logging.getLogger("runner.demos")
+    level = reader_log.level
+    reader_log.setLevel(logging.ERROR)  # its warnings have been given
+    try:
+        demos = load_demonstrations(config, task, 0, device, arrays)
+    finally:
+        reader_log.setLevel(level)
+    assert demos is not None
+    return demos.sha256()
+
+
 def build_algorithm(
     config: RunConfig,
     task: Task,

@@ -26,7 +26,7 @@ from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
 from runner.system.console import run_log
 from runner.system.signals import Hung, Interrupted, StopRequest
-from runner.training.build import build_algorithm, load_demonstrations
+from runner.training.build import build_algorithm, data_sha256, load_demonstrations
 from runner.training.callbacks import Callback, Callbacks
 from runner.training.checks import checked_task
 from runner.training.evaluation import Baselines, Evaluator
@@ -38,6 +38,7 @@ from runner.training.resuming import (
     check_not_below,
     check_nothing_is_lost,
     check_same_demonstrations,
+    moved_paths,
     resumed_config,
     warn_of_job_settings,
     warn_of_new_conditions,
@@ -86,7 +87,7 @@ def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Res
     """Go on from the last checkpoint. `changes` has dotted keys."""
     with folder.locked():
         saved = folder.read_config()
-        config = resumed_config(saved, changes)
+        config = resumed_config(saved, {**moved_paths(saved, folder.path, changes), **changes})
         check_not_below(config.total_steps, folder)
         result = folder.read_result()
         if result and result.status == "finished" and result.steps >= config.total_steps:
@@ -154,6 +155,8 @@ class Experiment:
         demos = load_demonstrations(config, task, seed, device, launch.demo_arrays)
         demos_sha256 = None if demos is None else demos.sha256()
         check_same_demonstrations(self._info, demos_sha256, config)
+        if demos is not None and config.demos.subsample > 1 and "data_sha256" not in self._info:
+            self._info["data_sha256"] = data_sha256(config, task, device, launch.demo_arrays)
         expert_return = None if demos is None else demos.return_mean
         demos = demos if config.algo.needs() else None
 

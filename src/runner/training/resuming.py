@@ -1,10 +1,13 @@
 """What may, and what may not, change when a run is resumed."""
 
 import logging
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from runner import tracking
+from runner.config.paths import moved
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
 from runner.errors import InputError
 from runner.runs.checkpoints import Checkpoints, step_of
@@ -35,6 +38,24 @@ def resumed_config(saved: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
     unchanged = uri is not None and "tracking.uri" not in changes
     full = tracking.restore_uri(uri) if uri and unchanged else tracking.resolve_uri(uri)
     return config.changed({"tracking.uri": full})
+
+
+def moved_paths(config: RunConfig, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes that follow a project which was renamed or moved, where `changes` do not."""
+
+    def follow(name: Any) -> Any:
+        if isinstance(name, list):
+            return list(map(follow, name))
+        lost = name and Path(name).is_absolute() and not os.path.exists(name)  # noqa: PTH110
+        return str(moved(Path(name), folder) or name) if lost else name
+
+    now, uri = {"demos.path": follow(config.demos.path)}, config.tracking.uri
+    if uri and changes.get("tracking.enabled", config.tracking.enabled):
+        now["tracking.uri"] = (
+            uri if "tracking.uri" in changes else tracking.follow_store(uri, folder)
+        )
+    before = flatten(config.model_dump())
+    return {key: value for key, value in now.items() if value != before[key]}
 
 
 def current_step(folder: RunFolder) -> int:

@@ -30,11 +30,17 @@ def cautions(comparison: Comparison) -> Iterator[str]:
         )
 
     scored = comparison.scored_environments
-    unscored = [env.name for env in comparison.environments if env.name not in scored]
-    if unscored and len(comparison.environments) > 1:
+    environments = dict.fromkeys(group.runs[0].env for group in groups)
+    if len(environments) < len(comparison.environments):
+        yield (
+            "Runs that differ in env.kwargs, env.wrappers or eval.max_episode_steps are shown as "
+            "separate tasks, because their returns cannot be compared."
+        )
+    unscored = [name for name in environments if name not in scored]
+    if unscored and len(environments) > 1:
         yield (
             f"No score, and so no part in a comparison across environments: {_some(unscored)}. "
-            "A score needs demonstrations that carry rewards."
+            "A score needs demonstrations that carry rewards, from an expert who beats chance."
         )
     ranked = {group.label for group in overall}
     if len(scored) > 1 and (absent := [name for name in comparison.labels if name not in ranked]):

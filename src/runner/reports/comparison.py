@@ -16,7 +16,7 @@ LEADERS = 10
 
 @dataclass(frozen=True)
 class Environment:
-    """The settings that finished in one environment, or in all if `name` is empty, best first."""
+    """The settings that finished in one task, or in all if `name` is empty, best first."""
 
     name: str
     groups: list[Group]
@@ -63,7 +63,7 @@ class Comparison:
 
     @cached_property
     def scored_environments(self) -> list[str]:
-        return list(dict.fromkeys(group.env for group in self.groups if group.final_score))
+        return list(dict.fromkeys(group.runs[0].env for group in self.groups if group.final_score))
 
     @cached_property
     def overall(self) -> Environment:
@@ -75,7 +75,7 @@ class Comparison:
         pooled = [
             Group("", label, [run for group in groups for run in group.runs])
             for label, groups in scored.items()
-            if len(groups) == len(self.scored_environments) > 1
+            if len({group.runs[0].env for group in groups}) == len(self.scored_environments) > 1
         ]
         pooled.sort(key=lambda group: -float(iqm(group.figures("score"))))
         return Environment("", pooled)

@@ -1,7 +1,7 @@
 """Runs that differ in nothing but their seed, and what they achieved together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from runner.reports.labels import differences, show
+from runner.config.schema import within
+from runner.reports.labels import DEFAULT, differences, show
 from runner.reports.records import Record
 from runner.reports.statistics import Estimate, estimate_band, estimate_iqm
 
 # These cannot change a result.
 BOOKKEEPING = ("tracking", "checkpoint", "log")
+# These change what a return means.
+_TASK = ("env.kwargs", "env.wrappers", "eval.max_episode_steps")
 MAX_CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
 class Group:
-    """One setting's finished runs, one a seed: in one environment, or in all if `env` is empty."""
+    """One setting's finished runs, one a seed: in one task, or in all if `env` is empty."""
 
     env: str
     label: str
@@ -33,7 +36,7 @@ class Group:
 
     def strata(self, name: str) -> list[list[float]]:
         """The same, environment by environment."""
-        by_env = groupby(self.runs, key=lambda run: run.settings["env.id"])
+        by_env = groupby(self.runs, key=lambda run: run.env)
         return [[getattr(run.outcome, name) for run in runs] for _, runs in by_env]
 
     @property
@@ -81,12 +84,15 @@ def group_runs(records: Sequence[Record]) -> list[Group]:
     known = [record for record in records if record.settings]
     settings, overrides = [result_settings(r) for r in known], [r.overrides for r in known]
     labels = differences(settings, overrides, omit=("seed", "env.id", *BOOKKEEPING)).labels
-    by_seed: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
     for record, label in zip(known, labels, strict=True):
         record.label = label
+    _name_tasks(known)
+    _name_data(known)
+    by_seed: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
+    for record in known:
         if record.status != "finished":
             continue
-        runs, seed = by_seed[show(record.settings["env.id"]), label], record.settings["seed"]
+        runs, seed = by_seed[record.task, record.label], record.settings["seed"]
         if earlier := runs.get(seed):
             earlier.status = "repeat"
             earlier.note = f"{record.name} has the same settings and seed, and a seed counts once."
@@ -95,6 +101,36 @@ def group_runs(records: Sequence[Record]) -> list[Group]:
         Group(env, label, [runs[seed] for seed in sorted(runs)])
         for (env, label), runs in by_seed.items()
     ]
+
+
+def _name_tasks(records: Sequence[Record]) -> None:
+    for peers in _alike(records, ["env.id"]):
+        parts = [_part(record, _TASK) for record in peers]
+        keys = dict.fromkeys(key for part in parts for key in part)
+        keys_that_vary = [key for key in keys if len({part.get(key) for part in parts}) > 1]
+        for record, part in zip(peers, parts, strict=True):
+            words = [f"{key}={part.get(key, DEFAULT)}" for key in keys_that_vary]
+            record.task = " ".join([record.env, *words])
+
+
+def _name_data(records: Sequence[Record]) -> None:
+    """Where the same settings stood for different demonstrations, a label gets their hash."""
+    for peers in _alike([record for record in records if record.data], ["env.id", "demos"]):
+        if len({record.data for record in peers}) > 1:
+            for record in peers:
+                record.label += f" data={record.data}"
+
+
+def _alike(records: Sequence[Record], sections: Sequence[str]) -> Iterable[list[Record]]:
+    alike = defaultdict(list)
+    for record in records:
+        alike[frozenset(_part(record, sections).items())].append(record)
+    return alike.values()
+
+
+def _part(record: Record, sections: Sequence[str]) -> dict[str, str]:
+    items = record.settings.items()
+    return {key: show(value) for key, value in items if within(key, sections) and value != {}}
 
 
 def result_settings(record: Record) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from runner.config.schema import flatten
 from runner.errors import InputError
+from runner.reports.labels import show
 from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format
 
 
@@ -48,8 +49,12 @@ class _Evaluation(_Part, title="metrics.jsonl"):
 class _Info(_Part, title="run.json"):
     overrides: list[str] = []
     step_unit: str | None = None
+    demos_sha256: str | None = None
+    data_sha256: str | None = None
+    env_function: str | None = None
 
 
+_SHORT_HASH = 8
 _WORDS = TypeAdapter(list[str], config=ConfigDict(title=".hydra/overrides.yaml"))
 
 
@@ -61,11 +66,17 @@ class Record:
     status: str = "unfinished"
     note: str = ""
     label: str = ""
+    task: str = ""  # the environment, and whatever else makes its returns unlike other runs'
+    data: str | None = None  # a short hash of the demonstrations that is the same for all seeds
     step_unit: str | None = None  # version 0.2.0 did not record it
     outcome: Outcome | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # empty without a sound config.yaml
     overrides: list[str] = field(default_factory=list)
     evaluations: list[tuple[int, float, float]] = field(default_factory=list)  # step, time, return
+
+    @property
+    def env(self) -> str:
+        return show(self.settings["env.id"])
 
 
 def read_records(roots: Sequence[Path]) -> list[Record]:
@@ -134,6 +145,10 @@ def _fill(record: Record, folder: RunFolder) -> None:
     if folder.holds_run():
         settings = flatten(folder.read_settings())
         record.settings = settings | _Identity.model_validate(settings).model_dump(by_alias=True)
+        if info.env_function:
+            record.settings["env.id"] += f"#{info.env_function[:_SHORT_HASH]}"
+        data = info.demos_sha256 if settings.get("demos.subsample") == 1 else info.data_sha256
+        record.data = data and data[:_SHORT_HASH]
     elif not record.overrides and hydra_overrides.is_file():
         record.overrides = _WORDS.validate_python(yaml.safe_load(hydra_overrides.read_text()))
 

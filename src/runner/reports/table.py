@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import Any
 
 from runner.reports.comparison import Comparison
-from runner.reports.labels import show
 from runner.reports.records import Record
 
 COLUMNS = (
@@ -64,7 +63,7 @@ def _run_rows(record: Record) -> Iterator[Row]:
     row: Row = {"kind": "run", "setting": record.label, "metric": "return"}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
     if settings := record.settings:
-        row |= {"env": show(settings["env.id"]), "seed": settings["seed"]}
+        row |= {"env": record.task, "seed": settings["seed"]}
     if outcome := record.outcome:
         row |= {"step": outcome.steps, "train_seconds": outcome.train_seconds}
         row["value"] = outcome.return_mean

@@ -156,3 +156,15 @@ def test_slurm_is_asked_for_where_there_is_none(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match="sbatch is not on PATH"):
         check_plan(sweep, plan)
+
+
+def test_a_job_gets_the_values_that_a_single_run_would():
+    words = [r"env.kwargs.a=\${x}", r"env.kwargs.b='\${y} z'", "env.kwargs.c=-inf"]
+    words += ["env.kwargs.d=${seed}"]
+    folder, plan, _ = plan_sweep([*words, r"env.kwargs.e=\${u},\${v}", "seed=1,2"])
+    folder.write_plan(plan)
+    assert [folder.config_of(job).env.kwargs for job in folder.read_plan().jobs] == [
+        {"a": "${x}", "b": "${y} z", "c": float("-inf"), "d": seed, "e": text}
+        for text in ("${u}", "${v}")
+        for seed in (1, 2)
+    ]

@@ -85,3 +85,23 @@ def test_sqlite_is_warned_against_and_slurms_refusal_is_passed_on(user, cluster)
     output = user.finish(sweep, status=2)
     assert "is SQLite, which jobs on several nodes can corrupt" in output
     assert "Slurm refused the jobs: sbatch: error: invalid partition" in output
+
+
+def test_a_folder_may_have_slurms_patterns_in_its_name(user, cluster):
+    user.sweep = user.folder / "at 100%j" / "%A%x"
+    user.finish(user.start_sweep(SLURM, f"hydra.sweep.dir={user.sweep}"))
+    assert user.result(0)["status"] == "finished"
+    assert [path.name for path in user.folder.glob("at *")] == ["at 100%j"]
+
+
+def test_the_warning_before_a_time_limit_spares_environments_in_subprocesses(user, cluster):
+    user.hold()
+    words = ["env.subprocess=true", "env.n_envs=1", "total_steps=1000", "env.probe_steps=0"]
+    sweep = user.start_sweep(SLURM, *words, "learner.learning_starts=990")
+    user.wait_until(sweep, user.mid_runs)
+    cluster.ask("scancel", "--signal=USR2", *cluster.queue())
+    user.wait_until(sweep, lambda: user.result(0))
+    assert user.result(0)["status"] == "interrupted"
+    user.release()
+    user.finish(sweep)
+    assert "Resuming from step 9" in user.log(0)

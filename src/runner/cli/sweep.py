@@ -49,9 +49,11 @@ def _plan(line: CommandLine) -> Planned:
     folder, launcher = SweepFolder(resolved(master, "hydra.sweep.dir")), launchers.described(master)
 
     # The command line comes last, so it replaces a preset's values for the same key.
-    words = [f"{key}={values}" for key, values in (master.hydra.sweeper.params or {}).items()]
+    # Interpolations are left for each job to resolve, once.
+    raw: Any = OmegaConf.to_container(master.hydra)
+    words = [f"{key}={values}" for key, values in (raw["sweeper"]["params"] or {}).items()]
     parser = OverridesParser.create(line.loader)
-    parsed = parser.parse_overrides([*words, *master.hydra.overrides.task])
+    parsed = parser.parse_overrides([*words, *raw["overrides"]["task"]])
     (combinations,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
     if not combinations:
         raise InputError("The sweep has no job: one of its ranges is empty. Correct that range.")

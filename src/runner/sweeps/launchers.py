@@ -106,8 +106,10 @@ def _submit(
     from submitit.core.utils import FailedJobError
 
     cluster, options = launcher.name.removeprefix("submitit_"), dict(launcher.options)
+    # Slurm and submitit read a path as a pattern, and submitit has no escape for that.
+    home = next(p for p in (sweep.path, *sweep.path.parents) if not {"%", "\\"} & set(str(p)))
     # A new folder, so that no pickle of an earlier launch is ever read.
-    fresh = sweep.path / ".submitit" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}" / "%j"
+    fresh = home / ".submitit" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}" / "%j"
     folder, requeues = options.pop("submitit_folder", fresh), options.pop("max_num_timeout", 0)
     executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=requeues)
     general = vars(BaseQueueConf())  # submitit wants the cluster's name before any other option
@@ -120,6 +122,11 @@ def _submit(
         raise InputError(
             f"Slurm refused the jobs: {_gist(error)}. "
             "Correct the hydra.launcher options as you resume the sweep."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"The launcher cannot write {error.filename}: {error.strerror}. Set "
+            "hydra.launcher.submitit_folder to a shared, writable folder as you resume the sweep."
         ) from None
     if launcher.name == "submitit_slurm":
         slurm.wait_for(sweep, [job.job_id for job in jobs])

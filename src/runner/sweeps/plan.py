@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from runner.config.migrate import stored_config
 from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format, write_json, writing
+from runner.runs.folder import FORMAT_VERSION, RunFolder, atomic_path, check_format, writing
 from runner.runs.summary import resume_command
 
 LauncherName = Literal["basic", "joblib", "submitit_local", "submitit_slurm"]
@@ -80,8 +80,8 @@ class SweepFolder:
                 raise InputError(f"{path} is in the sweep's way. Choose another hydra.sweep.dir.")
 
     def write_plan(self, plan: Plan) -> None:
-        with writing(self.plan_file):
-            write_json(self.plan_file, json.loads(plan.model_dump_json()))
+        with writing(self.plan_file), atomic_path(self.plan_file) as scratch:
+            scratch.write_text(json.dumps(plan.model_dump(), indent=2) + "\n")  # inf stays inf
 
     def read_plan(self) -> Plan:
         try:

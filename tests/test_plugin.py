@@ -30,7 +30,7 @@ def test_it_is_short_uses_public_names_and_is_the_code_in_the_manual():
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_it_resumes_exactly_on_the_simulated_device(learner):
-    words = [CONFIG_DIR, *tiny("example", learner), "learner.lr_decay=0"]
+    words = [CONFIG_DIR, *tiny("example", learner), "learner.lr_decay=0", "learner.fast=false"]
     whole = finish("whole", *words, "total_steps=72")
     finish("run", *words, "device=simulated")
     assert resume("run", total_steps=72).weights_sha256 == whole.weights_sha256

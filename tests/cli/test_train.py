@@ -39,7 +39,7 @@ def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
     assert wanted <= set(lines[-1])
     assert all(key.startswith("eval/") for key in lines[-1] if "return" in key)
     assert lines[-1]["eval/return_mean"] == result["return_mean"]
-    assert RunFolder(path).read_info()["update"] == "fast"
+    assert RunFolder(path).read_info()["update"] == "compiled"
 
 
 def test_the_launch_folders_commit_is_recorded():

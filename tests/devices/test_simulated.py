@@ -11,8 +11,8 @@ import torch
 from runner.algos.discriminator.networks import GailNetwork
 from runner.data import buffer
 from runner.devices.resolve import resolve_device
-from runner.learners.sac import fast_update
 from runner.learners.sac.learner import Sac
+from runner.learners.sac.update import SacUpdate
 from runner.nn.normaliser import Normaliser
 from running import ACCELERATORS, SCARCE_RECIPE, assemble, finish, tiny, train
 
@@ -97,11 +97,11 @@ def test_an_update_never_involves_the_host(words, traffic):
     assert +traffic == {}
 
 
-def test_sb3s_own_update_does(traffic):
-    algorithm, _ = after_warm_up(*tiny(), "learner.fast=false")
+def test_nor_does_ppos(traffic):
+    algorithm, _ = after_warm_up(*tiny("gail", "ppo"))
     traffic.clear()
-    algorithm.learner.update(1.0)
-    assert traffic["host_reads"] >= 4
+    algorithm.learner.updater.run(1e-3)
+    assert not +traffic
 
 
 def test_metrics_cost_one_copy_a_logging_interval(traffic):
@@ -177,22 +177,21 @@ def leave_normaliser(patch):
 def scale_a_tensor(patch):
     explore = Sac.explore
 
-    def scaled(self, obs):
-        actions = explore(self, obs)
-        self.model.policy.scale_action(actions)
-        return actions
+    def scaled(self, observations):
+        self.model.policy.scale_action(self.actor.noise)
+        return explore(self, observations)
 
     patch.setattr(Sac, "explore", scaled)
 
 
 def forget_the_device(patch):
-    step = fast_update.FastSacUpdate.step
+    run = SacUpdate.run
 
-    def careless_step(self, *args, **kwargs):
+    def careless_step(self, rate):
         self.noise.mul_(torch.ones(self.noise.shape))
-        step(self, *args, **kwargs)
+        run(self, rate)
 
-    patch.setattr(fast_update.FastSacUpdate, "step", careless_step)
+    patch.setattr(SacUpdate, "run", careless_step)
 
 
 @pytest.mark.filterwarnings("ignore:__array_wrap__")

@@ -79,9 +79,9 @@ def test_each_moment_reaches_its_own_parameter():
         for name in ("gail-sac", "airl-ppo")
     )
     networks = [
-        (sac, "actor_adam", ["latent_pi.0", "latent_pi.2", "mu", "log_std"]),
-        (sac, "critic_adam", [f"qf{i}.{layer}" for i in (0, 1) for layer in (0, 2, 4)]),
-        (ppo, "adam", ["mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net"]),
+        (sac, "actor_adam", ["latent_pi.0", "mu", "log_std"]),
+        (sac, "critic_adam", [f"qf{i}.{layer}" for i in (0, 1) for layer in (0, 2)]),
+        (ppo, "adam", ["mlp_extractor.policy_net.0", "action_net"]),
     ]
     for (old, new), adam, layers in networks:
         means = new[adam]["means"]

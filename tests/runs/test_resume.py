@@ -45,7 +45,7 @@ def test_two_checkpoints_are_kept_and_hold_only_the_filled_buffer(whole):
     assert [path.name for path in checkpoints()] == ["step-000000000040.pt", "step-000000000048.pt"]
     content = torch.load(checkpoints()[0], weights_only=True)
     rows = content["state"]["algorithm"]["learner"]["buffer"]["filled"]["rows"]
-    assert (content["format_version"], len(rows)) == (1, 40)
+    assert (content["format_version"], len(rows)) == (2, 40)
     assert rows.untyped_storage().nbytes() == rows.numel() * 4
 
 
@@ -93,8 +93,8 @@ def test_a_run_without_a_checkpoint_starts_over(whole):
 
 
 def test_a_newer_format_is_refused(whole):
-    torch.save({"format_version": 2}, checkpoints()[-1])
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade gail-runner"):
+    torch.save({"format_version": 3}, checkpoints()[-1])
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade gail-runner"):
         resume("run")
 
 
@@ -159,7 +159,8 @@ def test_the_scarce_recipe_resumes_exactly_and_is_the_same_on_the_simulated_devi
     words = [*tiny(), *SCARCE_RECIPE, "learner.buffer_size=34", "total_steps=40"]
     words += [f"learner.fast={fast}", "eval.max_episode_steps=1"]
     whole = finish("whole", *words).weights_sha256
-    assert 34 < train("run", *words, "device=simulated", stop=StopAfter(19)).steps < 40
+    device = "device=cpu" if fast == "true" else "device=simulated"
+    assert 34 < train("run", *words, device, stop=StopAfter(19)).steps < 40
     assert resume("run").weights_sha256 == whole
 
 

@@ -26,11 +26,12 @@ from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
 from runner.system.console import run_log
 from runner.system.signals import Hung, Interrupted, StopRequest
-<<<<<<< HEAD
-from runner.training.build import automatic_device, build_algorithm, load_demonstrations
-=======
-from runner.training.build import build_algorithm, data_sha256, load_demonstrations
->>>>>>> records
+from runner.training.build import (
+    automatic_device,
+    build_algorithm,
+    data_sha256,
+    load_demonstrations,
+)
 from runner.training.callbacks import Callback, Callbacks
 from runner.training.checks import checked_task
 from runner.training.evaluation import Baselines, Evaluator

@@ -111,7 +111,7 @@ def mlflow_server(folder):
 
 @contextmanager
 def delaying(port, mark, seconds):
-    """The URI of a proxy for `port` that holds back what contains `mark`, and a list of that."""
+    """A proxy's URI, and the requests whose answers it held back because they hold `mark`."""
     delayed = []
 
     class Relay(socketserver.BaseRequestHandler):
@@ -119,10 +119,10 @@ def delaying(port, mark, seconds):
             with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
                 other = {server: self.request, self.request: server}
                 while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                    other[source].sendall(data)
                     if mark in data:
                         delayed.append(data)
                         time.sleep(seconds)
-                    other[source].sendall(data)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
         proxy.daemon_threads = True

@@ -11,7 +11,7 @@ from runner.cli.main import main
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
 from runner.tracking.watchdog import Watchdog
-from running import custom, tiny
+from running import command, custom, tiny
 from tracking.folders import make_folder, result, runs
 
 
@@ -74,7 +74,8 @@ def test_a_resume_finds_the_store_and_the_demonstrations(sweep, old, tmp_path):
     assert main([*tiny(), *custom("Hover", 2), "tracking.enabled=true", *where]) == 0
     new = old.rename(old.with_name("new"))
     os.chdir(tmp_path)
-    assert main([f"resume={new}/out{'' if sweep else '/0'}", "total_steps=60"]) == 0
+    done = command(f"resume={new}/out{'' if sweep else '/0'}", "total_steps=60")
+    assert done.returncode == 0, done.stderr
     assert not old.exists()
     found = {run.info.run_id: run for run in stored_runs(new, "gail-runner")}
     run = found[RunFolder(new / "out/0").read_result().mlflow_run_id]

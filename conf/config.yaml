@@ -24,10 +24,15 @@ env:
   subprocess: false  # a process for each environment; pays when a step takes a millisecond
 
 demos:
-  path: null  # a file or a folder
+  path: null  # a file, a folder, a glob, or a list of those
   episodes: null  # use the first N episodes; null uses all
   subsample: 1  # use every Kth transition of each episode, from a seeded offset
-  keys: {}  # the file's own names for our fields, such as {observations: my_states}
+  keys: {}  # the file's names or positions for our fields, such as {observations: my_states}
+  ends: null  # terminated or truncated: how episodes end before the step limit, if the file does not say
+  time_axis: null  # of stacked arrays: 0 for (steps, environments), 1 for (episodes, steps); null finds it
+  min_return: null  # leave out the episodes with a lower return
+  only_successful: false  # leave out the episodes whose success flag is never set
+  repair: true  # false takes every row and flag as it is, whatever the observations show
 
 eval:
   every: null  # steps between evaluations; null is a tenth of the run, 0 only at its end

@@ -4,12 +4,15 @@ import json
 import pickle
 import warnings
 from dataclasses import dataclass
+from functools import cache
+from importlib import resources
 
 import numpy as np
+import yaml
 from gymnasium import spaces
 
 from runner.config.schema import DemosConfig
-from runner.demos import from_arrays, load, save
+from runner.demos import load, save
 from runner.envs.task import Task
 
 LIMIT = 6
@@ -103,14 +106,21 @@ def frame(arrays):
     return pd.DataFrame(columns)
 
 
-def read(source, task=TASK, seed=0, *, episodes=None, subsample=1, keys=None, **options):
+@cache
+def _defaults():
+    return yaml.safe_load((resources.files("runner.conf") / "config.yaml").read_text())["demos"]
+
+
+def configured(path=None, **settings):
+    return DemosConfig(**_defaults() | {"path": path} | settings)
+
+
+def read(source, task=TASK, seed=0, *, need_actions=True, device_bytes=None, **settings):
     """Load a path, or arrays."""
-    in_memory = isinstance(source, dict | list)
-    path = None if in_memory else str(source)
-    config = DemosConfig(path=path, episodes=episodes, subsample=subsample, keys=keys or {})
-    if in_memory:
-        return from_arrays(source, config, task, seed, **options)
-    return load(config, task, seed, **options)
+    options = {"need_actions": need_actions, "device_bytes": device_bytes}
+    if isinstance(source, dict | list | tuple):
+        return load(configured(**settings), task, seed, arrays=source, **options)
+    return load(configured(str(source), **settings), task, seed, **options)
 
 
 def assert_holds(demos, episodes, *, finals=True, rewards=True):

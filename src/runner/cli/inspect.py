@@ -73,6 +73,9 @@ def _show(summary: dict[str, Any]) -> None:
         table.add_row(name, source, str(tuple(field["shape"])), field["dtype"], *extremes)
     console.print("", table, "", sep="\n")
 
+    for decision in summary["decisions"]:
+        console.print(decision, soft_wrap=True)
+    console.print()
     for warning in summary["warnings"]:
         console.print(f"Warning: {warning}", soft_wrap=True)
     if summary["fits"] is None:

@@ -139,7 +139,14 @@ def _prepare(word: str, sweeping: bool) -> str:
         for name in re.findall(r"cuda:\d+", word):
             ConfigStore.instance().store(name, {"device": name}, "device", "_global_")
     text = _TEXT.fullmatch(word)
-    if text and text[2] != "null" and text[2][0] not in "'\"" and "${" not in text[2]:
+    listed = re.fullmatch(r"demos\.path=\[.*\]", word)
+    if (
+        text
+        and not listed
+        and text[2] != "null"
+        and text[2][0] not in "'\""
+        and "${" not in text[2]
+    ):
         values = text[2].split(",") if sweeping and text[1] == "demos.path" else [text[2]]
         quoted = ("'" + value.replace("'", "\\'") + "'" for value in values)
         word = f"{text[1]}={','.join(quoted)}"

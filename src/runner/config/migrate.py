@@ -12,7 +12,10 @@ from runner.errors import InputError
 
 # A key that stored settings lack gets today's default. If runs from before the key existed behaved
 # otherwise, add the value that they had: {("learner", "sac"): {"learner.new_key": old_value}}.
-OLD_BEHAVIOUR: dict[tuple[str, str], dict[str, Any]] = {}
+# A section that has no name, as demos has none, goes by None.
+OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
+    ("demos", None): {"demos.repair": False},
+}
 
 
 def stored_config(stored: Mapping[str, Any], source: Source, folder: Path) -> RunConfig:

@@ -16,7 +16,8 @@ PLUGINS = ("algo", "learner")
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "env.subprocess"),
-    *("demos.path", "demos.keys", "eval", "checkpoint", "log", "tracking", "callbacks"),
+    *("demos.path", "demos.keys", "demos.time_axis"),
+    *("eval", "checkpoint", "log", "tracking", "callbacks"),
 )
 
 
@@ -59,10 +60,15 @@ class EnvConfig(Section):
 
 
 class DemosConfig(Section):
-    path: str | None
+    path: str | Annotated[list[str], Field(min_length=1)] | None
     episodes: Count | None
     subsample: Count
-    keys: dict[str, str | list[str]]
+    keys: dict[str, str | int | list[str | int] | None]
+    ends: Literal["terminated", "truncated"] | None
+    time_axis: Literal[0, 1] | None
+    min_return: float | None
+    only_successful: bool
+    repair: bool
 
 
 class PluginSettings(Section):

@@ -1,7 +1,7 @@
-"""Demonstrations: the transition type, its checks, and one reader a format."""
+"""Demonstrations: readers yield arrays, and shared stages decide what they are and where they end."""
 
 from runner.demos.demonstrations import Demonstrations
-from runner.demos.loading import from_arrays, load
+from runner.demos.loading import load
 from runner.demos.writing import save
 
-__all__ = ["Demonstrations", "from_arrays", "load", "save"]
+__all__ = ["Demonstrations", "load", "save"]

@@ -1,4 +1,4 @@
-"""What a reader yields: a file's arrays under the file's own names, not yet read."""
+"""What a reader yields: a file's arrays under the file's own names or numbers, not yet read."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,15 +13,11 @@ from runner.errors import InputError
 
 @dataclass(frozen=True)
 class Stored:
-    """An array whose size is known from a header. `read` works while its reader is running."""
+    """An array whose shape is known from a header. `read` works while its reader is running."""
 
-    size: int
+    shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
-
-    @classmethod
-    def of(cls, array: np.ndarray) -> "Stored":
-        return cls(array.size, array.dtype, lambda: array)
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,9 @@ class Block:
     where: str  # how messages name it
     entries: Mapping[str, Stored]
     table: bool = False  # one entry a column, so `obs_0` and `obs_1` make one vector
+    listed: bool = False  # the file presents it as one episode
     lines: Sequence[int] | None = None  # the line of a text file that each row came from
-    env_id: str | None = None  # the environment that the file says it was recorded in
+    warnings: Sequence[str] = ()
 
 
 @contextmanager
@@ -45,9 +42,7 @@ def reading(where: object) -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{where} may not be read by this user. Change its permissions.") from None
     except MemoryError:
-        raise InputError(
-            f"{where} does not fit in memory. Split it, or use a machine with more."
-        ) from None
+        raise InputError(f"{where} does not fit in memory. Split it into files.") from None
     except Exception as error:  # each library has its own kinds, and damage can raise any
         cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
         raise InputError(
@@ -60,9 +55,9 @@ def place(lines: Sequence[int] | None, row: int) -> str:
     return f"row {row}" if lines is None else f"line {lines[row]}"
 
 
-def natural_order(name: str) -> tuple[Any, str]:
+def natural_order(name: object) -> tuple[Any, str]:
     """A sort key that puts `episode_2` before `episode_10`."""
-    return natsort_key(name.lower()), name
+    return natsort_key(str(name).lower()), str(name)
 
 
 def listing(names: Collection[str], most: int = 20) -> str:

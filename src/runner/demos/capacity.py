@@ -1,45 +1,35 @@
 """Refusing data that would not fit, from its headers."""
 
+import math
 from itertools import islice
 
-import numpy as np
-
-from runner.config.schema import DemosConfig
+from runner.demos.context import Context
 from runner.demos.formats.detection import Source
-from runner.demos.interpret.compatibility import dtype_of, part_of
-from runner.demos.names import Names
-from runner.envs.task import Task
 from runner.errors import InputError
 from runner.system.memory import available_memory, format_bytes
 
 
-def check_room(
-    sources: list[Source], config: DemosConfig, names: Names, device_bytes: int | None
-) -> None:
+def check_room(sources: list[Source], context: Context, device_bytes: int | None) -> None:
     """Add up the bytes that loading takes at its peak, and those of the result."""
-    peak = result = blocks = 0
+    config, peak, result, blocks = context.config, 0, 0, 0
+    filtered = config.min_return is not None or config.only_successful
     for source in sources:
         # A block is at least one episode, so later ones will not be read.
-        wanted = None if config.episodes is None else config.episodes - blocks
+        wanted = None if config.episodes is None or filtered else config.episodes - blocks
         if wanted == 0:
             break
         if source.format.growth is not None:
-            peak += source.path.stat().st_size * source.format.growth
+            files = source.fields or [source.path]
+            peak += sum(file.stat().st_size for file in files) * source.format.growth
             blocks += 1
             continue
-        for block in islice(source.blocks(names), wanted):
-            matched = names.match(block)
-            has_next = any(field.startswith("next_observations") for field in matched)
+        for block in islice(source.blocks(context.names), wanted):
+            known = [s for n, s in block.entries.items() if context.names.field(n, block.table)]
             blocks += 1
-            for field, entries in matched.items():
-                derived = field.startswith("observations") and not has_next
-                for stored in (block.entries[entry] for entry in entries):
-                    dtype = _final_dtype(field, names.task, stored.dtype)
-                    final = stored.size * dtype.itemsize
-                    copies = derived + (dtype != stored.dtype or len(entries) > 1)
-                    peak += stored.size * stored.dtype.itemsize + final * copies
-                    if "observations" in field or field in ("actions", "rewards"):
-                        result += final * (1 + derived)
+            for stored in known or block.entries.values():
+                size, width = math.prod(stored.shape), stored.dtype.itemsize
+                result += size * min(width, 4)
+                peak += size * (width + 4 * (width > 4 or block.table))  # a copy as float32
     peak += result if blocks > 1 else 0  # to join them
     if peak > (free := available_memory()):
         raise InputError(
@@ -47,7 +37,7 @@ def check_room(
             f"{format_bytes(free)} is free. Split it into a folder of files and take the "
             "first with demos.episodes=N, or use a machine with more memory."
         )
-    if config.episodes is None:
+    if config.episodes is None and not filtered:
         check_device(str(config.path), result // config.subsample, device_bytes)
 
 
@@ -58,12 +48,3 @@ def check_device(where: str, needed: int, free: int | None) -> None:
             "free there. Use less of it with demos.episodes=N or demos.subsample=K, or set "
             "device=cpu."
         )
-
-
-def _final_dtype(field: str, task: Task | None, stored: np.dtype) -> np.dtype:
-    if field == "rewards":
-        return np.dtype(np.float32)
-    if task is None or not (field == "actions" or "observations" in field):
-        return stored
-    space = task.action_space if field == "actions" else part_of(task.observation_space, field)
-    return stored if space is None or space.dtype is None else dtype_of(space)

@@ -8,13 +8,17 @@ import numpy as np
 
 from runner.envs.task import Observations
 
+OBSERVED = ("observations", "next_observations")
+
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
     """N checked transitions, in the environment's own layout and units."""
 
-    observations: Observations
-    next_observations: Observations
+    # By name, as in `arrays`. With `rows`, each observation is held once: a transition's is
+    # frames[rows], and its successor is the frame after that.
+    frames: dict[str, np.ndarray]
+    rows: np.ndarray | None
     has_next: np.ndarray  # bool (N,); where false, next_observations holds filler
     actions: np.ndarray | None
     rewards: np.ndarray | None  # float32 (N,)
@@ -29,13 +33,40 @@ class Demonstrations:
     def __len__(self) -> int:
         return len(self.terminals)
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    @property
+    def observations(self) -> Observations:
+        return self.take("observations", slice(None))
+
+    @property
+    def next_observations(self) -> Observations:
+        return self.take("next_observations", slice(None))
+
+    def locate(
+        self, field: str, chosen: np.ndarray | slice
+    ) -> tuple[Observations, np.ndarray | slice]:
+        """The frames of `observations` or `next_observations`, and the chosen transitions' rows."""
+        if self.rows is not None:
+            field, chosen = (
+                OBSERVED[0],
+                self.rows[chosen] + (self.has_next[chosen] & (field != OBSERVED[0])),
+            )
+        parts = {n.partition("/")[2]: v for n, v in self.frames.items() if n.startswith(field)}
+        return parts.get("", parts), chosen
+
+    def take(self, field: str, chosen: np.ndarray | slice) -> Observations:
+        frames, rows = self.locate(field, chosen)
+        return {k: v[rows] for k, v in frames.items()} if isinstance(frames, dict) else frames[rows]
+
+    def arrays(self, chosen: np.ndarray | slice = slice(None)) -> dict[str, np.ndarray]:
         """Every array by name; a Dict observation's are named `observations/KEY`."""
-        return flatten(vars(self))
+        names = ("has_next", "actions", "rewards", "terminals", "timeouts")
+        others = flatten({name: getattr(self, name) for name in names})
+        observed = flatten({field: self.take(field, chosen) for field in OBSERVED})
+        return observed | {name: array[chosen] for name, array in others.items()}
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays().values())
+        return len(self) * sum(array.nbytes for array in self.arrays(slice(1)).values())
 
     def sha256(self) -> str:
         """A digest of the transitions, whatever file or format they came from.
@@ -43,13 +74,14 @@ class Demonstrations:
         Resumes compare it with the one in their checkpoint, so it must never change: by sorted
         name, a line `NAME DTYPE SHAPE`, then the values, little-endian and in C order.
         """
-        digest = hashlib.sha256()
-        for name, array in sorted(self.arrays().items()):
-            if name.startswith("next_observations") and not self.has_next.all():
-                array = array[self.has_next]
-            shape = "x".join(map(str, array.shape))
-            digest.update(f"{name} {array.dtype.name} {shape}\n".encode())
-            digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().data)
+        digest, step = hashlib.sha256(), 1 + 2**21 * len(self) // self.nbytes
+        for name, first in sorted(self.arrays(slice(1)).items()):
+            kept = self.has_next | (not name.startswith("next_observations"))
+            shape = "x".join(map(str, (kept.sum(), *first.shape[1:])))
+            digest.update(f"{name} {first.dtype.name} {shape}\n".encode())
+            for rows in (slice(start, start + step) for start in range(0, len(self), step)):
+                array = self.arrays(rows)[name][kept[rows]]
+                digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
         return digest.hexdigest()
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import DemosConfig
+from runner.demos.context import Context
 from runner.demos.formats.detection import find_sources
 from runner.demos.interpret.compatibility import MisfitError
-from runner.demos.interpret.recording import Recording
-from runner.demos.interpret.warnings import about_episodes, about_fit
-from runner.demos.loading import fit_all, read_sources
-from runner.demos.names import Names
-from runner.demos.selection import Episodes, select
+from runner.demos.interpret.fields import Field
+from runner.demos.interpret.recording import interpret
+from runner.demos.interpret.warnings import about_episodes
+from runner.demos.loading import fit_all, read_blocks
+from runner.demos.selection import choose_episodes, chosen_episodes, select
 from runner.envs.task import Task
 from runner.errors import InputError
 
@@ -25,24 +26,26 @@ def summarise(
 
     Figures are for the chosen episodes, whole; ranges are for all the rows that were read.
     """
-    names = Names(config.keys, task)
-    sources, notes = find_sources(str(config.path), names)
-    recordings = list(read_sources(sources, config, names))
-    episodes = Episodes.first(config.episodes, recordings)
+    context = Context(config, task)
+    sources = find_sources(context)
+    blocks = read_blocks(sources, context, None)
+    recordings = choose_episodes((interpret(block, context) for block in blocks), context)
+    fields = {
+        name: _field([each.fields[name] for each in recordings if name in each.fields])
+        for name in recordings[0].fields
+    }
+    episodes, returns = chosen_episodes(recordings)
+    context.warn(*about_episodes(recordings, episodes))
     problem = selected = None
     if task is not None:
         try:
-            fitted, unfit = fit_all(recordings, task, need_actions)
+            fit_all(recordings, task, need_actions, context)
+            selected = len(select(recordings, config.subsample, seed, task))
         except MisfitError as error:
             problem = str(error)
-            if "actions" in recordings[0].fields:  # the task's step limit is not the file's
-                recordings = list(read_sources(sources, config, Names(config.keys, None)))
-                episodes = Episodes.first(config.episodes, recordings)
-        else:
-            notes += [*unfit, *about_fit(fitted, episodes, task)]
-            selected = len(select(fitted, episodes, config.subsample, seed, task))
-
-    returns = episodes.finished_returns
+            if "actions" in fields and not context.deduced:  # the step limit is not the file's
+                verdict = {"env": task.name, "fits": False, "problem": problem}
+                return summarise(config, None, seed) | verdict
     return {
         "path": str(config.path),
         "formats": list(dict.fromkeys(source.format.name for source in sources)),
@@ -60,17 +63,18 @@ def summarise(
             f"return_{name}": None if returns is None else float(getattr(returns, name)())
             for name in ("mean", "std", "min", "max")
         },
-        "fields": {name: _field(name, recordings) for name in recordings[0].fields},
+        "fields": fields,
         "unused": list(dict.fromkeys(name for each in recordings for name in each.unused)),
         "env": task.name if task else None,
         "fits": None if task is None else problem is None,
         "problem": problem,
-        "warnings": [*notes, *about_episodes(recordings, episodes)],
+        "warnings": context.warnings,
+        "decisions": context.decisions,
     }
 
 
-def _field(name: str, recordings: list[Recording]) -> dict[str, Any]:
-    first, *others = [each.fields[name] for each in recordings if name in each.fields]
+def _field(parts: list[Field]) -> dict[str, Any]:
+    first, *others = parts
     low, high = (np.ravel(extreme).astype(float) for extreme in first.extremes)
     for field in others:
         if field.values[0].size != low.size:

@@ -1,11 +1,10 @@
 """Mistakes that would fail every job of a sweep, found before any of them starts."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from runner import tracking
-from runner.config.paths import anchored
+from runner.config.paths import anchored, locate
 from runner.config.schema import RunConfig, flatten
 from runner.errors import InputError
 from runner.sweeps import slurm
@@ -58,8 +57,8 @@ def changed_plan(
 def _check_job(config: RunConfig, runs_here: bool) -> None:
     path, device = config.demos.path, config.device
     config.check_demos_path()
-    if runs_here and path and not path.startswith("bundled:") and not Path(path).exists():
-        raise InputError(f"The demonstrations {path} do not exist. Correct that path.")
+    if runs_here and path:
+        locate(path)
     if runs_here and device.startswith("cuda"):
         import torch
 

@@ -45,7 +45,7 @@ def load_demonstrations(
     """Under algo=rl they are optional, and only give the score its scale."""
     settings, need_actions = config.demos, "actions" in config.algo.needs()
     if arrays is not None:
-        return demonstrations.from_arrays(arrays, settings, task, seed, need_actions=need_actions)
+        return demonstrations.load(settings, task, seed, need_actions=need_actions, arrays=arrays)
     config.check_demos_path()
     if settings.path is None:
         return None

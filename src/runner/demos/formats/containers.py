@@ -1,4 +1,4 @@
-"""Finding the episodes in nested dicts and lists, as pickles, HDF5 and callers have them."""
+"""Finding the blocks in nested dicts and lists, as files and callers have them."""
 
 import math
 import re
@@ -10,88 +10,116 @@ from typing import Any
 import numpy as np
 
 from runner.demos.blocks import Block, Stored, listing, natural_order
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
+_EPISODE_PART = re.compile(r"[^/]+/(ep|episode|traj|trajectory|demo)?[_-]?\d+")
 
-def find_blocks(data: Any, where: str, names: Names) -> Iterator[Block]:
-    """`data` is a dict of arrays, a list or dict of such episodes, or a list of steps."""
-    if isinstance(data, Mapping):
-        yield from _groups(_flatten(data), where, names)
-    elif _is_list(data) and len(data) == 0:
-        raise InputError(f"{where} is an empty list. Record at least one episode.")
-    elif not _is_list(data) or not _holds_dicts(data):
-        raise InputError(
-            f"{where} holds a bare {type(data).__name__}, with no names to tell observations "
-            "from actions. Save a dict, such as {'observations': ..., 'actions': ...}, or a "
-            "list of such dicts."
-        )
-    elif all(isinstance(i, Mapping) and _is_step(_flatten(i), names) for i in data[:100]):
-        yield from _groups(_flatten(_transpose(data)), where, names)
-    else:
+
+def find_blocks(data: Any, where: str, names: Names, listed: bool = False) -> Iterator[Block]:
+    """`data` is a dict or tuple of arrays, a list or dict of episodes or steps, or one array."""
+    if isinstance(data, Block):
+        yield data
+    elif isinstance(data, Mapping) or _is_tuple(data, names):
+        yield from _groups(_flatten(_as_dict(data)), where, names, listed)
+    elif not (shape := _shape(data)) or shape[0] == 0:
+        raise InputError(f"{where} holds no arrays. Record at least one episode.")
+    elif not _is_list(data):
+        yield _block({"array": data}, where, listed)
+    elif all(is_step(item, names) for item in data[:100]):
+        yield from _groups(_flatten(_transpose(map(_as_dict, data))), where, names, listed)
+    elif _holds_dicts(data) or _is_tuple(data[0], names) or _holds_episodes(data, names):
         for number, item in enumerate(data):
-            yield from find_blocks(item, f"{where}, episode {number}", names)
+            yield from find_blocks(item, f"{where}, episode {number}", names, listed=True)
+    else:
+        yield _block({"array": data}, where, listed)
 
 
-def _groups(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
+def _groups(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> Iterator[Block]:
     """The arrays themselves, or else the groups under them that hold observations."""
-    if any(names.field(name) == "observations" for name in leaves):
-        yield from _episodes(leaves, where, names)
+
+    def observed(name: str, table: bool = False) -> bool:
+        return names.field(name, table) == "observations"
+
+    own = [name for name in leaves if observed(name)]
+    if own and (names.space_keys or not all(map(_EPISODE_PART.fullmatch, own))):
+        yield from _episodes(leaves, where, names, listed)
         return
+    routes = {name: name.split("/") for name in leaves}
+    if not any(observed("/".join(r[i:])) for r in routes.values() for i in range(1, len(r))):
+        if _are_columns(leaves, names):
+            yield _block(leaves, where, listed, table=True)
+            return
+        labelled = {name: split for name in leaves if (split := names.split(name))}
+        labels = {label for label, field in labelled.values() if observed(field)}
+        if len(labels) == 1:
+            renamed = {name: field for name, (label, field) in labelled.items() if label in labels}
+            leaves = {renamed.get(name, name): leaf for name, leaf in leaves.items()}
+            yield from _episodes(leaves, where, names, listed)
+            return
+        routes |= {name: list(split) for name, split in labelled.items()}
     children: dict[str, dict[str, Any]] = defaultdict(dict)
     wanted = set()
-    for name, leaf in leaves.items():
-        child, *rest = name.split("/")
-        children[child]["/".join(rest)] = leaf
-        if child not in wanted and any(
-            names.field("/".join(rest[depth:])) == "observations" for depth in range(len(rest))
-        ):
+    for name, (child, *rest) in routes.items():
+        children[child]["/".join(rest)] = leaves[name]
+        if child not in wanted and any(observed("/".join(rest[i:])) for i in range(len(rest))):
             wanted.add(child)
-    if not wanted:
-        yield _block(leaves, where)  # matching its names gives the message
-    ordered = sorted(wanted, key=natural_order)
-    if len({re.sub(r"\d+", "", child) for child in ordered}) > 1:
+    ordered = sorted(wanted or children, key=natural_order)
+    numbered = len({re.sub(r"\d+", "", child) for child in ordered}) == 1
+    if wanted and not numbered:
         raise InputError(
             f"{where} is ambiguous: {listing(ordered)} each hold observations, and are not "
             "numbered like episodes. Save the one that you want in a file of its own."
         )
-    for child in ordered:
-        yield from _groups(children[child], f"{where}, {child}", names)
+    if wanted:
+        for child in ordered:
+            episode = listed or bool(re.search(r"\d", child))
+            yield from _groups(children[child], f"{where}, {child}", names, episode)
+    elif numbered and list(leaves) == list(children) and not ordered[0].isdigit():
+        items = [leaves[name] for name in ordered]  # such as NumPy's arr_0, arr_1, ...
+        yield from find_blocks(items if len(items) > 1 else items[0], where, names, listed)
+    else:
+        yield from _episodes(leaves, where, names, listed)
 
 
-def _episodes(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
+def _are_columns(leaves: dict[str, Any], names: Names) -> bool:
+    """Whether `obs_0`, `obs_1`, ... are the columns of a table, and not numbered episodes."""
+    fields = [names.field(name, table=True) for name in leaves]
+    shapes = [
+        _shape(v) for v, f in zip(leaves.values(), fields, strict=True) if f == "observations"
+    ]
+    scalar = names.task is not None and names.task.observation_space.shape in ((), (1,))
+    return bool(shapes) and all(len(s) == 1 for s in shapes) and not (scalar and len(shapes) > 1)
+
+
+def _episodes(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> Iterator[Block]:
     """One block, unless the fields are lists of episodes that differ in length."""
-    timed = ("observations", "actions", "rewards")
-    per_step = [leaf for name, leaf in leaves.items() if names.field(name) in timed]
-    if not all(map(_is_ragged, per_step)):
-        yield _block(leaves, where)
+    known = {name: leaf for name, leaf in leaves.items() if names.field(name)} or leaves
+    timed = ("observations", "actions", "rewards", None)
+    per_step = [leaf for name, leaf in known.items() if names.field(name) in timed]
+    if not per_step or not all(map(_is_ragged, per_step)):
+        yield _block(leaves, where, listed)
         return
     count = len(per_step[0])
-    lists = {}
-    for name, leaf in leaves.items():
-        if names.field(name):
-            lists[name] = np.atleast_1d(leaf.read()) if isinstance(leaf, Stored) else leaf
-            if (found := _length(lists[name])) != count:
-                raise InputError(
-                    f"{where}: '{name}' has {found or 1} items, but there are {count} episodes. "
-                    "Save one item an episode in every field."
-                )
+    lists = {n: np.atleast_1d(v.read()) if isinstance(v, Stored) else v for n, v in known.items()}
+    for name, leaf in lists.items():
+        if _shape(leaf)[:1] != (count,):
+            raise InputError(
+                f"{where}: '{name}' has {(*_shape(leaf), 1)[0]} items, but there are {count} "
+                "episodes. Save one item an episode in every field."
+            )
     for number in range(count):
         episode = {name: leaf[number] for name, leaf in lists.items()}
-        yield _block(episode, f"{where}, episode {number}")
+        yield _block(episode, f"{where}, episode {number}", listed=True)
 
 
-def _block(leaves: dict[str, Any], where: str) -> Block:
+def _block(leaves: dict[str, Any], where: str, listed: bool, table: bool = False) -> Block:
     entries = {}
     for name, leaf in leaves.items():
-        if isinstance(leaf, Stored):
-            entries[name] = leaf
-        elif isinstance(leaf, np.ndarray) and leaf.dtype != object:
-            entries[name] = Stored.of(leaf)
-        else:
-            convert = partial(_array, leaf, f"{where}: '{name}'")
-            entries[name] = Stored(math.prod(_shape(leaf)), np.dtype(np.float32), convert)
-    return Block(where, entries)
+        dtype = leaf.dtype if isinstance(leaf, np.ndarray) else np.dtype(np.float32)
+        stored = Stored(_shape(leaf), dtype, partial(_array, leaf, f"{where}: '{name}'"))
+        entries[name] = leaf if isinstance(leaf, Stored) else stored
+    return Block(where, entries, table, listed)
 
 
 def _flatten(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -116,21 +144,55 @@ def _transpose(items: Any) -> dict[Any, list[Any]]:
     return {key: [item.get(key) for item in dicts] for key in keys}
 
 
-def _is_step(leaves: dict[str, Any], names: Names) -> bool:
-    """Whether a dict holds a single transition, and not an episode."""
-    fields = {names.field(name): leaf for name, leaf in leaves.items()}
-    observed, action = fields.get("observations"), fields.get("actions")
-    if "rewards" in fields:
+def _as_dict(item: Any) -> Mapping[Any, Any]:
+    return item if isinstance(item, Mapping) else dict(enumerate(item))
+
+
+def _row_shapes(names: Names) -> set[tuple[int, ...]]:
+    """The shapes of one observation, or of its parts."""
+    space = names.task and names.task.observation_space
+    return {part.shape for part in getattr(space, "spaces", {"": space}).values() if part}
+
+
+def _is_tuple(value: Any, names: Names) -> bool:
+    """Whether a list's few items are different fields, rather than rows or episodes."""
+    if not _is_list(value) or not 1 < len(value) <= 12:
+        return False
+    shapes = list(map(_shape, value))
+    dicts = {isinstance(item, Mapping) for item in value}
+    if _holds_dicts(value) and (dicts == {True} or _is_list(value[0])):
+        return False
+    if len(dicts) > 1 or len({(len(shape), shape[1:]) for shape in shapes}) > 1:
+        return True
+    if len(set(shapes)) > 1:  # vectors of different sizes, or else episodes of different lengths
+        return len(shapes[0]) == 1 and () not in _row_shapes(names)
+    return isinstance(value, tuple) and len(shapes[0]) > 0 and not _is_list(value[0])
+
+
+def is_step(item: Any, names: Names) -> bool:
+    """Whether a dict or tuple holds a single transition, and not an episode."""
+    if not (isinstance(item, Mapping) or _is_tuple(item, names)):
+        return False
+    leaves = _flatten(_as_dict(item))
+    shapes = {names.field(name): _shape(leaf) for name, leaf in leaves.items()}
+    observed = shapes.get("observations", max(map(_shape, leaves.values()), key=len, default=()))
+    if "rewards" in shapes:
         # A vector environment of one gives rewards of shape (1,), as does an episode of one step.
-        rewards = _length(fields["rewards"])
-        return rewards is None or (rewards == 1 and _length(observed) == 1)
+        return not shapes["rewards"] or shapes["rewards"][:1] == observed[:1] == (1,)
     if names.task is None:
-        return math.prod(_shape(observed)) == (_length(observed) or 1)
-    if action is not None:
-        return len(_shape(action)) <= len(names.task.action_space.shape or ()) and (
-            _shape(observed) == names.task.observation_space.shape or not _shape(action)
-        )
-    return _shape(observed) == names.task.observation_space.shape
+        return math.prod(observed) == (*observed, 1)[0]
+    rows = {(), *_row_shapes(names)}
+    if "observations" not in shapes:
+        rows |= {(1, *row) for row in rows}
+    return observed in rows or shapes.get("actions") == ()
+
+
+def _holds_episodes(data: Any, names: Names) -> bool:
+    """Whether a list's items are lists of steps, or arrays of many rows."""
+    first = data[0]
+    if _is_list(first) and len(first) and is_step(first[0], names):
+        return True
+    return _is_ragged(data) or (len(_shape(first)) > 1 and _shape(first) not in _row_shapes(names))
 
 
 def _is_list(value: Any) -> bool:
@@ -146,14 +208,8 @@ def _holds_dicts(value: Any) -> bool:
 
 
 def _is_ragged(value: Any) -> bool:
-    if not _is_list(value) or len(value) == 0 or _length(value[0]) is None:
-        return False
-    lengths = set(map(_length, value))
-    return len(lengths) > 1 and None not in lengths
-
-
-def _length(value: Any) -> int | None:
-    return len(value) if _is_list(value) or getattr(value, "ndim", 0) > 0 else None
+    lengths = {_shape(item)[:1] for item in value} if _shape(value)[1:] and _is_list(value) else ()
+    return len(lengths) > 1 and () not in lengths
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -164,7 +220,7 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 
 def _array(value: Any, what: str) -> np.ndarray:
-    value = _without_tensors(value)
+    value = _plain(value)
     try:
         return np.asarray(value)
     except ValueError:
@@ -177,10 +233,11 @@ def _array(value: Any, what: str) -> np.ndarray:
         ) from None
 
 
-def _without_tensors(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    """Without tensors, and with NaN for a last row that is missing."""
     if hasattr(value, "detach"):  # a torch tensor, known without importing torch
         tensor = value.detach().cpu()
         return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
     if _is_list(value) and len(value) and not isinstance(value[0], float | int):
-        return [_without_tensors(item) for item in value]
-    return value
+        return [np.full(_shape(value[0]), np.nan) if v is None else _plain(v) for v in value]
+    return value.read() if isinstance(value, Stored) else value

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from importlib import import_module, resources
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from runner.config.paths import minari_root
+from runner.config.paths import locate
 from runner.demos.blocks import Block, listing, natural_order, reading
-from runner.demos.names import Names
+from runner.demos.context import Context
+from runner.demos.formats.containers import find_blocks
+from runner.demos.formats.read_numpy import member
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
 
@@ -26,28 +31,25 @@ class Format:
         return import_module(f"{__package__}.{self.module}")
 
 
-MINARI = Format("Minari", "read_minari")
-FOLDERS = (
-    MINARI,
-    Format("imitation's Arrow folder", "read_imitation"),
-    Format("npy folder", "read_numpy"),
-)
+FOLDERS = (Format("Minari", "read_minari"), Format("imitation's Arrow folder", "read_arrow"))
 # A zip archive whose first member, named after 30 bytes of header, is data.pkl; or the old format.
 _TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 # Protocols 0 and 1 do not announce themselves, and are known by how they open a container.
 _PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n"
-CSV = Format("CSV", "read_csv", growth=5)
+_JSON = rb'[\s\0\xef\xbb\xbf\xff\xfe]*((//|```)[^\n]*\s*)?[{\[][\s\0]*[-{\["\d]'
 FILES = (
     Format("torch", "read_torch", _TORCH, growth=2),
     Format("npz", "read_numpy", b"PK"),
-    Format("npy", "read_numpy", rb"\x93NUMPY", growth=3),
+    NPY := Format("npy", "read_numpy", rb"\x93NUMPY", growth=3),
     Format("HDF5", "read_hdf5", rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n"),
-    Format("Parquet", "read_parquet", b"PAR1"),
+    Format("Parquet", "read_arrow", b"PAR1"),
     Format("pickle", "read_pickle", _PICKLE, growth=3),
-    CSV,  # with no signature, it takes what is left
+    JSON := Format("JSON", "read_json", _JSON, growth=5),
+    CSV := Format("CSV", "read_csv", growth=5),  # with no signature, it takes what is left
 )
 # In a folder, a file with such a name must be readable; another may be a README or a video.
 _DATA_SUFFIXES = ".npz .npy .h5 .hdf5 .csv .tsv .parquet .pt .pth .pkl .pickle .gz"
+_FIELD_SUFFIXES = ".npy .csv .tsv .txt .dat .json .pt .pth .pkl .pickle"
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
@@ -55,95 +57,101 @@ _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 class Source:
     path: Path
     format: Format
+    fields: tuple[Path, ...] = ()  # the files of a folder that has one for each field
 
     def blocks(self, names: Names) -> Iterator[Block]:
         with reading(self.path):
-            yield from self.format.reader.read(self.path, names)
+            fields = {file.stem: _field(file, names) for file in self.fields}
+            for data in [fields] if fields else self.format.reader.read(self.path, names):
+                yield from find_blocks(data, str(self.path), names)
 
 
-def find_sources(location: str, names: Names) -> tuple[list[Source], list[str]]:
-    """What `demos.path` names, in natural order, and a warning about files passed over."""
-    with reading(location):
-        path = _locate(location)
-        if not path.is_dir():
-            return [Source(path, _recognise(path))], []
-        skipped: list[str] = []
-        sources = list(_walk(path, names, skipped))
+def find_sources(context: Context) -> list[Source]:
+    """What `demos.path` names: a list in its own order, and a folder or a glob in natural order."""
+    given, skipped = context.config.path, list[str]()
+    with reading(given):
+        found = [path for each in locate(given) for path in sorted(each, key=natural_order)]
+        sources = list(_gather(list(dict.fromkeys(found)), context.names, skipped, named=True))
     if not sources:
         raise InputError(
-            f"{location} holds no demonstration files, only {listing(skipped)}. Set demos.path "
+            f"{given} holds no demonstration files, only {listing(skipped)}. Set demos.path "
             "to a file or a folder of them."
         )
-    return sources, [f"passed over {listing(skipped, 5)}: not demonstrations."] if skipped else []
+    if skipped:
+        context.warn(f"passed over {listing(skipped, 5)}: not demonstrations.")
+    return sources
 
 
-def require_data(path: Path) -> bytes:
-    """The first bytes of a file that is neither empty nor a stand-in for the real one."""
-    with path.open("rb") as file:
-        head = file.read(4096)
-    if not head:
-        raise InputError(f"{path} is empty (0 bytes). Copy or save it again.")
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError(
-            f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+def _gather(paths: list[Path], names: Names, skipped: list[str], named: bool) -> Iterator[Source]:
+    """`named` paths are the user's choice, and the others are what a folder holds."""
+    fields = _one_file_a_field(paths, names)
+    for folder in dict.fromkeys(file.parent for file in fields):
+        own = tuple(file for file in fields if file.parent == folder)
+        kind = _recognise(own[0])
+        yield Source(
+            folder, Format(f"{kind.name} folder", "", growth=None if kind is NPY else 5), own
         )
-    return head
-
-
-def _locate(location: str) -> Path:
-    if location.startswith("bundled:"):
-        folder = Path(str(resources.files("runner.conf"))) / "demos"
-        path = folder / f"{location.removeprefix('bundled:')}.npz"
-        if not path.is_file():
-            known = sorted(f"bundled:{file.stem}" for file in folder.glob("*.npz"))
-            raise InputError(f"There is no {location}. Set demos.path to {listing(known)}.")
-        return path
-    path = Path(location).expanduser()
-    minari = minari_root()
-    if location and (path.is_file() or path.is_dir()):
-        return path
-    if location and MINARI.reader.recognises(minari / location):
-        return minari / location
-    raise InputError(
-        f"demos.path={location} does not exist: it is no file or folder ({path.absolute()}), "
-        f"and no Minari dataset in {minari}. Correct the path; nothing is downloaded."
-    )
-
-
-def _recognise(path: Path) -> Format:
-    head = require_data(path)
-    if head.startswith(_COMPRESSED):
-        raise InputError(f"{path} is compressed. Unpack it, and set demos.path to the result.")
-    return _by_signature(head)
-
-
-def _by_signature(head: bytes) -> Format:
-    return next(each for each in FILES if re.match(each.signature, head, re.DOTALL))
-
-
-def _walk(folder: Path, names: Names, skipped: list[str]) -> Iterator[Source]:
-    for candidate in FOLDERS:
-        if candidate.reader.recognises(folder):
-            for suffix in ("hdf5", "arrow", "parquet", "npy"):
-                for file in folder.rglob(f"[!.]*.{suffix}"):
-                    require_data(file)
-            yield Source(folder, candidate)
-            return
-    for path in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
+    for path in (path for path in paths if path not in fields):
         if path.is_dir():
-            yield from _walk(path, names, skipped)
-        elif path.suffix.lower() in _DATA_SUFFIXES.split():
+            yield from _walk(path, names, skipped) if named or not fields else ()
+        elif named or (not fields and _holds_demonstrations(path, names)):
             yield Source(path, _recognise(path))
-        elif path.is_file() and (found := _by_content(path, names)):
-            yield Source(path, found)
         else:
             skipped.append(path.name)
 
 
-def _by_content(path: Path, names: Names) -> Format | None:
+def _walk(folder: Path, names: Names, skipped: list[str]) -> Iterator[Source]:
+    if kind := next((kind for kind in FOLDERS if kind.reader.recognises(folder)), None):
+        for file in folder.rglob("[!.]*"):
+            if file.suffix in (".hdf5", ".arrow", ".parquet"):
+                _recognise(file)
+        yield Source(folder, kind)
+        return
+    if (folder / "meta/info.json").is_file() and (folder / "data").is_dir():  # LeRobot's tables
+        folder = folder / "data"
+    paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    yield from _gather(sorted(paths, key=natural_order), names, skipped, named=False)
+
+
+def _one_file_a_field(paths: list[Path], names: Names) -> dict[Path, str | None]:
+    """The files that are named for a field, as `expert_actions.dat` is, if there is a set."""
+    files = [path for path in paths if path.suffix.lower() in _FIELD_SUFFIXES.split()]
+    found = {f: names.field(f.stem) or names.field((names.split(f.stem) or "--")[1]) for f in files}
+    whole = len(paths) > 1 and any(
+        f.suffix == ".npy" and names.field(f.stem) == "observations" for f in files
+    )
+    if not whole and ("observations" not in found.values() or len({*found.values(), None}) < 3):
+        return {}
+    return {f: field for f, field in found.items() if field or f.suffix == ".npy"}
+
+
+def _field(path: Path, names: Names) -> Any:
+    with reading(path):
+        if (kind := _recognise(path)) is NPY:
+            return member(path, str(path), bool(names.field(path.stem) or names.split(path.stem)))
+        with closing(kind.reader.read(path, None)) as content:
+            data = next(content)
+    return data.entries["array"] if isinstance(data, Block) else data
+
+
+def _holds_demonstrations(path: Path, names: Names) -> bool:
+    if path.suffix.lower() in _DATA_SUFFIXES.split():
+        return True
+    kind = _recognise(path, strict=False) if path.is_file() else None
+    return (
+        kind.reader.holds_demonstrations(path, names)
+        if kind and kind in (JSON, CSV)
+        else bool(kind)
+    )
+
+
+def _recognise(path: Path, strict: bool = True) -> Format:
     with path.open("rb") as file:
         head = file.read(4096)
-    found = _by_signature(head)
-    return None if found is CSV and not CSV.reader.looks_like_table(head, names) else found
+    if strict and not head:
+        raise InputError(f"{path} is empty (0 bytes). Copy or save it again.")
+    if strict and head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer. Run `git lfs pull` in its repository.")
+    if strict and head.startswith(_COMPRESSED):
+        raise InputError(f"{path} is compressed. Unpack it, and set demos.path to the result.")
+    return next(each for each in FILES if re.match(each.signature, head, re.DOTALL))

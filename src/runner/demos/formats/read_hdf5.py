@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.demos.blocks import Block, Stored
-from runner.demos.formats.containers import find_blocks
-from runner.demos.names import Names
+from runner.demos.blocks import Stored
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
 
-def read(path: Path, names: Names) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Any]:
     with open_file(path) as file:
-        yield from find_blocks(entries(file), str(path), names)
+        yield entries(file)
 
 
 def open_file(path: Path) -> Any:
@@ -30,11 +29,13 @@ def open_file(path: Path) -> Any:
 
 def entries(group: Any) -> dict[str, Stored]:
     """The datasets under `group`. Links to other files are not followed."""
-    found = {}
+    found: dict[str, Any] = {}
 
     def visit(name: str, item: Any) -> None:
         if getattr(item, "shape", None) is not None:
-            found[name] = Stored(item.size, item.dtype, lambda: np.asarray(group[name][()]))
+            found[name] = Stored(item.shape, item.dtype, lambda: np.asarray(group[name][()]))
+        elif "success" in item.attrs:
+            found[f"{name}/success"] = np.atleast_1d(item.attrs["success"])
 
     group.visititems(visit)
     return found

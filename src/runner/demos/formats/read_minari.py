@@ -13,12 +13,14 @@ from natsort import natsorted
 from PIL import Image
 
 from runner.demos.blocks import Block, Stored, natural_order
-from runner.demos.formats import read_hdf5
-from runner.demos.formats.arrow import column_entries
-from runner.demos.names import Names
+from runner.demos.formats import read_arrow, read_hdf5
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
-_FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
+_JPEG = (
+    "its frames are stored as JPEG, whose artefacts the environment's frames lack, so a "
+    "discriminator can tell the expert by them. Record it again with jpeg_encoding=False."
+)
 
 Episodes = Iterator[tuple[str, dict[str, Stored]]]
 
@@ -34,16 +36,20 @@ def recognises(path: Path) -> bool:
 def read(path: Path, names: Names) -> Iterator[Block]:
     data = _data_folder(path)
     metadata = json.loads((data / "metadata.json").read_bytes())
-    env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
+    env_id, warnings = json.loads(metadata.get("env_spec") or "{}").get("id"), []
+    if env_id and names.task and env_id != names.task.name.rpartition(":")[2]:
+        warnings.append(f"it was recorded in {env_id}, not in {names.task.name}. Check env.")
     shapes = dict(_shapes("observations", json.loads(metadata.get("observation_space") or "{}")))
     shapes.update(_shapes("actions", json.loads(metadata.get("action_space") or "{}")))
 
     kind, count = metadata.get("data_format", "hdf5"), 0
     for name, entries in _hdf5(data) if kind == "hdf5" else _arrow(data, kind):
         for field in entries.keys() & shapes.keys():
-            entries[field] = _in_shape(entries[field], shapes[field])
+            stored, shape = entries[field], (entries[field].shape[0], *shapes[field])
+            dtype = np.dtype(np.uint8) if stored.dtype == object else stored.dtype
+            entries[field] = Stored(shape, dtype, partial(_decode, stored, shape, warnings))
         count += 1
-        yield Block(f"{path}, {name}", entries, env_id=env_id)
+        yield Block(f"{path}, {name}", entries, listed=True, warnings=warnings)
     if count == 0 or count != metadata.get("total_episodes", count):
         raise InputError(
             f"{path} holds {count} episodes, and its metadata.json lists "
@@ -66,12 +72,10 @@ def _arrow(data: Path, kind: str) -> Episodes:
     for folder in sorted(folders, key=lambda folder: int(folder.name)):
         files = natsorted(map(str, folder.glob("part-*")))
         table = ds.dataset(files, format="parquet" if kind == "parquet" else "arrow").to_table()
-        entries: dict[str, Stored] = {}
-        for field in _FIELDS:
-            # The other columns are padded to the length of the observations.
-            column = table[field] if field == "observations" else table[field][:-1]
-            entries |= column_entries(field, column, str(folder))
-        yield f"episode {folder.name}", entries
+        whole = [name for name in table.column_names if name in ("observations", "infos")]
+        observed = read_arrow.entries(table.select(whole), str(folder))
+        # The other columns are padded to the length of the observations.
+        yield f"episode {folder.name}", read_arrow.entries(table[:-1], str(folder)) | observed
 
 
 def _shapes(name: str, space: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -82,18 +86,13 @@ def _shapes(name: str, space: dict[str, Any]) -> Iterator[tuple[str, tuple[int, 
             yield from _shapes(f"{name}/{key}", part)
 
 
-def _in_shape(stored: Stored, shape: tuple[int, ...]) -> Stored:
+def _decode(stored: Stored, shape: tuple[int, ...], warnings: list[str]) -> np.ndarray:
     """Minari flattens a Box's rows in Arrow, and stores images as JPEG."""
-    # JPEG frames are objects, one a row, unless they all came out equally long.
-    size = stored.size * int(np.prod(shape)) if stored.dtype == object else stored.size
-    dtype = np.dtype(np.uint8) if stored.dtype == object else stored.dtype
-    return Stored(size, dtype, partial(_decode, stored, shape))
-
-
-def _decode(stored: Stored, shape: tuple[int, ...]) -> np.ndarray:
     values = stored.read()
+    # JPEG frames are objects, one a row, unless they all came out equally long.
     encoded = values.dtype == object or (values.dtype == np.uint8 and values.ndim == 2)
-    if encoded and len(shape) > 1 and bytes(values[0][:3]) == b"\xff\xd8\xff":
+    if encoded and len(shape) > 2 and bytes(values[0][:3]) == b"\xff\xd8\xff":
         frames = [Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) for frame in values]
         values = np.stack([np.asarray(frame) for frame in frames])
-    return values.reshape(len(values), *shape)
+        warnings += [_JPEG] * (_JPEG not in warnings)
+    return values.reshape(shape)

@@ -1,39 +1,37 @@
-"""NumPy's files: npz (flat, or imitation's), an npy of a dict, and a folder of npy arrays."""
+"""NumPy's files: npz (flat, or imitation's) and npy."""
 
-import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from runner.demos.blocks import Block, Stored, listing
-from runner.demos.formats.containers import find_blocks
+from runner.demos.blocks import Stored, listing
 from runner.demos.formats.read_pickle import unpickle
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 from runner.runs.folder import check_format
 
 
-def recognises(folder: Path) -> bool:
-    names = Names({}, None)
-    return any(names.field(file.stem) == "observations" for file in folder.glob("*.npy"))
-
-
-def read(path: Path, names: Names) -> Iterator[Block]:
-    if path.is_dir():
-        files = {file.stem: file for file in sorted(path.glob("[!.]*.npy"))}
-        yield from find_blocks(_entries(files, path, names), str(path), names)
-        return
+def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
         if file.peek().startswith(npy.MAGIC_PREFIX):
-            data = unpickle(file, str(path)) if _header(file)[1].hasobject else np.empty(0)
+            yield member(path, str(path), wanted=True)
         else:
-            data = _archive(zipfile.ZipFile(file), path, names)
-        yield from find_blocks(data, str(path), names)
+            yield _archive(zipfile.ZipFile(file), path, names)
+
+
+def member(path: Any, where: str, wanted: bool) -> Any:
+    """An npy file, on the disk or in an archive. A pickled one is opened only if it is wanted."""
+    with path.open("rb") as file:
+        first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        if dtype.hasobject and wanted:
+            return unpickle(file, where)
+    return Stored(shape, dtype, partial(_array, path))
 
 
 def _archive(archive: zipfile.ZipFile, path: Path, names: Names) -> dict[str, Any]:
@@ -44,40 +42,22 @@ def _archive(archive: zipfile.ZipFile, path: Path, names: Names) -> dict[str, An
             f"{path} is a zip archive of {listing(members, 3)}, with no NumPy arrays. Unpack it, "
             "or if it is a spreadsheet, save it as CSV."
         )
-    entries = _entries(files, path, names)
+    named = any(names.field(name) == "observations" for name in files)
+    entries = {
+        name: member(file, f"{path}: '{name}'", not named or bool(names.field(name)))
+        for name, file in files.items()
+    }
     if "format_version" in entries:
         version = entries.pop("format_version").read()
         if version.dtype.kind in "iu":
             check_format(version.max(), path)
     if {"obs", "acts", "terminal", "indices"} <= entries.keys():
         # imitation's `indices` holds the row of `acts` at which each episode but the first begins.
-        with archive.open("acts.npy") as file:
-            steps = _header(file)[0][0]
+        steps = entries["acts"].shape[0]
         entries["episode_lengths"] = np.diff(entries.pop("indices").read(), prepend=0, append=steps)
     return entries
 
 
-def _entries(files: Mapping[str, Any], path: Path, names: Names) -> dict[str, Any]:
-    """`files` are paths, on the disk or in an archive."""
-    has_observations = any(names.field(name) == "observations" for name in files)
-    entries = {}
-    for name, member in files.items():
-        with member.open("rb") as file:
-            shape, dtype = _header(file)
-            # Pickled extras, such as imitation's infos, are never opened.
-            if dtype.hasobject and (names.field(name) or not has_observations):
-                entries[name] = unpickle(file, f"{path}: '{name}'")
-            else:
-                entries[name] = Stored(math.prod(shape), dtype, partial(_array, member))
-    return entries
-
-
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-    return shape, dtype
-
-
-def _array(member: Any) -> np.ndarray:
-    with member.open("rb") as file:
+def _array(path: Any) -> np.ndarray:
+    with path.open("rb") as file:
         return npy.read_array(file, allow_pickle=False)

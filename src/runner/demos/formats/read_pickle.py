@@ -13,18 +13,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from runner.demos.blocks import Block
-from runner.demos.formats.containers import find_blocks
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
 
-def read(path: Path, names: Names) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
         items = [unpickle(file, str(path))]
         while file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
-    yield from find_blocks(items if len(items) > 1 else items[0], str(path), names)
+    yield items if len(items) > 1 else items[0]
 
 
 def unpickle(file: IO[bytes], where: str) -> Any:
@@ -100,7 +98,7 @@ def build(loaded: Any, where: str) -> Any:
             elif isinstance(value, dict):
                 built[id(value)] = {str(visit(key)): visit(item) for key, item in value.items()}
             else:
-                built[id(value)] = [visit(item) for item in value]
+                built[id(value)] = (tuple if type(value) is tuple else list)(map(visit, value))
         return built[id(value)]
 
     def array(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
@@ -111,8 +109,7 @@ def build(loaded: Any, where: str) -> Any:
         kind = np.dtype(dtype.code.replace("M", "i").replace("m", "i")).newbyteorder(dtype.order)
         if kind.itemsize == 0:
             return ""
-        raw = data.encode("latin1") if isinstance(data, str) else data
-        values = np.frombuffer(raw if isinstance(raw, bytearray) else bytearray(raw), kind)
+        values = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, kind)
         if axes is not None:
             return values.reshape(shape).transpose(axes)
         return values.reshape(shape, order=order)[()]

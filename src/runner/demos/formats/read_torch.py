@@ -8,13 +8,11 @@ from typing import Any
 
 import torch
 
-from runner.demos.blocks import Block
-from runner.demos.formats.containers import find_blocks
 from runner.demos.formats.read_pickle import NUMPY_STAND_INS, build, refusal
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 
 
-def read(path: Path, names: Names) -> Iterator[Block]:
+def read(path: Path, names: Names) -> Iterator[Any]:
     allowed: list[Any] = [(stand_in, name) for name, stand_in in NUMPY_STAND_INS.items()]
     try:
         with torch.serialization.safe_globals(allowed), path.open("rb") as file:
@@ -24,4 +22,4 @@ def read(path: Path, names: Names) -> Iterator[Block]:
         named = re.search(r"GLOBAL (\S+)", str(error))
         what = f"a pickled {named[1]}" if named else "something that torch cannot load as weights"
         raise refusal(str(path), what) from None
-    yield from find_blocks(build(loaded, str(path)), str(path), names)
+    yield build(loaded, str(path))

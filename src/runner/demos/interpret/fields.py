@@ -1,18 +1,19 @@
 """A field's numbers, with what a message needs to point at one of its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from runner.demos.blocks import Block, place, reading
+from runner.demos.blocks import Block, Stored, place, reading
 from runner.errors import InputError
 
 
 @dataclass(frozen=True)
 class Field:
     where: str
+    role: str  # the field that the file has it as
     names: list[str]  # in the file: one array, or several columns
     values: np.ndarray
     place: Callable[[int], str]  # where a row of `values` is in the file
@@ -74,15 +75,15 @@ class Field:
         return values.astype(bool, copy=False)
 
 
-def read_field(block: Block, field: str, names: list[str]) -> Field:
+def read_field(block: Block, field: str, entries: Mapping[str, Stored]) -> Field:
     """Read one entry, or several side by side."""
     parts = []
-    for name in names:
+    for name, stored in entries.items():
         with reading(f"{block.where}: '{name}'"):
-            values = np.atleast_1d(block.entries[name].read())
+            values = np.atleast_1d(stored.read())
         if field == "episode_ids" and values.dtype.kind in "OSU":
             values = np.unique(values.astype(str), return_inverse=True)[1]
-        parts.append(Field(block.where, [name], values, partial(place, block.lines)))
+        parts.append(Field(block.where, field, [name], values, partial(place, block.lines)))
         if values.size == 0:
             raise InputError(
                 f"{block.where}: '{name}' is empty, with shape {values.shape}. "
@@ -93,7 +94,7 @@ def read_field(block: Block, field: str, names: list[str]) -> Field:
         return replace(parts[0], values=arrays[0])
     check_same_length(*parts)
     columns = [array.reshape(len(array), -1) for array in arrays]
-    return replace(parts[0], names=names, values=np.concatenate(columns, axis=1))
+    return replace(parts[0], names=list(entries), values=np.concatenate(columns, axis=1))
 
 
 def parts_of(fields: dict[str, Field], field: str) -> dict[str, Field]:
@@ -121,7 +122,7 @@ def _numbers(field: Field) -> np.ndarray:
     numbers = np.empty(values.size)
     for position, value in enumerate(values.ravel().tolist()):
         try:
-            numbers[position] = float(value)
+            numbers[position] = np.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError):
             row = position // (values.size // len(values))
             raise InputError(

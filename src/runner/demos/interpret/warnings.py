@@ -6,34 +6,29 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.demos.interpret.compatibility import part_of
+from runner.demos.interpret.ends import Ends
 from runner.demos.interpret.fields import Field
 from runner.demos.interpret.recording import Recording
-from runner.demos.selection import Episodes
 from runner.envs.task import Task
 
 
-def about_episodes(recordings: list[Recording], episodes: Episodes) -> Iterator[str]:
-    yield from dict.fromkeys(note for each in recordings for note in each.boundaries.notes)
+def about_episodes(recordings: list[Recording], ends: Ends) -> Iterator[str]:
     for field in ("actions", "rewards"):
         lacking = [each.where for each in recordings if field not in each.fields]
         if 0 < len(lacking) < len(recordings):
             yield f"{lacking[0]} has no {field}, so those of the other episodes are not used."
-    unfinished = int((~episodes.finished).sum())
-    if unfinished and episodes.returns is not None and recordings[0].boundaries.known:
-        effect = "left out of the mean return" if episodes.finished.any() else "give no return"
+    if (unfinished := int((~ends.finished).sum())) and not lacking and ends.known:
+        effect = "left out of the mean return" if ends.finished.any() else "give no return"
         yield (
-            f"{unfinished} of {len(episodes.lengths)} episodes stop with no end flag. Their "
+            f"{unfinished} of {len(ends.lengths)} episodes stop with no end flag. Their "
             f"transitions are used, but {effect}. Set 'timeouts' on the last row if they are whole."
         )
 
 
-def about_fit(recordings: list[Recording], episodes: Episodes, task: Task) -> Iterator[str]:
+def about_fit(recordings: list[Recording], ends: Ends, task: Task) -> Iterator[str]:
     """`recordings` fit `task`."""
-    for env_id in dict.fromkeys(each.env_id for each in recordings):
-        if env_id is not None and env_id != task.name.rpartition(":")[2]:
-            yield f"it was recorded in {env_id}, not in {task.name}. Check env."
-    limit, longest = task.max_episode_steps, episodes.lengths.max()
-    if limit and longest > limit and all(each.boundaries.known for each in recordings):
+    limit, longest = task.max_episode_steps, ends.lengths.max()
+    if limit and longest > limit and ends.known:
         yield (
             f"its longest episode has {longest} steps, but {task.name} stops at {limit}, so their "
             "returns cannot be compared. Set env.kwargs.max_episode_steps as it was recorded."

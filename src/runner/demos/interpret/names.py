@@ -1,0 +1,219 @@
+"""Which of a file's arrays or columns is which field, by its name or by `demos.keys`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+
+from runner.demos.blocks import Block, Stored, listing
+from runner.envs.task import Task
+from runner.errors import InputError
+
+# Letter case and punctuation do not count: `Next Obs` is `next_obs`.
+SYNONYMS = {
+    "observations": "observation obs state states",
+    "next_observations": "next_observation next_obs next_state next_states obs_next "
+    "observation_next observations_next state_next states_next new_obs new_state",
+    "actions": "action acts act acs",
+    "rewards": "reward rews rew next_reward",
+    "terminals": "terminal terminated terminateds termination terminations is_terminal "
+    "next_terminated",
+    "timeouts": "timeout truncated truncateds truncation truncations next_truncated",
+    "dones": "done is_done next_done",
+    "episode_starts": "episode_start is_first",
+    "episode_ids": "episode episode_id episode_index episode_idx episode_number ep ep_id "
+    "trajectory trajectory_id traj_id",
+    "episode_lengths": "lengths ep_lens ep_lengths traj_lengths",
+    "successes": "success is_success next_success info/success infos/success info/is_success "
+    "infos/is_success",
+    "masks": "mask not_done not_dones not_terminal non_terminal continue continues",
+    "last_rows": "is_last",
+}
+# These count only in a file with no longer name for the field.
+LETTERS = {
+    "observations": "s o ob",
+    "next_observations": "s' o' next_s next_ob s_next",
+    "actions": "a ac",
+    "rewards": "r",
+    "dones": "d",
+}
+OBSERVED = ("observations", "next_observations")
+_INDEXED = re.compile(r"(.*?\D)(\d+)[\])]?")
+_RANGE = re.compile(r"(?:(?P<name>.+)\[)?(?P<first>-?\d+|(?=:))(?P<to>:(?P<stop>-?\d+)?)?\]?")
+
+Matched = dict[str, dict[str, Stored]]  # each field's entries, in order
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower().replace("'", "prime"))
+
+
+_FIELD_OF = {
+    plain(name): field
+    for field, names in SYNONYMS.items()
+    for name in (field, *names.split(), *LETTERS.get(field, "").split())
+}
+_WEAK = {"", *(plain(name) for names in LETTERS.values() for name in names.split())}
+
+
+class _Meaning(NamedTuple):
+    field: str
+    stem: str
+    key: str = ""  # of a Dict observation
+    number: int | None = None  # of a column within its vector
+
+
+class Names:
+    """The synonyms, as `demos.keys` and the observation space amend them."""
+
+    def __init__(self, keys: Mapping[str, Any], task: Task | None, repair: bool) -> None:
+        self.task, self.repair = task, repair
+        space = task.observation_space if task else None
+        self.space_keys = list(space.spaces) if isinstance(space, spaces.Dict) else []
+        self.given = {
+            _target(field, to): [str(n) for n in (to if isinstance(to, list) else [to])]
+            for field, to in keys.items()
+        } | {_target(field, to): [] for field, to in keys.items() if to is None}
+        ignored = {*self.given, *([] if repair else ["masks", "last_rows"])}
+        self._field_of = {name: field for name, field in _FIELD_OF.items() if field not in ignored}
+        self._named: dict[str, str] = {}
+        for target, given in self.given.items():
+            if target != "successes":  # an end flag may tell of success too
+                self._named |= {plain(name.partition("[")[0]): target for name in given}
+                if len(given) == 1 and "/" not in target:
+                    self._field_of[plain(given[0])] = target
+
+    def field(self, name: str, table: bool = False) -> str | None:
+        """The field that `name` is, or is a part of."""
+        meaning = self._meaning(name, table)
+        return self._named.get(plain(name), "").partition("/")[0] or (meaning and meaning.field)
+
+    def split(self, name: str) -> tuple[str, str] | None:
+        """A label and a field's name: `expert_states` has `expert`, and `obs_7` has `7`."""
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)[:12]
+        for i, j in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
+            if (stem := plain("".join(words[i:j]))) in self._field_of.keys() - _WEAK and (
+                not self._field_of[stem].startswith("episode_") or j == len(words)
+            ):
+                return "_".join(words[:i] + words[j:]), "_".join(words[i:j])
+        return None
+
+    def match(self, block: Block) -> Matched:
+        """A Dict observation's fields are `observations/KEY`."""
+        found: Matched = {}
+        for target, given in self.given.items():
+            picked = [_pick(name, block.entries) for name in given]
+            if picked and all(picked):
+                found[target] = {name: entry for each in picked for name, entry in each.items()}
+            elif len(picked) > 1:
+                raise _absent(block, target, given[picked.index({})])
+        taken = {name for field in found.keys() - {"successes"} for name in found[field]}
+        candidates: dict[str, dict[str, _Meaning]] = defaultdict(dict)
+        for name in block.entries:
+            meaning = None if name in taken else self._meaning(name, block.table)
+            if meaning and meaning.field not in found:
+                candidates[meaning.field][name] = meaning
+        for field, meanings in candidates.items():
+            found = _choose(block, field, meanings) | found
+
+        for target, given in self.given.items():
+            if given and not any(target in (name, name.partition("/")[0]) for name in found):
+                raise _absent(block, target, given[0])
+        if self.space_keys and all(f"observations/{key}" in found for key in self.space_keys):
+            wanted = ("", *self.space_keys)
+            found = {name: found[name] for name in found if name.partition("/")[2] in wanted}
+        order = list(SYNONYMS)
+        return dict(sorted(found.items(), key=lambda item: order.index(item[0].partition("/")[0])))
+
+    def _meaning(self, name: str, table: bool) -> _Meaning | None:
+        if field := self._field_of.get(plain(name)):
+            return None if table and field == "episode_lengths" else _Meaning(field, name)
+        indexed = _INDEXED.fullmatch(name) if table else None
+        field = indexed and self._field_of.get(plain(indexed[1]))
+        if indexed and field in (*OBSERVED, "actions", "rewards"):
+            return _Meaning(str(field), plain(indexed[1]), "", int(indexed[2]))
+        if name in self.space_keys and "observations" not in self.given:
+            return _Meaning("observations", "", name)
+        for separator in re.finditer(r"[/._]", name):
+            head, rest = name[: separator.start()], name[separator.end() :]
+            if (field := self._field_of.get(plain(head))) not in OBSERVED:
+                continue
+            key, index = rest, None
+            if indexed and not _find(rest, self.space_keys):
+                shorter = indexed[1][separator.end() :]
+                if _find(shorter, self.space_keys) or not shorter[-1:].isalnum():
+                    key, index = shorter.rstrip("_.[( /"), int(indexed[2])
+            known = _find(key, self.space_keys)
+            if known or (key and separator[0] != "_"):
+                return _Meaning(str(field), plain(head), known or key, index)
+        return None
+
+
+def _target(field: str, given: object) -> str:
+    """The field that a key of `demos.keys` stands for."""
+    head, slash, key = field.partition("/")
+    known = _FIELD_OF.get(plain(head))
+    if known is None or (key and known not in OBSERVED):
+        raise InputError(
+            f"demos.keys.{field}={given}: '{field}' is not a field. Write "
+            f"demos.keys.FIELD=NAME_IN_THE_FILE, with one of {', '.join(SYNONYMS)}."
+        )
+    return known + slash + key
+
+
+def _pick(wanted: str, entries: Mapping[str, Stored]) -> dict[str, Stored]:
+    """By a name, a position or a range of positions; those of a lone array are its columns."""
+    span = None if wanted in entries else _RANGE.fullmatch(wanted)
+    if name := None if span and not span["name"] else _find(wanted, entries):
+        return {name: entries[name]}
+    if not span or any(name.startswith(f"{wanted}/") for name in entries):
+        return {}
+    first, stop = int(span["first"] or 0), span["stop"] and int(span["stop"])
+    columns = slice(first, stop if span["to"] else first + 1 or None)
+    if len(entries) > 1 and not span["name"]:
+        return dict(list(entries.items())[columns])
+    if (name := _find(span["name"] or next(iter(entries), ""), entries)) is None:
+        return {}
+    stored = replace(entries[name], read=lambda: entries[name].read()[..., columns].copy())
+    fits = len(stored.shape) > 1 and max(first + 1, columns.stop or 0) <= stored.shape[-1]
+    return {wanted if span["name"] else f"{name}[{wanted}]": stored} if fits else {}
+
+
+def _find(name: str, among: Iterable[str]) -> str | None:
+    alike = [other for other in among if plain(other) == plain(name)]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def _absent(block: Block, target: str, name: str) -> InputError:
+    shapes = [f"{entry} {stored.shape}" for entry, stored in block.entries.items()]
+    return InputError(
+        f"{block.where} has no '{name}', which demos.keys.{target} names. "
+        f"Choose from what it holds: {listing(shapes)}."
+    )
+
+
+def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> Matched:
+    """One field's entries, unless the file has rivals for it."""
+    meanings = {n: m for n, m in meanings.items() if plain(m.stem) not in _WEAK} or meanings
+    parts: dict[str, dict[int, str]] = defaultdict(dict)
+    for name, meaning in meanings.items():
+        parts[f"{field}/{meaning.key}" if meaning.key else field][meaning.number or 0] = name
+    kinds = {(meaning.stem, bool(meaning.key)) for meaning in meanings.values()}
+    if len(kinds) > 1 or sum(map(len, parts.values())) < len(meanings):
+        raise InputError(
+            f"{block.where} is ambiguous: each of {listing(sorted(meanings))} could be the "
+            f"{field}. Choose with demos.keys.{field}=NAME."
+        )
+    for target, columns in parts.items():
+        first = min(1, *columns)
+        if gaps := set(range(first, first + len(columns))) - columns.keys():
+            raise InputError(
+                f"{block.where} has the columns {listing(columns.values())} for {target}, "
+                f"but no number {min(gaps)}. Add it, or list the columns with "
+                f"demos.keys.{field}=[COLUMN,COLUMN,...]."
+            )
+    return {t: {c[i]: block.entries[c[i]] for i in sorted(c)} for t, c in parts.items()}

@@ -112,7 +112,7 @@ def _repair(
             "environments, so it was left out. Set demos.repair=false if it is a real step."
         )
         return last[kept], False
-    declared = declared and _lengths(last).max() <= (context.limit or count)
+    declared = declared and int(_lengths(last).max()) <= (context.limit or count)
     rows, doubted = np.flatnonzero(flagged[1:] & ~last[1:]), False
     if len(rows) and not declared and not flagged[rows].any() and _are_starts(rows, states):
         flags |= {name: np.r_[values[1:], False] for name, values in flags.items()}

@@ -27,7 +27,8 @@ def deduce_keys(block: Block, task: Task | None) -> dict[str, str]:
             f"{listing(block.entries)}. Say which they are with demos.keys.observations={example}."
         )
     with reading(block.where):
-        found = list(islice(_readings(block, heads, task), 4)) if task else []
+        found = list(_readings(block, heads, task)) if task else []
+    found = ([each for each in found if "actions" in each] or found)[:4]
     keys = [{field: position for field, (position, _) in each.items()} for each in found]
     if len(keys) == 1:
         return keys[0]

@@ -79,7 +79,9 @@ CONTAINERS = {
     "json episodes": write_episodes,
     "fields": write_fields,
     "suffixes": write_suffixes,
-    "tuples": lambda path, a, cuts: path.write_bytes(pickle.dumps([(*r.values(),) for r in rows(a)])),
+    "tuples": lambda path, a, cuts: path.write_bytes(
+        pickle.dumps([(*r.values(),) for r in rows(a)])
+    ),
     "joined": write_joined,
 }
 
@@ -110,7 +112,9 @@ def check(demos, episodes, marks):
     np.testing.assert_array_equal(demos.observations, expected["observations"], strict=True)
     np.testing.assert_array_equal(demos.actions, expected["actions"], strict=True)
     known = demos.has_next
-    np.testing.assert_array_equal(demos.next_observations[known], expected["next_observations"][known])
+    np.testing.assert_array_equal(
+        demos.next_observations[known], expected["next_observations"][known]
+    )
     assert not (demos.terminals & ~expected["terminals"]).any()
     if marks == "nothing":  # it may not know the episodes, but must not make any up
         assert not (demos.timeouts & ~done(episodes)).any()

@@ -1,16 +1,18 @@
 """Refusing data that would not fit, from its headers."""
 
 import math
+from collections.abc import Iterator
 from itertools import islice
 
+from runner.demos.blocks import Block
 from runner.demos.context import Context
 from runner.demos.formats.detection import Source
 from runner.errors import InputError
 from runner.system.memory import available_memory, format_bytes
 
 
-def check_room(sources: list[Source], context: Context, device_bytes: int | None) -> None:
-    """Add up the bytes that loading takes at its peak, and those of the result."""
+def checked_blocks(sources: list[Source], context: Context, room: int | None) -> Iterator[Block]:
+    """The blocks, once the bytes at loading's peak fit in memory, and the result's in `room`."""
     config, peak, result, blocks = context.config, 0, 0, 0
     filtered = config.min_return is not None or config.only_successful
     for source in sources:
@@ -38,7 +40,8 @@ def check_room(sources: list[Source], context: Context, device_bytes: int | None
             "first with demos.episodes=N, or use a machine with more memory."
         )
     if config.episodes is None and not filtered:
-        check_device(str(config.path), result // config.subsample, device_bytes)
+        check_device(str(config.path), result // config.subsample, room)
+    return (block for source in sources for block in source.blocks(context.names))
 
 
 def check_device(where: str, needed: int, free: int | None) -> None:

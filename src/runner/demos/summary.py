@@ -5,18 +5,14 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import DemosConfig
+from runner.demos.capacity import checked_blocks
 from runner.demos.context import Context
 from runner.demos.formats.detection import find_sources
 from runner.demos.interpret.compatibility import MisfitError
 from runner.demos.interpret.fields import Field
-from runner.demos.interpret.recording import interpret
-from runner.demos.interpret.warnings import about_episodes
-from runner.demos.loading import fit_all, read_blocks
-from runner.demos.selection import choose_episodes, chosen_episodes, select
+from runner.demos.loading import combine, read
+from runner.demos.selection import finished_returns, select
 from runner.envs.task import Task
-from runner.errors import InputError
-
-_MOST_COMPONENTS = 64  # an image's range is given as a whole
 
 
 def summarise(
@@ -28,69 +24,50 @@ def summarise(
     """
     context = Context(config, task)
     sources = find_sources(context)
-    blocks = read_blocks(sources, context, None)
-    recordings = choose_episodes((interpret(block, context) for block in blocks), context)
-    fields = {
-        name: _field([each.fields[name] for each in recordings if name in each.fields])
-        for name in recordings[0].fields
-    }
-    episodes, returns = chosen_episodes(recordings)
-    context.warn(*about_episodes(recordings, episodes))
-    problem = selected = None
-    if task is not None:
-        try:
-            fit_all(recordings, task, need_actions, context)
-            selected = len(select(recordings, config.subsample, seed, task))
-        except MisfitError as error:
-            problem = str(error)
-            if "actions" in fields and not context.deduced:  # the step limit is not the file's
-                verdict = {"env": task.name, "fits": False, "problem": problem}
-                return summarise(config, None, seed) | verdict
+    recordings = read(checked_blocks(sources, context, None), context)
+    names = recordings[0].fields
+    fields = {n: _field([each.fields[n] for each in recordings if n in each.fields]) for n in names}
+    try:
+        recording = combine(recordings, need_actions, context)
+    except MisfitError as error:
+        if task is None or context.deduced:
+            raise
+        return summarise(config, None, seed) | {
+            "env": task.name,
+            "fits": False,
+            "problem": str(error),
+        }
+    episodes, returns = recording.episodes, finished_returns(recording)
     return {
         "path": str(config.path),
         "formats": list(dict.fromkeys(source.format.name for source in sources)),
         "files": len(sources),
-        "episodes": len(episodes.lengths),
-        "transitions": int(episodes.lengths.sum()),
-        "selected_transitions": selected,
+        "episodes": len(episodes),
+        "transitions": int(episodes.length.sum()),
+        "selected_transitions": task and len(select(recording, config.subsample, seed, task)),
         "terminated": int(episodes.terminated.sum()),
         "truncated": int((episodes.finished & ~episodes.terminated).sum()),
         "unfinished": int((~episodes.finished).sum()),
-        "length_min": int(episodes.lengths.min()),
-        "length_mean": float(episodes.lengths.mean()),
-        "length_max": int(episodes.lengths.max()),
+        **{f"length_{n}": getattr(episodes.length, n)().item() for n in ("min", "mean", "max")},
         **{
-            f"return_{name}": None if returns is None else float(getattr(returns, name)())
+            f"return_{name}": float(getattr(returns, name)()) if len(returns) else None
             for name in ("mean", "std", "min", "max")
         },
         "fields": fields,
-        "unused": list(dict.fromkeys(name for each in recordings for name in each.unused)),
-        "env": task.name if task else None,
-        "fits": None if task is None else problem is None,
-        "problem": problem,
+        "unused": recording.unused,
+        "env": task and task.name,
+        "fits": task and True,
+        "problem": None,
         "warnings": context.warnings,
         "decisions": context.decisions,
     }
 
 
 def _field(parts: list[Field]) -> dict[str, Any]:
-    first, *others = parts
-    low, high = (np.ravel(extreme).astype(float) for extreme in first.extremes)
-    for field in others:
-        if field.values[0].size != low.size:
-            raise InputError(
-                f"{field.where}: each row of {field.name} has shape {field.values.shape[1:]}, but "
-                f"{first.values.shape[1:]} in {first.where}. Keep one environment's data together."
-            )
-        low = np.minimum(low, np.ravel(field.extremes[0]))
-        high = np.maximum(high, np.ravel(field.extremes[1]))
-    few = low.size <= _MOST_COMPONENTS
-    return {
-        "names": first.names,
-        "shape": list(first.values.shape[1:]),
-        "dtype": first.values.dtype.name,
-        "min": float(low.min()),
-        "max": float(high.max()),
-        "low": low.tolist() if few else None,
-        "high": high.tolist() if few else None,
-    }
+    values = parts[0].values
+    alike = [np.reshape(p.extremes, (2, -1)) for p in parts if p.values[0].size == values[0].size]
+    low, high = (extreme(alike, axis=(0, 1)).astype(float) for extreme in (np.min, np.max))
+    few = low.size <= 64  # an image's range is given as a whole
+    layout = {"names": parts[0].names, "shape": list(values.shape[1:]), "dtype": values.dtype.name}
+    ranges = {"low": low.tolist() if few else None, "high": high.tolist() if few else None}
+    return layout | {"min": low.min(), "max": high.max()} | ranges

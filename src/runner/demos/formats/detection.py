@@ -14,6 +14,7 @@ from runner.demos.blocks import Block, listing, natural_order, reading
 from runner.demos.context import Context
 from runner.demos.formats.containers import find_blocks
 from runner.demos.formats.read_numpy import member
+from runner.demos.formats.read_pickle import TORCH
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
@@ -32,13 +33,11 @@ class Format:
 
 
 FOLDERS = (Format("Minari", "read_minari"), Format("imitation's Arrow folder", "read_arrow"))
-# A zip archive whose first member, named after 30 bytes of header, is data.pkl; or the old format.
-_TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 # Protocols 0 and 1 do not announce themselves, and are known by how they open a container.
 _PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n"
 _JSON = rb'[\s\0\xef\xbb\xbf\xff\xfe]*((//|```)[^\n]*\s*)?[{\[][\s\0]*[-{\["\d]'
 FILES = (
-    Format("torch", "read_torch", _TORCH, growth=2),
+    Format("torch", "read_pickle", TORCH, growth=2),
     Format("npz", "read_numpy", b"PK"),
     NPY := Format("npy", "read_numpy", rb"\x93NUMPY", growth=3),
     Format("HDF5", "read_hdf5", rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n"),

@@ -58,11 +58,9 @@ def read(path: Path, names: Names | None) -> Iterator[Any]:
             raise InputError(f"{path} is ambiguous: it has two columns '{title}'. Rename one.")
         convert = partial(numbers, table[number], f"{path}: '{title}'", rows, comma)
         if field == "episode_ids":
-            convert = partial(np.asarray, table[number].factorize()[0], float)
+            convert = table[number].to_numpy
         if not (bare and any(header.names) and not header.names[number]):  # pandas' index
             entries[title] = Stored((len(rows),), np.dtype(float), convert)
-        if field == "episode_ids" and (blank := table[number] == "").any():
-            raise InputError(f"{path}: '{title}' is empty at line {rows[blank.argmax()]}. Fill it.")
     block = Block(str(path), entries, table=True, lines=rows)
     if bare:
         values = read_field(block, "", entries).values

@@ -1,4 +1,4 @@
-"""Pickles of plain containers and NumPy arrays, read without running anything that they name.
+"""Pickles and `torch.save` files of plain data, read without running anything that they name.
 
 NumPy's own constructors trust the state that a pickle hands them, so they are not called either:
 stand-ins collect the bytes, and arrays are built from those afterwards.
@@ -16,9 +16,15 @@ import numpy as np
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
+# A zip archive whose first member, named after 30 bytes of header, is data.pkl; or the old format.
+TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
+
 
 def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
+        if re.match(TORCH, file.peek(), re.DOTALL):
+            yield _load_torch(file, str(path))
+            return
         items = [unpickle(file, str(path))]
         while file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
@@ -27,6 +33,18 @@ def read(path: Path, names: Names) -> Iterator[Any]:
 
 def unpickle(file: IO[bytes], where: str) -> Any:
     return build(_Unpickler(file, where).load(), where)
+
+
+def _load_torch(file: IO[bytes], where: str) -> Any:
+    import torch
+
+    allowed: list[Any] = [(stand_in, name) for name, stand_in in NUMPY_STAND_INS.items()]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            return build(torch.load(file, map_location="cpu", weights_only=True), where)
+    except pickle.UnpicklingError as error:  # its message would advise turning the protection off
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        raise refusal(where, f"a pickled {named[1] if named else 'object'}") from None
 
 
 def refusal(where: str, what: str) -> InputError:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from runner.demos.blocks import listing
 from runner.demos.context import Context
 from runner.demos.interpret.fields import Field, parts_of
+from runner.demos.interpret.names import OBSERVED
 from runner.envs.spaces import Space, categories
 from runner.envs.task import Task
 from runner.errors import InputError
@@ -23,11 +23,6 @@ class MisfitError(InputError):
 def part_of(space: Space, field: str) -> Space | None:
     """The space of `observations` or of `observations/KEY`, if it has one."""
     return space.spaces.get(field.partition("/")[2]) if isinstance(space, spaces.Dict) else space
-
-
-def dtype_of(space: Space) -> np.dtype:
-    dtype = np.dtype(np.int64 if categories(space) else space.dtype)
-    return np.dtype(np.float32) if dtype.kind == "f" else dtype
 
 
 def conformed(values: np.ndarray, space: Space, flat: bool = False) -> np.ndarray | None:
@@ -52,37 +47,40 @@ def conformed(values: np.ndarray, space: Space, flat: bool = False) -> np.ndarra
     return None
 
 
-def fit_observations(
-    fields: dict[str, Field], field: str, task: Task, table: bool, context: Context
+def fitted(
+    fields: dict[str, Field], table: bool, task: Task, need_actions: bool, context: Context
 ) -> dict[str, Field]:
-    space, parts = task.observation_space, parts_of(fields, field)
-    first, what = next(iter(parts.values())), f"the observations of {task.name}"
-    if not isinstance(space, spaces.Dict):
-        if len(parts) > 1:
+    """The fields in the shapes and types of `task`. Actions stay only if they are needed or fit."""
+    space, what, result = task.observation_space, f"the observations of {task.name}", {}
+    for name, parts in ((name, parts_of(fields, name)) for name in OBSERVED):
+        own = space.spaces if isinstance(space, spaces.Dict) else {next(iter(parts), ""): space}
+        if parts and (own.keys() - parts.keys() or (len(parts) > 1 and space.shape is not None)):
+            held = {key or name: field.values.shape[1:] for key, field in parts.items()}
             raise MisfitError(
-                f"{first.where}: the {field} are a dict of {listing(parts)}, but {what} "
-                f"have shape {space.shape}. {_OTHER_ENV}, or list the arrays to join with "
-                f"demos.keys.{field}=[NAME,...]."
+                f"{[*parts.values()][0].where}: the {name} are {held}, but {what} are {space}. "
+                f"{_OTHER_ENV}, or name their parts in demos.keys."
             )
-        return {field: fit(first, space, what, table, context)}
-    if missing := [key for key in space.spaces if key not in parts]:
-        held = f"shape {first.values.shape[1:]}" if "" in parts else listing(parts)
-        raise MisfitError(
-            f"{first.where}: the {field} have {held}, but {what} are a dict of "
-            f"{listing(space.spaces)}. {_OTHER_ENV}, or save '{field}/{missing[0]}'."
-        )
-    return {
-        f"{field}/{key}": fit(parts[key], part, f"the '{key}' {what[4:]}", table, context)
-        for key, part in space.spaces.items()
-    }
+        for key, part in own.items() if parts else ():
+            target = name if part is space else f"{name}/{key}"
+            result[target] = _fit(parts[key], part, what, table, context)
+    if actions := fields.get("actions"):
+        what = f"the actions of {task.name}"
+        try:
+            result["actions"] = _fit(actions, task.action_space, what, table, context)
+        except MisfitError:
+            if need_actions:
+                raise
+            context.warn(f"its actions are not those of {task.name}, and are not used.")
+    return result | {name: field for name, field in fields.items() if name == "rewards"}
 
 
-def fit(field: Field, space: Space, what: str, table: bool, context: Context) -> Field:
+def _fit(field: Field, space: Space, what: str, table: bool, context: Context) -> Field:
     low, high = limits(space, what)
     found, values = field.values.shape[1:], conformed(field.values, space, table)
     if values is None:
-        one_hot = found == (sum(categories(space)),)
-        remedy = "Nor are they one-hot: save the choices that were made" if one_hot else _OTHER_ENV
+        remedy = (
+            "Save choices, or one-hot rows" if found == (sum(categories(space)),) else _OTHER_ENV
+        )
         raise MisfitError(
             f"{field.where}: each row of {field.name} has shape {found}, but {what} have shape "
             f"{space.shape}. {remedy}."
@@ -92,8 +90,10 @@ def fit(field: Field, space: Space, what: str, table: bool, context: Context) ->
     if values.shape != field.values.shape or not values.flags.c_contiguous:
         field = replace(field, values=np.ascontiguousarray(values))
 
-    dtype = dtype_of(space)
-    if dtype.kind != "f":
+    dtype = np.dtype(np.int64 if categories(space) else space.dtype)
+    if dtype.kind == "f":
+        dtype = np.dtype(np.float32)
+    else:
         least, greatest = field.extremes
         fractions = values.dtype.kind == "f" and (values != np.rint(values)).any()
         if fractions or (least < low).any() or (greatest > high).any():
@@ -113,11 +113,9 @@ def limits(space: Space, what: str = "these values") -> tuple[Any, Any]:
         return space.start, space.start + np.reshape(categories(space), space.shape or ()) - 1
     if isinstance(space, spaces.MultiBinary) or space.dtype == bool:
         return 0, 1
-    if isinstance(space, spaces.Box):
-        if space.low.dtype.kind == "f":
-            return -np.inf, np.inf
-        return np.iinfo(space.low.dtype).min, np.iinfo(space.low.dtype).max
-    raise MisfitError(
-        f"Demonstrations cannot hold {what}, which are a {type(space).__name__}. Wrap the "
-        "environment to give a Box, Discrete, MultiDiscrete or MultiBinary space, or a flat Dict."
-    )
+    if not isinstance(space, spaces.Box):
+        raise MisfitError(
+            f"{what} are a {type(space).__name__}. Wrap them as a Box or a flat Dict."
+        )
+    kind = space.low.dtype
+    return (-np.inf, np.inf) if kind.kind == "f" else (np.iinfo(kind).min, np.iinfo(kind).max)

@@ -13,7 +13,7 @@ from runner.errors import InputError
 @dataclass(frozen=True)
 class Field:
     where: str
-    role: str  # the field that the file has it as
+    role: str  # the field that it was read as
     names: list[str]  # in the file: one array, or several columns
     values: np.ndarray
     place: Callable[[int], str]  # where a row of `values` is in the file
@@ -23,8 +23,7 @@ class Field:
 
     @property
     def name(self) -> str:
-        first, last = self.names[0], self.names[-1]
-        return f"'{first}'" if len(self.names) == 1 else f"'{first}' to '{last}'"
+        return " to ".join(dict.fromkeys(f"'{self.names[end]}'" for end in (0, -1)))
 
     @cached_property
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -33,9 +32,10 @@ class Field:
 
     def rows(self, chosen: np.ndarray) -> "Field":
         """Some rows, which messages still place where the file has them."""
-        return replace(
-            self, values=self.values[chosen], place=lambda row: self.place(int(chosen[row]))
-        )
+        return replace(self, values=self.values[chosen], place=lambda row: self.place(chosen[row]))
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.where}: {self.name} {problem}")
 
     def first(self, wrong: np.ndarray) -> str:
         """`FILE: 'FIELD' is VALUE at row N`, for the first true element of `wrong`."""
@@ -46,33 +46,30 @@ class Field:
         shown = "NaN or empty" if np.isnan(value) else "infinite" if np.isinf(value) else value
         return f"{self.where}: {name} is {shown!s} at {self.place(row)}"
 
+    def require(self, right: np.ndarray, rule: str) -> None:
+        if not right.all():
+            raise InputError(f"{self.first(~right)}, but {rule}. Correct it.")
+
     def check_finite(self) -> None:
-        if self.values.dtype.kind != "f":
-            return
         largest = np.finfo(np.float32).max  # training is in float32
-        if not all((np.abs(extreme) <= largest).all() for extreme in self.extremes):
-            raise InputError(
-                f"{self.first(~(np.abs(self.values) <= largest))}. Every value must be a finite "
-                "float32 number: correct it, or remove that episode."
-            )
+        if self.values.dtype.kind == "f" and not (np.abs(self.extremes) <= largest).all():
+            self.require(np.abs(self.values) <= largest, "must be a finite float32 number")
 
     def scalars(self) -> np.ndarray:
         """(N,), from (N,) or (N, 1)."""
         if self.values.size != len(self):
-            raise InputError(
-                f"{self.where}: {self.name} has shape {self.values.shape}, but must hold one "
-                f"number a step. Save it with shape ({len(self)},)."
-            )
+            raise self.error(f"has shape {self.values.shape}. Save one number a step.")
         return self.values.reshape(-1)
 
     def flags(self) -> np.ndarray:
-        values = self.scalars()
-        if values.dtype != bool and (wrong := (values != 0) & (values != 1)).any():
-            raise InputError(
-                f"{self.first(wrong)}, but a flag must be true, false, 1 or 0. Correct it, or "
-                "name the right flag with demos.keys."
-            )
+        if (values := self.scalars()).dtype != bool:
+            self.require((values == 0) | (values == 1), "a flag must be true, false, 1 or 0")
         return values.astype(bool, copy=False)
+
+    def counts(self, most: int) -> np.ndarray:
+        values = self.scalars()
+        self.require((values >= 1) & (values <= most) & (values % 1 == 0), f"must be 1 to {most}")
+        return values.astype(np.int64)
 
 
 def read_field(block: Block, field: str, entries: Mapping[str, Stored]) -> Field:
@@ -82,18 +79,16 @@ def read_field(block: Block, field: str, entries: Mapping[str, Stored]) -> Field
         with reading(f"{block.where}: '{name}'"):
             values = np.atleast_1d(stored.read())
         if field == "episode_ids" and values.dtype.kind in "OSU":
-            values = np.unique(values.astype(str), return_inverse=True)[1]
-        parts.append(Field(block.where, field, [name], values, partial(place, block.lines)))
+            labels = values.astype(str)
+            values = np.where(labels == "", np.nan, np.unique(labels, return_inverse=True)[1])
+        part = Field(block.where, field, [name], values, partial(place, block.lines))
         if values.size == 0:
-            raise InputError(
-                f"{block.where}: '{name}' is empty, with shape {values.shape}. "
-                "Record at least one transition, or remove the empty episode."
-            )
-    arrays = [_numbers(part) for part in parts]
-    if len(arrays) == 1:
-        return replace(parts[0], values=arrays[0])
+            raise part.error(f"is empty, with shape {values.shape}. Record at least one step.")
+        parts.append(part if values.dtype.kind in "biuf" else replace(part, values=_numbers(part)))
     check_same_length(*parts)
-    columns = [array.reshape(len(array), -1) for array in arrays]
+    if len(parts) == 1:
+        return parts[0]
+    columns = [part.values.reshape(len(part), -1) for part in parts]
     return replace(parts[0], names=list(entries), values=np.concatenate(columns, axis=1))
 
 
@@ -102,34 +97,26 @@ def parts_of(fields: dict[str, Field], field: str) -> dict[str, Field]:
     return {n.partition("/")[2]: f for n, f in fields.items() if n.partition("/")[0] == field}
 
 
+def count_rows(fields: dict[str, Field]) -> int:
+    """Those of the observations, which come first."""
+    return len(next(iter(fields.values())))
+
+
 def check_same_length(other: Field, *fields: Field) -> None:
-    for field in fields:
-        if len(field) != len(other):
-            raise InputError(
-                f"{field.where}: {field.name} has {len(field)} rows, but {other.name} has "
-                f"{len(other)}. Save one row a transition in both."
-            )
+    for field in (field for field in fields if len(field) != len(other)):
+        sizes = f"{len(field)} rows, but {other.name} has {len(other)}"
+        raise field.error(f"has {sizes}. Save one row a transition in both.")
 
 
 def _numbers(field: Field) -> np.ndarray:
-    values = field.values
-    if values.dtype.kind in "biuf":
-        return values
-    if values.dtype.kind not in "OSU":
-        raise InputError(
-            f"{field.where}: {field.name} has type {values.dtype}. Save it as real numbers."
-        )
-    numbers = np.empty(values.size)
-    for position, value in enumerate(values.ravel().tolist()):
+    numbers = np.empty(field.values.shape)
+    for position, value in enumerate(field.values.ravel().tolist()):
         try:
-            numbers[position] = np.nan if value is None else float(value)
+            numbers.flat[position] = np.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError):
-            row = position // (values.size // len(values))
-            raise InputError(
-                f"{field.where}: {field.name} is {value!r:.60} at {field.place(row)}, which is "
-                "not a number. Correct it, or remove it."
-            ) from None
-    return numbers.reshape(values.shape)
+            at = f"{value!r:.60} at {field.place(position * len(field) // numbers.size)}"
+            raise field.error(f"is {at}, which is not a number. Correct it.") from None
+    return numbers
 
 
 def _over_rows(operation: np.ufunc, values: np.ndarray) -> np.ndarray:

@@ -3,74 +3,74 @@
 import numpy as np
 
 from runner.demos.context import Context
-from runner.demos.interpret.continuity import Continuity
+from runner.demos.interpret.continuity import Continuity, differ
 from runner.demos.interpret.fields import Field
-from runner.errors import InputError
 
-LITERAL = "or set demos.repair=false to take the file as it is"
-
-
-def reset_rows(
-    flagged: np.ndarray, rewards: Field | None, states: Continuity, limit: int | None
-) -> np.ndarray:
-    """The rows in which a vector environment only reset, one step after each flagged row."""
-    rows = np.flatnonzero(flagged[:-1]) + 1
-    paid = rewards.scalars() if rewards else np.zeros(len(flagged))
-    if not len(rows) or flagged[rows].any() or paid[rows].any() or not states.now:
-        return rows[:0]
-    before, after = states.motion(rows - 1, rows), states.motion(rows, rows)
-    if before == "leap" or (states.recorded and states.jumps(rows - 1).any()):
-        return rows[:0]
-    evidence = (
-        2 * (before == "smooth" and after == "leap")
-        + (states.recorded and after != "smooth")
-        + ((paid == 0).sum() == len(rows))
-        + (np.diff(np.flatnonzero(flagged)) - 1 == limit).any()
-    )
-    return rows if evidence > 1 else rows[:0]
+Flags = dict[str, np.ndarray]  # true or false for each row
 
 
-def true_ends(
-    flag: Field, values: np.ndarray, certain: np.ndarray, states: Continuity,
-    declared: bool, context: Context,
-) -> np.ndarray:  # fmt: skip
-    """The flags in `values` that end an episode, where the `certain` rows are known to.
+def repair(
+    flags: Flags, last: np.ndarray, fields: dict[str, Field], declared: bool, context: Context
+) -> bool:
+    """Corrects `flags`, and tells whether one of them turned out to mark a goal and not an end.
 
-    `declared` says that the file lists its episodes, and that none outlasts the step limit.
+    `last` has the ends that the file declares. `declared` says that those look like all there are.
     """
-    marked = np.flatnonzero(values | certain)
-    rows, exact = np.flatnonzero(values & ~certain), False
-    if states.recorded and len(rows):
-        jumps = states.jumps(marked[:-1])
-        rows = np.setdiff1d(rows, marked[:-1][jumps])
-        exact = bool(len(rows)) and jumps.any() and states.chance() < 0.02
-    if not len(rows):
-        return values
-    values, lengths = values.copy(), np.diff(marked, prepend=-1)
-    after = np.minimum(rows + 1, len(states.now[0]) - 1) if states.now else rows[:0]
-    if declared and len(after) and states.still(after).mean() > 0.8:
-        raise InputError(
-            f"{flag.where} is ambiguous: the observations stand still after {flag.name} is set at "
-            f"{flag.place(int(rows[0]))}. If that is padding, remove it or give a stack its "
-            f"'episode_lengths'. If it is a goal, set demos.keys.{flag.role}=null."
-        )
-    # An episode of one step is odd where there are no other short ones.
-    repeated, odd = values[rows + 1], declared or lengths[lengths > 1].min(initial=10) >= 10
-    for group in (rows[repeated], rows[~repeated]):
-        doubts = ["it is set on successive rows"] * bool(odd and repeated.any())
-        doubts += ["the file's own episodes go on"] * declared
-        doubts += ["the next observation is that of the next row"] * bool(exact)
-        motion = states.motion(group, marked) if doubts and len(group) else "leap"
-        if not len(group) or (motion == "leap" and len(doubts) < 2):
-            odd = False
+    flagged = np.any([*flags.values()], axis=0)
+    states, doubted = Continuity(fields, np.flatnonzero(flagged | last)), False
+    rows = np.flatnonzero(flagged[1:] & ~last[1:] & ~last[:-1])  # the rows before a flag
+    if len(rows) and not flagged[rows].any() and _are_starts(rows, states):
+        flags |= {name: np.r_[values[1:], False] for name, values in flags.items()}
+        context.decide("Each flag ends the row before it", "that is where the states are reset")
+    for name in sorted(flags.keys() & {"terminals", "dones"}):
+        flag, values, certain = fields[name], flags[name], last | flags.get("timeouts", False)
+        rows, marked = np.flatnonzero(values & ~certain), np.flatnonzero(values | certain)
+        jumps = marked[:-1][states.jumps(marked[:-1])] if states.recorded and len(rows) else []
+        if not len(rows := np.setdiff1d(rows, jumps)):
             continue
-        if motion == "leap" or (motion == "unknown" and len(doubts) < 2):
-            raise InputError(
-                f"{flag.where} is ambiguous: {flag.name} is set at {flag.place(int(group[0]))}, "
-                f"but {' and '.join(doubts)}. If it only marks a goal, ignore it with "
-                f"demos.keys.{flag.role}=null, {LITERAL}."
+        if declared and _is_padding(rows + 1, states):
+            raise flag.error(
+                f"is ambiguous: the observations stand still after {flag.place(rows[0])}. Remove "
+                f"padding, or add 'episode_lengths'. If it is a goal, set demos.keys.{flag.role}=null."
             )
-        values[group] = False
-        doubts += ["the states run on smoothly"] * (motion == "smooth")
-        context.decide(f"Not every flag of {flag.name} ends an episode", " and ".join(doubts))
-    return values
+        lengths, repeated = np.diff(marked, prepend=-1), values[rows + 1]
+        if not repeated.any() and (certain[rows + 1].all() or states.motion(rows + 1) == "leap"):
+            continue  # the reset comes a step late
+        exact = states.recorded and states.chance() < 0.02
+        odd = declared or lengths[lengths > 1].sum() > 10 * (lengths > 1).sum()
+        flags[name] = values.copy()
+        # First the flags within a run, then those that close one.
+        for group, within in ((rows[repeated], True), (rows[~repeated], False)):
+            evidence = {
+                "it is set on successive rows": odd and repeated.any() and (within or doubted),
+                "the file's own episodes go on": declared,
+                "the next observations run on": exact and (within or not last[jumps].all()),
+            }
+            doubts = [reason for reason, holds in evidence.items() if holds]
+            motion = states.motion(group)
+            if motion == "smooth" and (doubts or within or doubted):
+                doubts += ["the states change as on any step"] * 2
+            if not len(group) or len(doubts) <= (motion == "leap"):
+                continue
+            if motion == "leap" or len(doubts) == 1:
+                raise flag.error(
+                    f"is ambiguous: it is set at {flag.place(group[0])}, but {doubts[0]}. Set "
+                    f"demos.keys.{flag.role}=null if it marks a goal, or else demos.repair=false."
+                )
+            flags[name][group], doubted = False, True
+            why = " and ".join(dict.fromkeys(doubts))
+            context.decide(f"Not every flag of {flag.name} ends an episode", why)
+    return doubted
+
+
+def _are_starts(before: np.ndarray, states: Continuity) -> bool:
+    if states.recorded:
+        return bool(states.jumps(before).all() and not states.jumps(before + 1).any())
+    return states.motion(before) == "leap" and states.motion(before + 1) == "smooth"
+
+
+def _is_padding(rows: np.ndarray, states: Continuity) -> bool:
+    """Whether the observations in `rows` are zeros, or those of the row before over again."""
+    rows = rows[:100]
+    still = ~differ(states.now, rows, states.now, rows - 1)
+    return bool(still[1:].all() and still[-1]) or not any(v[rows].any() for v in states.now)

@@ -21,6 +21,12 @@ SAVED = {
     "empty rows": "\n".join([HEADER, "", *ROWS[:3], ",,,,,,", " ", *ROWS[3:], "", ""]).encode(),
     "spaces": CLEAN.replace(",", " , ").upper().encode(),
     "savetxt": ("# " + TABLE.astype(float).to_csv(index=False, sep=" ")).encode(),
+    "comments": "\n".join(
+        [HEADER, "# day 1, run a", *ROWS[:6], "#TODO", f"# {ROWS[0]}", *ROWS[6:]]
+    ).encode(),
+    "no header": "\n".join(ROWS).encode(),
+    "numbers as the header": TABLE.set_axis(range(7), axis=1).to_csv(index=False).encode(),
+    "numbers and an index": TABLE.set_axis(range(7), axis=1).to_csv().encode(),
     "joined files": "\n".join([HEADER, *ROWS[:6], HEADER, *ROWS[6:]]).encode(),
     "columns reversed": TABLE.iloc[:, ::-1].assign(note="a, b\nc").to_csv(index=False).encode(),
 }
@@ -73,24 +79,39 @@ def with_cell(value, text=CLEAN, delimiter=","):
     return "\n".join(["Title", *lines])
 
 
+ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "#¡REF!", "####", "#n/a"]
+
+
+def stray_quotes(row=ROWS[0], header=HEADER):
+    notes = ['"hm' if number in (2, 8) else "ok" for number in range(12)]
+    return "\n".join([f"{header},note", *(f"{row},{note}" for note in notes)])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (with_cell(""), "'observations_1' is NaN or empty at line 6"),
         (with_cell("-inf"), "'observations_1' is infinite at line 6"),
         (with_cell("oops"), "'observations_1' is 'oops' at line 6, which is not a number"),
-        (with_cell("1,5"), "line 6 has 8 cells, but the header on line 2 has 7"),
+        (with_cell("1,5"), "line 6 has too many cells"),
         (with_cell("1.234", GERMAN, ";"), r"ambiguous.*'observations_1' is 1\.234 at line 6"),
         ('obs,action\n"1,234",1\n', "ambiguous: 'obs' is 1,234 at line 2"),
         ("obs,reward\n1,(0.5)\n", r"'reward' is '\(0\.5\)' at line 2"),
         ("obs,act\n[1 2 3],1\n[1 2],1\n", "'obs' has 2 values at line 3 and 3 at line 2"),
         ("ep,obs,act\na,1,1\n,1,1\n", "'ep' is NaN or empty at line 3"),
-        (CLEAN[:-30], "line 17 has . cells, but the header on line 1 has 7.*cut off"),
-        ("\n".join(ROWS), "not a table with a header"),
-        (HEADER, "has a header, but no rows"),
+        (CLEAN[:-30], "line 17 has fewer than 7 cells.*cut off"),
+        (with_cell("1,5,6,7"), "line 6 has too many cells"),
+        (with_cell('"0.5'), "line 6 has .*a quote that is never closed"),
+        *(
+            (CLEAN.replace(ROWS[4], f"{error},{ROWS[4].partition(',')[2]}"), "at line 6")
+            for error in ERRORS
+        ),
+        (stray_quotes(), "line 4 has a stray quote, which swallows 6 more lines"),
+        (stray_quotes("[1 2 3],0", "obs,act"), "line 4 has a stray quote"),
+        (HEADER, "has no rows of numbers"),
         (CLEAN.replace("observations_1", "other"), "but no number 1"),
         (CLEAN.replace("observations_1", "observations_0"), "two columns 'observations_0'"),
-        ('{"obs": [1, 2], "actions": [1, 2]}', "JSON"),
+        ('{"obs": [1, 2],\n"actions": [1, 2}', "is not JSON.*line 2"),
     ],
     ids=lambda value: value[-20:],
 )

@@ -135,7 +135,7 @@ def test_a_minari_id_is_found_locally(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
-def test_minari_jpeg_frames_match_minaris_own_decoding(tmp_path, data_format):
+def test_minari_jpeg_frames_match_minaris_own_decoding(tmp_path, data_format, caplog):
     from minari.dataset.minari_storage import MinariStorage
 
     task = Task("Toy-v0", spaces.Box(0, 255, (32, 40, 3), np.uint8), spaces.Discrete(2), LIMIT)
@@ -145,6 +145,7 @@ def test_minari_jpeg_frames_match_minaris_own_decoding(tmp_path, data_format):
     demos = read(tmp_path / "set", task)
 
     np.testing.assert_array_equal(demos.observations, theirs["observations"][:-1], strict=True)
+    assert caplog.text.count("stored as JPEG") == 1
 
 
 def test_hdf5_without_h5py_names_the_extra(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ def path(tmp_path):
     """Two Pendulum episodes with returns of -200 and -600."""
     np.savez(
         tmp_path / "d.npz",
-        obs=np.tile([0.6, 0.8, -3.0], (400, 1)),
+        obs=np.linspace([0.6, 0.8, -3.0], [0.7, 0.8, 0.0], 400),
         acts=np.linspace(-1, 1, 400),
         rews=np.repeat([-1.0, -3.0], 200),
         dones=np.arange(1, 401) % 200 == 0,
@@ -42,6 +42,8 @@ def test_text_shows_figures_shapes_warnings_and_the_verdict(path, capsys):
     assert "Episodes 2 (2 truncated) Transitions 400" in shown
     assert "mean -400.00" in shown
     assert "observations obs (3,) float64 -3 0.8" in shown
+    assert "'obs' is read as observations, because of its name." in shown
+    assert "An end before the step limit is a termination, because one flag marks both" in shown
     assert "Warning: actions look scaled to [-1, 1]" in shown
     assert shown.endswith("Fits Pendulum-v1.")
 
@@ -71,3 +73,17 @@ def test_keys_come_from_the_command_line(path, capsys):
 def test_a_mistyped_json_value_is_refused(path):
     with pytest.raises(InputError, match="json=true or json=false"):
         main([path, "json=ture"])
+
+
+def test_positions_ranges_and_a_list_of_paths_come_from_the_command_line(tmp_path, capsys):
+    for name in ("a.npy", "b.npy"):
+        np.save(tmp_path / name, np.linspace([-1, 0, 0, 0, 2], [-1, 1, 1, 1, 2], 200))
+    keys = "demos.keys={rewards:0,observations:1:4,actions:4}"
+    for path in (f"[{tmp_path}/a.npy,{tmp_path}/b.npy]", f"{tmp_path}/[ab].np*"):
+        main([f"demos.path={path}", keys, "env=pendulum", "json=true"])
+        found = json.loads(capsys.readouterr().out)
+        assert (found["episodes"], found["return_mean"]) == (2, -200)
+        assert (
+            "'array[1:4]' is read as observations, because demos.keys says so."
+            in found["decisions"]
+        )

@@ -138,10 +138,11 @@ def test_stacked_episodes(finals, without):
 def test_a_padded_stack_needs_its_lengths():
     arrays = stacked(FULL)
     arrays["terminations"][1, 3] = True
-    arrays["observations"][1, 5:] = np.nan
-    with pytest.raises(InputError, match=r"ambiguous.*ends episode 1 at step 3"):
+    arrays["observations"][1, 5:] = 0
+    with pytest.raises(InputError, match=r"ambiguous.*stand still after episode 1, row 3"):
         read(arrays)
 
+    arrays["observations"][1, 5:] = np.nan
     second = FULL[1]
     short = type(second)(second.observations[:5], second.actions[:4], second.rewards[:4], True)
     assert_holds(read(arrays | {"lengths": [6, 4, 6, 6]}), [FULL[0], short, *FULL[2:]])

@@ -53,7 +53,7 @@ def changed(name, row, value):
         (flat(EPISODES) | {"states": np.zeros(16)}, "ambiguous.*'observations', 'states'"),
         (flat(EPISODES, "actions"), r"no actions.*algo\.state_only=true"),
         ({name: array[:0] for name, array in flat(EPISODES).items()}, "'observations' is empty"),
-        ({"arr_0": np.zeros(3)}, "no observations.*'arr_0'"),
+        ({"x": np.zeros(3), "u": np.zeros(3)}, "no observations.*'x', 'u'"),
         ({"train/obs": np.zeros(3), "test/obs": np.zeros(3)}, "ambiguous: 'test', 'train'"),
     ],
 )
@@ -202,6 +202,7 @@ def test_too_large_for_memory_is_refused_from_the_header(tmp_path):
     write_headers(tmp_path / "d.npz", 2**40)
     with h5py.File(tmp_path / "d.h5", "w") as file:
         file.create_dataset("observations", (2**40, 3), "f4", chunks=True)
+        file.create_dataset("next_observations", (2**40, 3), "f4", chunks=True)
         file.create_dataset("actions", (2**40, 1), "f4", chunks=True)
     for name in ("d.npz", "d.h5"):
         with pytest.raises(InputError, match=r"needs 28\.0 TiB of memory.* but [\d.]+ .iB is free"):

@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 
 from demos.samples import TASK, assert_holds, flat, read, record
+from runner.errors import InputError
 
 LONG = replace(TASK, max_episode_steps=50)
 EPISODES = record(LONG, (50, 23, 2, 50))
@@ -82,3 +83,28 @@ def test_loading_an_npz_takes_less_than_twice_its_arrays_memory(layout, tmp_path
         tracemalloc.stop()
     assert len(demos) == 250_000
     assert peak < 2 * sum(array.nbytes for array in arrays.values())
+
+
+def test_min_return_leaves_out_episodes_before_the_first_are_taken():
+    paid = [replace(e, rewards=np.full(len(e), 1, np.float32)) for e in EPISODES]  # 50, 23, 2, 50
+    for source in (flat(paid), [episode.arrays() for episode in paid]):
+        assert_holds(read(source, LONG, min_return=23), [paid[0], paid[1], paid[3]])
+        assert_holds(read(source, LONG, min_return=24, episodes=2), [paid[0], paid[3]])
+        with pytest.raises(InputError, match=r"only 0 episodes that pass demos\.min_return"):
+            read(source, LONG, min_return=51)
+    with pytest.raises(InputError, match=r"demos\.min_return needs rewards"):
+        read(flat(paid, "rewards"), LONG, min_return=0)
+
+
+def test_only_successful_takes_a_flag_of_steps_or_of_episodes():
+    sources = [
+        ARRAYS | {"infos": [{"is_success": row in (60, 74)} for row in range(125)]},
+        ARRAYS | {"success": [0, 1, 1, 0]},
+        [episode.arrays() | {"success": episode.terminated} for episode in EPISODES],
+    ]
+    for source in sources:
+        assert_holds(read(source, LONG, only_successful=True), EPISODES[1:3])
+    with pytest.raises(InputError, match=r"no flag of success.*demos\.keys\.successes"):
+        read(ARRAYS, LONG, only_successful=True)
+    demos = read(ARRAYS, LONG, only_successful=True, keys={"successes": "terminals"})
+    assert_holds(demos, EPISODES[1:3])

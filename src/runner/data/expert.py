@@ -1,17 +1,22 @@
 """The demonstrations on the device, without their rewards."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from runner.data.buffer import Buffer
 from runner.data.encoder import Encoder
-from runner.data.transitions import Transitions
+from runner.data.transitions import Obs, Transitions
 from runner.demos import Demonstrations
-from runner.envs.pool import Step, take
+from runner.devices.transfer import to_device
+from runner.envs.pool import Step
+from runner.envs.spaces import WHOLE
+from runner.envs.task import Observations
 from runner.errors import InputError
 
-_ROWS_AT_A_TIME = 16_384
+_BYTES_AT_A_TIME = 2**22
 
 
 @dataclass(frozen=True)
@@ -29,21 +34,82 @@ class Expert:
                 "This algorithm learns from pairs of successive observations, and no row of the "
                 "demonstrations has its successor. Add next_observations, or use longer episodes."
             )
-        encoder.check_room(
-            len(usable), "The demonstrations' table", "Set demos.episodes or demos.subsample."
-        )
-        buffer = Buffer(encoder, len(usable))
-        space = encoder.actions.space
-        for first in range(0, len(usable), _ROWS_AT_A_TIME):
-            rows = usable[first : first + _ROWS_AT_A_TIME]
+        buffer = _ExpertBuffer(demos, encoder, usable)
+        return cls(buffer, buffer.storage[: len(whole)], demos.termination_rate)
+
+
+class _ExpertBuffer(Buffer):
+    """Vectors are encoded as in any buffer. Images stay as the demonstrations hold them."""
+
+    def __init__(self, demos: Demonstrations, encoder: Encoder, usable: np.ndarray) -> None:
+        codec, space = encoder.observations, encoder.actions.space
+        vectors = replace(encoder, observations=copy.copy(codec))
+        vectors.observations.image_shapes = {}
+        remedy = "Set demos.episodes or demos.subsample."
+        vectors.check_room(len(usable), "The demonstrations' table", remedy)
+        super().__init__(vectors, len(usable))
+        at_a_time = 1 + _BYTES_AT_A_TIME * len(demos) // demos.nbytes
+        for first in range(0, len(usable), at_a_time):
+            rows = usable[first : first + at_a_time]
             no_actions = np.zeros((len(rows), *(space.shape or ())), space.dtype)
             step = Step(
-                take(demos.observations, rows),
+                demos.take("observations", rows),
                 no_actions if demos.actions is None else demos.actions[rows],
-                take(demos.next_observations, rows),
+                demos.take("next_observations", rows),
                 np.zeros(len(rows)),
                 demos.terminals[rows],
                 demos.terminals[rows] | demos.timeouts[rows],
             )
-            buffer.add(step)
-        return cls(buffer, buffer.storage[: len(whole)], demos.termination_rate)
+            self.add(step)
+        self.encoder = encoder
+        if codec.image_shapes:
+            frames, now = demos.locate("observations", usable)
+            next_frames, then = demos.locate("next_observations", usable)
+            images = _on_device(frames, encoder)
+            next_images = images if demos.rows is not None else _on_device(next_frames, encoder)
+            at = to_device(np.stack([now, then], axis=1), encoder.device)
+            self.storage = _Framed(self.storage.rows, codec.size, images, next_images, at)
+
+
+def _on_device(frames: Observations, encoder: Encoder) -> dict[str, Tensor]:
+    """Views with the channels first, which on the CPU share the memory of `frames`."""
+    images, parts = {}, frames if isinstance(frames, dict) else {WHOLE: frames}
+    for key, shape in encoder.observations.image_shapes.items():
+        image = to_device(parts[key], encoder.device)
+        images[key] = image if image.shape[1:] == shape else image.permute(0, 3, 1, 2)
+    return images
+
+
+class _Framed(Transitions):
+    """`images` holds each frame once, and `at` (N, 2) says which are a transition's two."""
+
+    def __init__(
+        self,
+        rows: Tensor,
+        obs_size: int,
+        images: dict[str, Tensor],
+        next_images: dict[str, Tensor],
+        at: Tensor,
+    ) -> None:
+        super().__init__(rows, obs_size, images, next_images)
+        self._at = at
+
+    @property
+    def obs(self) -> Obs:
+        images = {key: frames[self._at[:, 0]].contiguous() for key, frames in self.images.items()}
+        return Obs(self.rows[:, : self.obs_size], images)
+
+    @property
+    def next_obs(self) -> Obs:
+        images = {key: v[self._at[:, 1]].contiguous() for key, v in self.next_images.items()}
+        return Obs(self.rows[:, -3 - self.obs_size : -3], images)
+
+    def __getitem__(self, rows: slice | Tensor) -> Transitions:
+        return _Framed(
+            self.rows[rows], self.obs_size, self.images, self.next_images, self._at[rows]
+        )
+
+    def places(self, name: str, rows: Tensor) -> Tensor:
+        if name == "rows":
+            return rows
+        return self._at[:, int(name.startswith("next_"))].index_select(0, rows)

@@ -77,7 +77,11 @@ class Transitions:
     def gather(self, source: "Transitions", rows: Tensor) -> None:
         """Overwrite these transitions with the given rows of `source`."""
         for name, tensor in self.tensors.items():
-            torch.index_select(source.tensors[name], 0, rows, out=tensor)
+            torch.index_select(source.tensors[name], 0, source.places(name, rows), out=tensor)
+
+    def places(self, name: str, rows: Tensor) -> Tensor:
+        """Where the transitions `rows` are in the tensor `name`."""
+        return rows
 
     def chunks(self) -> list["Transitions"]:
         """Pieces small enough for one pass of a network."""

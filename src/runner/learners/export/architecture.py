@@ -16,6 +16,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from runner.config.registry import import_subclass
 from runner.envs.spaces import Space
 from runner.errors import InputError
+from runner.learners.export.extractor import has_awkward_keys, numbered_extractor
 from runner.nn.mlp import ACTIVATIONS
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
@@ -80,4 +81,6 @@ class Architecture:
                 BaseFeaturesExtractor,
                 "learner.features_extractor_class",
             )
+        elif has_awkward_keys(self.observation_space):
+            kwargs["features_extractor_class"] = numbered_extractor()
         return kwargs

@@ -67,7 +67,7 @@ def test_a_nan_is_found_anywhere_in_a_long_array():
     for row in (0, 4321, 9999):
         observations = np.zeros((10_000, 3), np.float32)
         observations[row, 1] = np.nan
-        with pytest.raises(InputError, match=rf"at row {row}\."):
+        with pytest.raises(InputError, match=rf"at row {row},"):
             read({"obs": observations, "acts": np.zeros(10_000)})
 
 

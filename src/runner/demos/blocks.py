@@ -1,11 +1,14 @@
 """What a reader yields: a file's arrays under the file's own names or numbers, not yet read."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from charset_normalizer import from_bytes
 from natsort import natsort_key
 
 from runner.errors import InputError
@@ -48,6 +51,11 @@ def reading(where: object) -> Iterator[None]:
         raise InputError(
             f"{where} cannot be read ({cause}). It is cut off or damaged: copy or save it again."
         ) from None
+
+
+def read_text(path: Path, most: int = -1) -> str:
+    with path.open("rb") as file:
+        return re.sub(r"\r\n?", "\n", str(from_bytes(file.read(most), threshold=1).best() or ""))
 
 
 def place(lines: Sequence[int] | None, row: int) -> str:

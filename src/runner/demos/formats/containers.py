@@ -50,7 +50,7 @@ def _groups(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> I
         if _are_columns(leaves, names):
             yield _block(leaves, where, listed, table=True)
             return
-        labelled = {name: split for name in leaves if (split := names.split(name))}
+        labelled = {name: split for name in leaves if (split := names.split(name))[1]}
         labels = {label for label, field in labelled.values() if observed(field)}
         if len(labels) == 1:
             renamed = {name: field for name, (label, field) in labelled.items() if label in labels}
@@ -160,7 +160,9 @@ def _is_tuple(value: Any, names: Names) -> bool:
         return False
     shapes = list(map(_shape, value))
     dicts = {isinstance(item, Mapping) for item in value}
-    if _holds_dicts(value) and (dicts == {True} or _is_list(value[0])):
+    if (_holds_dicts(value) and (dicts == {True} or _is_list(value[0]))) or _is_tuple(
+        value[0], names
+    ):
         return False
     if len(dicts) > 1 or len({(len(shape), shape[1:]) for shape in shapes}) > 1:
         return True

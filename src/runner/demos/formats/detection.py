@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.config.paths import locate
 from runner.demos.blocks import Block, listing, natural_order, reading
@@ -19,15 +16,14 @@ from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     name: str
     module: str  # in this package, imported only when a path needs it
     signature: bytes = b""  # a regular expression for a file's first bytes
     growth: int | None = None  # with no header to go by: bytes of memory for a byte of file
 
     @property
-    def reader(self) -> ModuleType:
+    def reader(self) -> Any:
         """It has `read(path, names)` and, for a folder's format, `recognises(folder)`."""
         return import_module(f"{__package__}.{self.module}")
 
@@ -35,7 +31,7 @@ class Format:
 FOLDERS = (Format("Minari", "read_minari"), Format("imitation's Arrow folder", "read_arrow"))
 # Protocols 0 and 1 do not announce themselves, and are known by how they open a container.
 _PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n"
-_JSON = rb'[\s\0\xef\xbb\xbf\xff\xfe]*((//|```)[^\n]*\s*)?[{\[][\s\0]*[-{\["\d]'
+_JSON = rb'[\s\0\xef\xbb\xbf\xff\xfe]*((//|```)[^\n]*\s*)?[{\[][\s\0]*([-{\["\d]|true|false)'
 FILES = (
     Format("torch", "read_pickle", TORCH, growth=2),
     Format("npz", "read_numpy", b"PK"),
@@ -46,14 +42,17 @@ FILES = (
     JSON := Format("JSON", "read_json", _JSON, growth=5),
     CSV := Format("CSV", "read_csv", growth=5),  # with no signature, it takes what is left
 )
+_UNREADABLE = {
+    rb"\Z": "is empty (0 bytes). Copy or save it again.",
+    b"version https://git-lfs": "is a Git LFS pointer. Run `git lfs pull` in its repository.",
+    rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": "is compressed. Unpack it first.",
+}
 # In a folder, a file with such a name must be readable; another may be a README or a video.
-_DATA_SUFFIXES = ".npz .npy .h5 .hdf5 .csv .tsv .parquet .pt .pth .pkl .pickle .gz"
+_DATA_SUFFIXES = ".npz .npy .h5 .hdf5 .csv .tsv .parquet .arrow .pt .pth .pkl .pickle .gz"
 _FIELD_SUFFIXES = ".npy .csv .tsv .txt .dat .json .pt .pth .pkl .pickle"
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     path: Path
     format: Format
     fields: tuple[Path, ...] = ()  # the files of a folder that has one for each field
@@ -72,10 +71,7 @@ def find_sources(context: Context) -> list[Source]:
         found = [path for each in locate(given) for path in sorted(each, key=natural_order)]
         sources = list(_gather(list(dict.fromkeys(found)), context.names, skipped, named=True))
     if not sources:
-        raise InputError(
-            f"{given} holds no demonstration files, only {listing(skipped)}. Set demos.path "
-            "to a file or a folder of them."
-        )
+        raise InputError(f"{given} holds no demonstration files, only {listing(skipped)}.")
     if skipped:
         context.warn(f"passed over {listing(skipped, 5)}: not demonstrations.")
     return sources
@@ -88,69 +84,58 @@ def _gather(paths: list[Path], names: Names, skipped: list[str], named: bool) ->
         own = tuple(file for file in fields if file.parent == folder)
         kind = _recognise(own[0])
         yield Source(
-            folder, Format(f"{kind.name} folder", "", growth=None if kind is NPY else 5), own
+            folder, Format(f"{kind.name} folder", "", b"", None if kind is NPY else 5), own
         )
     for path in (path for path in paths if path not in fields):
-        if path.is_dir():
-            yield from _walk(path, names, skipped) if named or not fields else ()
-        elif named or (not fields and _holds_demonstrations(path, names)):
-            yield Source(path, _recognise(path))
-        else:
+        if not named and (fields or not (path.is_dir() or _holds_demonstrations(path, names))):
             skipped.append(path.name)
-
-
-def _walk(folder: Path, names: Names, skipped: list[str]) -> Iterator[Source]:
-    if kind := next((kind for kind in FOLDERS if kind.reader.recognises(folder)), None):
-        for file in folder.rglob("[!.]*"):
-            if file.suffix in (".hdf5", ".arrow", ".parquet"):
-                _recognise(file)
-        yield Source(folder, kind)
-        return
-    if (folder / "meta/info.json").is_file() and (folder / "data").is_dir():  # LeRobot's tables
-        folder = folder / "data"
-    paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
-    yield from _gather(sorted(paths, key=natural_order), names, skipped, named=False)
+        elif not path.is_dir():
+            yield Source(path, _recognise(path))
+        elif found := next((kind for kind in FOLDERS if kind.reader.recognises(path)), None):
+            for file in path.rglob("[!.]*"):
+                if file.suffix in _DATA_SUFFIXES.split():
+                    _recognise(file)
+            yield Source(path, found)
+        else:
+            folder = path / "data" if (path / "meta/info.json").is_file() else path  # LeRobot's
+            inner = [each for each in folder.iterdir() if not each.name.startswith((".", "__MAC"))]
+            yield from _gather(sorted(inner, key=natural_order), names, skipped, named=False)
 
 
 def _one_file_a_field(paths: list[Path], names: Names) -> dict[Path, str | None]:
     """The files that are named for a field, as `expert_actions.dat` is, if there is a set."""
     files = [path for path in paths if path.suffix.lower() in _FIELD_SUFFIXES.split()]
-    found = {f: names.field(f.stem) or names.field((names.split(f.stem) or "--")[1]) for f in files}
-    whole = len(paths) > 1 and any(
-        f.suffix == ".npy" and names.field(f.stem) == "observations" for f in files
-    )
-    if not whole and ("observations" not in found.values() or len({*found.values(), None}) < 3):
-        return {}
-    return {f: field for f, field in found.items() if field or f.suffix == ".npy"}
+    found = {f: names.field(f.stem) or names.field(names.split(f.stem)[1]) for f in files}
+    plain = any(f.suffix == ".npy" and names.field(f.stem) == "observations" for f in files)
+    if "observations" in found.values() and (
+        len({*found.values(), None}) > 2 or (plain and paths[1:])
+    ):
+        return {file: field for file, field in found.items() if field or file.suffix == ".npy"}
+    return {}
 
 
 def _field(path: Path, names: Names) -> Any:
     with reading(path):
         if (kind := _recognise(path)) is NPY:
-            return member(path, str(path), bool(names.field(path.stem) or names.split(path.stem)))
-        with closing(kind.reader.read(path, None)) as content:
-            data = next(content)
+            return member(
+                path, str(path), bool(names.field(path.stem) or names.split(path.stem)[1])
+            )
+        [data] = kind.reader.read(path, None)
     return data.entries["array"] if isinstance(data, Block) else data
 
 
 def _holds_demonstrations(path: Path, names: Names) -> bool:
-    if path.suffix.lower() in _DATA_SUFFIXES.split():
-        return True
-    kind = _recognise(path, strict=False) if path.is_file() else None
-    return (
-        kind.reader.holds_demonstrations(path, names)
-        if kind and kind in (JSON, CSV)
-        else bool(kind)
-    )
+    if path.suffix.lower() in _DATA_SUFFIXES.split() or not path.is_file():
+        return path.is_file()
+    kind = _recognise(path, strict=False)
+    return kind not in (JSON, CSV) or kind.reader.holds_demonstrations(path, names)
 
 
 def _recognise(path: Path, strict: bool = True) -> Format:
     with path.open("rb") as file:
         head = file.read(4096)
-    if strict and not head:
-        raise InputError(f"{path} is empty (0 bytes). Copy or save it again.")
-    if strict and head.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer. Run `git lfs pull` in its repository.")
-    if strict and head.startswith(_COMPRESSED):
-        raise InputError(f"{path} is compressed. Unpack it, and set demos.path to the result.")
+    for problem in (
+        text for start, text in _UNREADABLE.items() if strict and re.match(start, head)
+    ):
+        raise InputError(f"{path} {problem}")
     return next(each for each in FILES if re.match(each.signature, head, re.DOTALL))

@@ -6,33 +6,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
+from runner.demos.blocks import read_text
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
-
-_CONTENT = re.compile(r"\S")
 
 
 def holds_demonstrations(path: Path, names: Names) -> bool:
     """Whether it lists numbers as observations or actions, which settings and statistics do not."""
-    keys = set(re.findall(rb'"([\w./ -]+)"\s*:\s*\[[\s\[]*[-\d]', path.read_bytes()))
-    return any(names.field(key.decode()) in ("observations", "actions") for key in keys)
+    keys = set(re.findall(r'"([\w./ -]+)"\s*:\s*\[[\s\[]*[-\d]', read_text(path)))
+    return any(names.field(key) in ("observations", "actions") for key in keys)
 
 
 def read(path: Path, names: Names | None) -> Iterator[Any]:
-    text = str(from_bytes(path.read_bytes(), threshold=1).best() or "")
-    decoder, items, end = json.JSONDecoder(object_hook=_numbered_as_list), [], 0
-    while start := _CONTENT.search(text, end):
+    text, items, end = read_text(path), [], 0
+    while start := re.compile(r"\S").search(text, end):
         try:
-            item, end = decoder.raw_decode(text, start.start())
+            item, end = json.JSONDecoder(object_hook=_as_list).raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             raise InputError(f"{path} is not JSON, or is cut off: {error}. Correct it.") from None
         items.append(item)
     yield items if len(items) > 1 else items[0]
 
 
-def _numbered_as_list(members: dict[str, Any]) -> Any:
+def _as_list(members: dict[str, Any]) -> Any:
     """pandas writes a column as an object, with the rows' numbers as keys."""
     numbered = members and all(map(str.isdecimal, members))
     return [members[key] for key in sorted(members, key=int)] if numbered else members

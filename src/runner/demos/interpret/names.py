@@ -92,7 +92,7 @@ class Names:
         meaning = self._meaning(name, table)
         return self._named.get(plain(name), "").partition("/")[0] or (meaning and meaning.field)
 
-    def split(self, name: str) -> tuple[str, str] | None:
+    def split(self, name: str) -> tuple[str, str]:
         """A label and a field's name: `expert_states` has `expert`, and `obs_7` has `7`."""
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)[:12]
         for i, j in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
@@ -100,7 +100,7 @@ class Names:
                 not self._field_of[stem].startswith("episode_") or j == len(words)
             ):
                 return "_".join(words[:i] + words[j:]), "_".join(words[i:j])
-        return None
+        return name, ""
 
     def match(self, block: Block) -> Matched:
         """A Dict observation's fields are `observations/KEY`."""

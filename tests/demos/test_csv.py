@@ -57,7 +57,7 @@ def test_a_last_row_of_each_episode_with_its_observation_only(tmp_path):
 
 def test_keys_name_the_columns(tmp_path):
     (tmp_path / "d.csv").write_text("\n".join(["cos,sin,speed,u,pay,fell,late", *ROWS]))
-    with pytest.raises(InputError, match=r"holds 'cos', 'sin', 'speed'.*demos\.keys\.observations"):
+    with pytest.raises(InputError, match=r"only 'cos .*'sin .*'speed .*demos\.keys=\{observations"):
         read(tmp_path / "d.csv")
     keys = {"observations": ["cos", "sin", "speed"], "actions": "u", "rewards": "pay"}
     demos = read(tmp_path / "d.csv", keys=keys | {"terminals": "fell", "timeouts": "late"})

@@ -138,9 +138,10 @@ def test_stacked_episodes(finals, without):
 def test_a_padded_stack_needs_its_lengths():
     arrays = stacked(FULL)
     arrays["terminations"][1, 3] = True
-    arrays["observations"][1, 4:] = 0
+    padded = arrays["observations"].copy()
+    padded[1, 5:] = 0
     with pytest.raises(InputError, match=r"ambiguous.*stand still after episode 1, row 3"):
-        read(arrays)
+        read(arrays | {"observations": padded})
 
     arrays["observations"][1, 5:] = np.nan
     second = FULL[1]

@@ -53,7 +53,7 @@ def changed(name, row, value):
         (flat(EPISODES) | {"states": np.zeros(16)}, "ambiguous.*'observations', 'states'"),
         (flat(EPISODES, "actions"), r"no actions.*algo\.state_only=true"),
         ({name: array[:0] for name, array in flat(EPISODES).items()}, "'observations' is empty"),
-        ({"x": np.zeros(3), "u": np.zeros(3)}, "no observations.*'x', 'u'"),
+        ({"x": np.zeros(3), "u": np.zeros(3)}, r"no observations.*'x \(3,\)'"),
         ({"train/obs": np.zeros(3), "test/obs": np.zeros(3)}, "ambiguous: 'test', 'train'"),
     ],
 )

@@ -1,7 +1,6 @@
-"""Demonstrations: readers yield arrays, and shared stages decide what they are and where they end."""
+"""Demonstrations: readers yield arrays, and shared stages decide what they are and how they end."""
 
-from runner.demos.demonstrations import Demonstrations
+from runner.demos.demonstrations import Demonstrations, save
 from runner.demos.loading import load
-from runner.demos.writing import save
 
 __all__ = ["Demonstrations", "load", "save"]

@@ -34,6 +34,10 @@ class Block:
     lines: Sequence[int] | None = None  # the line of a text file that each row came from
     warnings: Sequence[str] = ()
 
+    @property
+    def contents(self) -> str:
+        return listing([f"{name} {stored.shape}" for name, stored in self.entries.items()])
+
 
 @contextmanager
 def reading(where: object) -> Iterator[None]:

@@ -11,7 +11,7 @@ from runner.errors import InputError
 from runner.system.memory import available_memory, format_bytes
 
 
-def checked_blocks(sources: list[Source], context: Context, room: int | None) -> Iterator[Block]:
+def within_room(sources: list[Source], context: Context, room: int | None) -> Iterator[Block]:
     """The blocks, once the bytes at loading's peak fit in memory, and the result's in `room`."""
     config, peak, result, blocks = context.config, 0, 0, 0
     filtered = config.min_return is not None or config.only_successful

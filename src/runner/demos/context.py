@@ -19,4 +19,4 @@ class Context:
             self.decisions.append(decision)
 
     def warn(self, *warnings: str) -> None:
-        self.warnings += [warning for warning in warnings if warning not in self.warnings]
+        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.config.schema import DemosConfig
 from runner.demos.blocks import Block, listing
-from runner.demos.capacity import check_device, checked_blocks
+from runner.demos.capacity import check_device, within_room
 from runner.demos.context import Context
 from runner.demos.demonstrations import Demonstrations
 from runner.demos.formats.containers import find_blocks
@@ -15,7 +15,7 @@ from runner.demos.interpret.compatibility import MisfitError, fitted
 from runner.demos.interpret.recording import Recording, interpret
 from runner.demos.interpret.slips import mend
 from runner.demos.interpret.warnings import about_bounds, about_episodes
-from runner.demos.selection import choose_episodes, first_recordings, join, select
+from runner.demos.selection import choose_episodes, join, passing, select
 from runner.envs.task import Task
 
 log = logging.getLogger(__name__)
@@ -36,17 +36,11 @@ def load(
     """
     context, where = Context(config, task), "The demonstration data"
     if arrays is None:
-        where, blocks = (
-            str(config.path),
-            checked_blocks(find_sources(context), context, device_bytes),
-        )
+        where, blocks = str(config.path), within_room(find_sources(context), context, device_bytes)
     else:
-        blocks = find_blocks(
-            arrays if hasattr(arrays, "__getitem__") else [*arrays], where, context.names
-        )
-    demos = select(
-        combine(read(blocks, context), need_actions, context), config.subsample, seed, task
-    )
+        blocks = find_blocks(arrays, where, context.names)
+    recording = combine(read(blocks, context), need_actions, context)
+    demos = select(recording, config.subsample, seed, task)
     for warning in context.warnings:
         log.warning("%s: %s", where, warning)
     check_device(where, demos.nbytes, device_bytes)
@@ -54,7 +48,14 @@ def load(
 
 
 def read(blocks: Iterable[Block], context: Context) -> list[Recording]:
-    return first_recordings((interpret(block, context) for block in blocks), context)
+    """As many as hold `demos.episodes` that pass the filters. Later ones are not read."""
+    recordings, count = [], 0
+    for block in blocks:
+        recordings.append(interpret(block, context))
+        count += passing(recordings[-1], context).sum()
+        if context.config.episodes and count >= context.config.episodes:
+            break
+    return recordings
 
 
 def combine(recordings: list[Recording], need_actions: bool, context: Context) -> Recording:

@@ -1,6 +1,5 @@
 """Choosing episodes, joining their recordings, and choosing transitions."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,91 +13,58 @@ from runner.envs.task import Task
 from runner.errors import InputError
 
 
-def first_recordings(recordings: Iterable[Recording], context: Context) -> list[Recording]:
-    """As many as hold `demos.episodes` that pass the filters. Later ones are not read."""
-    kept, count = [], 0
-    for each in recordings:
-        kept.append(each)
-        count += _passing(each, context).sum()
-        if count >= (context.config.episodes or np.inf):
-            break
-    return kept
-
-
 def choose_episodes(recording: Recording, context: Context) -> np.recarray:
-    config, passing = context.config, _passing(recording, context)
-    filters = " that pass demos.min_return and demos.only_successful" * (not passing.all())
-    if passing.sum() < (config.episodes or 1):
+    config, kept = context.config, passing(recording, context)
+    filters = " that pass demos.min_return and demos.only_successful" * (not kept.all())
+    has = f"{config.path or 'the data'} has only {kept.sum()} episodes{filters}"
+    if kept.sum() < (config.episodes or 1):
         asked = f"demos.episodes={config.episodes}, but " * bool(config.episodes)
-        has = f"{config.path or 'the data'} has only {passing.sum()} episodes{filters}"
         raise InputError(f"{asked}{has}. Ask for less.")
     if filters:
-        context.decide(
-            f"{(~passing).sum()} episodes are left out", f"there are only {passing.sum()}{filters}"
-        )
-    return recording.episodes[passing][: config.episodes]
+        context.decide(f"{(~kept).sum()} episodes are left out", has)
+    return recording.episodes[kept][: config.episodes]
 
 
-def _passing(recording: Recording, context: Context) -> np.ndarray:
-    config, episodes, least = context.config, recording.episodes, context.config.min_return
-    if not episodes.known.all() and (
-        config.episodes or config.only_successful or least is not None
-    ):
+def passing(recording: Recording, context: Context) -> np.ndarray:
+    config, e, least = context.config, recording.episodes, context.config.min_return
+    if not e.known.all() and (config.episodes or config.only_successful or least is not None):
         raise InputError(
             f"{recording.where} does not mark where its episodes end, so none can be chosen by "
             "demos.episodes, min_return or only_successful. Add 'terminals' and 'timeouts'."
         )
     if least is not None and "rewards" not in recording.fields:
         raise InputError(f"demos.min_return needs rewards. Add them to {recording.where}.")
-    return episodes.success & (least is None or (episodes.total >= least) & episodes.finished)
+    return e.success & (least is None or (e.total >= least) & e.finished)
 
 
 def join(recordings: list[Recording], context: Context) -> Recording:
     """One recording. To save memory, the others give up their fields."""
-    first, rows, frames = recordings[0], 0, 0
+    rows = frames = 0
     paired = any(parts_of(each.fields, "next_observations") for each in recordings)
-    for each in recordings:
-        e, steps = each.episodes, each.episodes.length.sum()
-        if paired and not parts_of(each.fields, "next_observations"):
-            now = _ranges(e.frame, e.length, 1)
-            for name in [name for name in each.fields if name.startswith("observations")]:
-                each.fields[f"next_{name}"] = each.fields[name].rows(
-                    np.minimum(now + 1, count_rows(each.fields) - 1)
-                )
-            each.fields |= {
-                n: f.rows(now) for n, f in each.fields.items() if n.startswith("observations")
-            }
-            e.frame = e.start
+    for e, own in ((each.episodes, each.fields) for each in recordings):
+        if paired and not parts_of(own, "next_observations"):
+            now, e.frame = _ranges(e.frame, e.length, 1), e.start
+            for name, field in [item for item in own.items() if item[0].startswith("obs")]:
+                own[name], own[f"next_{name}"] = field.rows(now), field.rows((now + 1) % len(field))
         e.start, e.frame = e.start + rows, e.frame + frames
-        rows, frames = rows + steps, frames + count_rows(each.fields)
+        rows, frames = rows + e.length.sum(), frames + count_rows(own)
     fields = {}
     for name in dict.fromkeys(name for each in recordings for name in each.fields):
         if lacking := next((each for each in recordings if name not in each.fields), None):
             context.warn(f"{lacking.where} has no {name}, so no episode's are used.")
         else:
-            fields[name] = _joined([each.fields.pop(name) for each in recordings])
+            fields[name] = _joined(*(each.fields.pop(name) for each in recordings))
     episodes = np.concatenate([each.episodes for each in recordings]).view(np.recarray)
     unused = list(dict.fromkeys(name for each in recordings for name in each.unused))
-    return replace(first, fields=fields, episodes=episodes, unused=unused)
+    return replace(recordings[0], fields=fields, episodes=episodes, unused=unused)
 
 
-def _joined(parts: list[Field]) -> Field:
-    first, ends, places = (
-        parts[0],
-        np.cumsum([*map(len, parts)]),
-        [(p.where, p.place, len(p)) for p in parts],
-    )
-    for part in (part for part in parts if part.values[0].size != first.values[0].size):
+def _joined(first: Field, *others: Field) -> Field:
+    for part in (part for part in others if part.values[0].size != first.values[0].size):
         raise part.error(f"has rows unlike those of {first.where}. Keep each environment's apart.")
-
-    def place(row: int) -> str:
-        where, within, length = places[at := np.searchsorted(ends, row, "right")]
-        return f"{within(row - ends[at] + length)} of {where}"
-
-    if len(parts) == 1:
-        return first
-    values = [part.values.reshape(-1, *first.values.shape[1:]) for part in parts]
-    return replace(first, values=np.concatenate(values), place=place)
+    values = [part.values.reshape(-1, *first.values.shape[1:]) for part in (first, *others)]
+    place = "row {} of this and the later ones".format
+    return replace(first, values=np.concatenate(values), place=place) if others else first
 
 
 def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demonstrations:
@@ -109,43 +75,29 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
     counts = (e.length - offsets - 1) // subsample + 1
     kept_end = offsets + (counts - 1) * subsample == e.length - 1
     last, total = (counts.cumsum() - 1)[kept_end], counts.sum()  # the kept rows that end an episode
-    terminals, timeouts, has_next = (
-        np.zeros(total, bool),
-        np.zeros(total, bool),
-        e.known.repeat(counts),
-    )
+    (terminals, timeouts), has_next = np.zeros((2, total), bool), e.known.repeat(counts)
     terminals[last], timeouts[last] = e.terminated[kept_end], ~e.terminated[kept_end]
     has_next[last] = e.has_final[kept_end]
 
     whole = total == e.start[-1] + e.length[-1]  # the usual case copies nothing
     rows = slice(total) if whole else _ranges(e.start + offsets, counts, subsample)
-    actions = fields["actions"].values[rows] if "actions" in fields else None
-    if actions is not None and isinstance(space, spaces.Box):
+    steps = {name: fields[name].values[rows] for name in ("actions", "rewards") if name in fields}
+    if (actions := steps.get("actions")) is not None and isinstance(space, spaces.Box):
         # The learner's actions never leave the bounds, so one that does would give the expert away.
         low, high = space.low.astype(actions.dtype), space.high.astype(actions.dtype)
         least, most = fields["actions"].extremes
         actions = actions.clip(low, high) if (least < low).any() or (most > high).any() else actions
-    rewards = (
-        fields["rewards"].scalars()[rows].astype(np.float32, copy=False)
-        if "rewards" in fields
-        else None
-    )
+    rewards = np.asarray(steps["rewards"], np.float32).ravel() if "rewards" in steps else None
     now = None
     if not parts_of(fields, "next_observations"):
         now, rows = _ranges(e.frame + offsets, counts, subsample), slice(None)
         if total < count_rows(fields) / 2:
             rows = np.union1d(now, now + has_next)
             now = np.searchsorted(rows, now)
-    frames = {
-        name: fields.pop(name).values[rows] for name in list(fields) if "observations" in name
-    }
-    returns = finished_returns(recording)
-    return Demonstrations(
-        *(frames, now, has_next, actions, rewards, terminals, timeouts),
-        episodes=len(e),
-        return_mean=float(returns.mean()) if len(returns) else None,
-        termination_rate=float(e.terminated.sum() / e.length.sum()),
-    )
+    frames = {n: fields.pop(n).values[rows] for n in list(fields) if n not in steps}
+    mean = float(returns.mean()) if len(returns := finished_returns(recording)) else None
+    figures = len(e), mean, float(e.terminated.sum() / e.length.sum())
+    return Demonstrations(frames, now, has_next, actions, rewards, terminals, timeouts, *figures)
 
 
 def finished_returns(recording: Recording) -> np.ndarray:

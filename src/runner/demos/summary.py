@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import DemosConfig
-from runner.demos.capacity import checked_blocks
+from runner.demos.capacity import within_room
 from runner.demos.context import Context
 from runner.demos.formats.detection import find_sources
 from runner.demos.interpret.compatibility import MisfitError
@@ -24,7 +24,7 @@ def summarise(
     """
     context = Context(config, task)
     sources = find_sources(context)
-    recordings = read(checked_blocks(sources, context, None), context)
+    recordings = read(within_room(sources, context, None), context)
     names = recordings[0].fields
     fields = {n: _field([each.fields[n] for each in recordings if n in each.fields]) for n in names}
     try:

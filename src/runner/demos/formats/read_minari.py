@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow.dataset as ds
-from natsort import natsorted
 from PIL import Image
 
 from runner.demos.blocks import Block, Stored, natural_order
@@ -22,28 +21,21 @@ _JPEG = (
     "discriminator can tell the expert by them. Record it again with jpeg_encoding=False."
 )
 
-Episodes = Iterator[tuple[str, dict[str, Stored]]]
-
 
 def recognises(path: Path) -> bool:
-    data = _data_folder(path)
-    metadata = data / "metadata.json"
-    return metadata.is_file() and (
-        (data / "main_data.hdf5").exists() or b'"data_format"' in metadata.read_bytes()
-    )
+    metadata = _data_folder(path) / "metadata.json"
+    hdf5 = metadata.with_name("main_data.hdf5").exists()
+    return metadata.is_file() and (hdf5 or b'"data_format"' in metadata.read_bytes())
 
 
 def read(path: Path, names: Names) -> Iterator[Block]:
-    data = _data_folder(path)
-    metadata = json.loads((data / "metadata.json").read_bytes())
-    env_id, warnings = json.loads(metadata.get("env_spec") or "{}").get("id"), []
+    metadata = json.loads((_data_folder(path) / "metadata.json").read_bytes())
+    env_id, warnings, count = json.loads(metadata.get("env_spec") or "{}").get("id"), [], 0
     if env_id and names.task and env_id != names.task.name.rpartition(":")[2]:
         warnings.append(f"it was recorded in {env_id}, not in {names.task.name}. Check env.")
     shapes = dict(_shapes("observations", json.loads(metadata.get("observation_space") or "{}")))
     shapes.update(_shapes("actions", json.loads(metadata.get("action_space") or "{}")))
-
-    kind, count = metadata.get("data_format", "hdf5"), 0
-    for name, entries in _hdf5(data) if kind == "hdf5" else _arrow(data, kind):
+    for name, entries in _episodes(_data_folder(path), metadata.get("data_format", "hdf5")):
         for field in entries.keys() & shapes.keys():
             stored, shape = entries[field], (entries[field].shape[0], *shapes[field])
             dtype = np.dtype(np.uint8) if stored.dtype == object else stored.dtype
@@ -51,31 +43,24 @@ def read(path: Path, names: Names) -> Iterator[Block]:
         count += 1
         yield Block(f"{path}, {name}", entries, listed=True, warnings=warnings)
     if count == 0 or count != metadata.get("total_episodes", count):
-        raise InputError(
-            f"{path} holds {count} episodes, and its metadata.json lists "
-            f"{metadata.get('total_episodes')}. It is empty or incomplete: copy or save it again."
-        )
+        raise InputError(f"{path} is empty or cut off after {count} episodes. Copy it again.")
 
 
 def _data_folder(path: Path) -> Path:
     return path / "data" if (path / "data" / "metadata.json").is_file() else path
 
 
-def _hdf5(data: Path) -> Episodes:
-    with read_hdf5.open_file(data / "main_data.hdf5") as file:
-        for name in sorted(file, key=natural_order):
-            yield name, read_hdf5.entries(file[name])
-
-
-def _arrow(data: Path, kind: str) -> Episodes:
-    folders = [folder for folder in data.iterdir() if folder.name.isdigit()]
-    for folder in sorted(folders, key=lambda folder: int(folder.name)):
-        files = natsorted(map(str, folder.glob("part-*")))
+def _episodes(data: Path, kind: str) -> Iterator[tuple[str, dict[str, Stored]]]:
+    if kind == "hdf5":
+        with read_hdf5.open_file(data / "main_data.hdf5") as file:
+            yield from ((n, read_hdf5.entries(file[n])) for n in sorted(file, key=natural_order))
+    for folder in sorted(data.glob("[0-9]*/") if kind != "hdf5" else (), key=natural_order):
+        files = sorted(map(str, folder.glob("part-*")), key=natural_order)
         table = ds.dataset(files, format="parquet" if kind == "parquet" else "arrow").to_table()
-        whole = [name for name in table.column_names if name in ("observations", "infos")]
-        observed = read_arrow.entries(table.select(whole), str(folder))
         # The other columns are padded to the length of the observations.
-        yield f"episode {folder.name}", read_arrow.entries(table[:-1], str(folder)) | observed
+        whole, steps = (read_arrow.entries(rows, str(folder)) for rows in (table, table[:-1]))
+        observed = {name: whole[name] for name in whole if name.startswith(("obs", "infos"))}
+        yield f"episode {folder.name}", steps | observed
 
 
 def _shapes(name: str, space: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -94,5 +79,5 @@ def _decode(stored: Stored, shape: tuple[int, ...], warnings: list[str]) -> np.n
     if encoded and len(shape) > 2 and bytes(values[0][:3]) == b"\xff\xd8\xff":
         frames = [Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) for frame in values]
         values = np.stack([np.asarray(frame) for frame in frames])
-        warnings += [_JPEG] * (_JPEG not in warnings)
+        warnings[:] = dict.fromkeys([*warnings, _JPEG])
     return values.reshape(shape)

@@ -70,7 +70,7 @@ def _are_starts(before: np.ndarray, states: Continuity) -> bool:
 
 
 def _is_padding(rows: np.ndarray, states: Continuity) -> bool:
-    """Whether the observations in `rows` are zeros, or those of the row before over again."""
-    rows = rows[:100]
+    """Whether the observations after a final one are zeros, or that one over again."""
+    rows = np.minimum(rows[-100:] + 1, len(states.now[0]) - 1)
     still = ~differ(states.now, rows, states.now, rows - 1)
-    return bool(still[1:].all() and still[-1]) or not any(v[rows].any() for v in states.now)
+    return bool(np.mean(still | ~np.any([v[rows].any(axis=1) for v in states.now], 0)) > 0.6)

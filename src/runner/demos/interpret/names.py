@@ -34,13 +34,8 @@ SYNONYMS = {
     "last_rows": "is_last",
 }
 # These count only in a file with no longer name for the field.
-LETTERS = {
-    "observations": "s o ob",
-    "next_observations": "s' o' next_s next_ob s_next",
-    "actions": "a ac",
-    "rewards": "r",
-    "dones": "d",
-}
+LETTERS = {"observations": "s o ob", "next_observations": "s' o' next_s next_ob s_next"}
+LETTERS |= {"actions": "a ac", "rewards": "r", "dones": "d"}
 OBSERVED = ("observations", "next_observations")
 _INDEXED = re.compile(r"(.*?\D)(\d+)[\])]?")
 _RANGE = re.compile(r"(?:(?P<name>.+)\[)?(?P<first>-?\d+|(?=:))(?P<to>:(?P<stop>-?\d+)?)?\]?")
@@ -71,13 +66,12 @@ class Names:
     """The synonyms, as `demos.keys` and the observation space amend them."""
 
     def __init__(self, keys: Mapping[str, Any], task: Task | None, repair: bool) -> None:
-        self.task, self.repair = task, repair
-        space = task.observation_space if task else None
-        self.space_keys = list(space.spaces) if isinstance(space, spaces.Dict) else []
-        self.given = {
-            _target(field, to): [str(n) for n in (to if isinstance(to, list) else [to])]
-            for field, to in keys.items()
-        } | {_target(field, to): [] for field, to in keys.items() if to is None}
+        self.task, space = task, task and task.observation_space
+        parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+        self.space_keys = [key for key in parts if key]
+        self.row_shapes = {part.shape for part in parts.values() if part is not None}
+        lists = {_target(field): to if isinstance(to, list) else [to] for field, to in keys.items()}
+        self.given = {field: [str(n) for n in to if n is not None] for field, to in lists.items()}
         ignored = {*self.given, *([] if repair else ["masks", "last_rows"])}
         self._field_of = {name: field for name, field in _FIELD_OF.items() if field not in ignored}
         self._named: dict[str, str] = {}
@@ -96,8 +90,11 @@ class Names:
         """A label and a field's name: `expert_states` has `expert`, and `obs_7` has `7`."""
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)[:12]
         for i, j in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
-            if (stem := plain("".join(words[i:j]))) in self._field_of.keys() - _WEAK and (
-                not self._field_of[stem].startswith("episode_") or j == len(words)
+            field = self._field_of.get(stem := plain("".join(words[i:j])))
+            if (
+                field
+                and stem not in _WEAK
+                and (j == len(words) or not field.startswith("episode_"))
             ):
                 return "_".join(words[:i] + words[j:]), "_".join(words[i:j])
         return name, ""
@@ -153,15 +150,12 @@ class Names:
         return None
 
 
-def _target(field: str, given: object) -> str:
+def _target(field: str) -> str:
     """The field that a key of `demos.keys` stands for."""
     head, slash, key = field.partition("/")
     known = _FIELD_OF.get(plain(head))
     if known is None or (key and known not in OBSERVED):
-        raise InputError(
-            f"demos.keys.{field}={given}: '{field}' is not a field. Write "
-            f"demos.keys.FIELD=NAME_IN_THE_FILE, with one of {', '.join(SYNONYMS)}."
-        )
+        raise InputError(f"demos.keys: '{field}' is not a field. Choose from {listing(SYNONYMS)}.")
     return known + slash + key
 
 
@@ -189,11 +183,8 @@ def _find(name: str, among: Iterable[str]) -> str | None:
 
 
 def _absent(block: Block, target: str, name: str) -> InputError:
-    shapes = [f"{entry} {stored.shape}" for entry, stored in block.entries.items()]
-    return InputError(
-        f"{block.where} has no '{name}', which demos.keys.{target} names. "
-        f"Choose from what it holds: {listing(shapes)}."
-    )
+    wanted = f"has no '{name}', which demos.keys.{target} names"
+    return InputError(f"{block.where} {wanted}. Choose from {block.contents}.")
 
 
 def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> Matched:
@@ -212,8 +203,7 @@ def _choose(block: Block, field: str, meanings: dict[str, _Meaning]) -> Matched:
         first = min(1, *columns)
         if gaps := set(range(first, first + len(columns))) - columns.keys():
             raise InputError(
-                f"{block.where} has the columns {listing(columns.values())} for {target}, "
-                f"but no number {min(gaps)}. Add it, or list the columns with "
-                f"demos.keys.{field}=[COLUMN,COLUMN,...]."
+                f"{block.where} has the columns {listing(columns.values())} for {target}, but no "
+                f"number {min(gaps)}. Add it, or list them with demos.keys.{field}=[COLUMN,...]."
             )
     return {t: {c[i]: block.entries[c[i]] for i in sorted(c)} for t, c in parts.items()}

@@ -40,11 +40,9 @@ def interpret(block: Block, context: Context) -> Recording:
     steps = timed[0] if timed else _steps_by_marks(fields, observed, context.limit)
     check_same_length(observed, *others)
     check_same_length(steps, *timed, *[observed] * bool(then))
-    if then and {k: f.values.size for k, f in now.items()} != {
-        k: f.values.size for k, f in then.items()
-    }:
-        shapes = [{f.name: f.values.shape for f in each.values()} for each in (now, then)]
-        raise InputError(f"{block.where} has {shapes[0]}, but {shapes[1]}. Save them alike.")
+    sizes = [{key: field.values.size for key, field in each.items()} for each in (now, then)]
+    if then and sizes[0] != sizes[1]:
+        raise observed.error(f"and the next ones differ: {block.contents}. Save them alike.")
     data = {n: f for n, f in fields.items() if n.startswith((*OBSERVED, "actions", "rewards"))}
     for field in (*data.values(), *parts_of(fields, "episode_ids").values()):
         field.check_finite()

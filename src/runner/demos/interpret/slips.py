@@ -51,18 +51,9 @@ def _check_frozen(recording: Recording, states: Continuity, context: Context) ->
     """A loop that appends the environment's own array, and no copy, saves one value many times."""
     e = recording.episodes[recording.episodes.length > 2][:200]
     probes = [e.frame + (e.length - 1) * part // 32 for part in range(32)]
-    sides = [
-        (states.now, states.now, 1),
-        (states.then, states.then, 1),
-        (states.now, states.then, 0),
-    ]
-    moves = np.min(
-        [
-            np.mean([differ(a, at, b, at + gap) for at in probes], 0)
-            for a, b, gap in sides[: 1 + 2 * states.recorded]
-        ],
-        0,
-    )
+    now, then = states.now, states.then
+    sides = [(now, now, 1), (then, then, 1), (now, then, 0)][: 3 if states.recorded else 1]
+    moves = np.min([np.mean([differ(a, r, b, r + by) for r in probes], 0) for a, b, by in sides], 0)
     frozen = moves <= np.where(e.known, 0, 0.15)
     if e.length[frozen].sum() >= 12:
         cause = (

@@ -1,7 +1,6 @@
-"""Demonstrations: the transition type, its checks, and one reader a format."""
+"""Demonstrations: readers yield arrays, and shared stages decide what they are and how they end."""
 
-from runner.demos.demonstrations import Demonstrations
-from runner.demos.loading import from_arrays, load
-from runner.demos.writing import save
+from runner.demos.demonstrations import Demonstrations, save
+from runner.demos.loading import load
 
-__all__ = ["Demonstrations", "from_arrays", "load", "save"]
+__all__ = ["Demonstrations", "load", "save"]

@@ -1,11 +1,14 @@
-"""What a reader yields: a file's arrays under the file's own names, not yet read."""
+"""What a reader yields: a file's arrays under the file's own names or numbers, not yet read."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from charset_normalizer import from_bytes
 from natsort import natsort_key
 
 from runner.errors import InputError
@@ -13,15 +16,11 @@ from runner.errors import InputError
 
 @dataclass(frozen=True)
 class Stored:
-    """An array whose size is known from a header. `read` works while its reader is running."""
+    """An array whose shape is known from a header. `read` works while its reader is running."""
 
-    size: int
+    shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
-
-    @classmethod
-    def of(cls, array: np.ndarray) -> "Stored":
-        return cls(array.size, array.dtype, lambda: array)
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,13 @@ class Block:
     where: str  # how messages name it
     entries: Mapping[str, Stored]
     table: bool = False  # one entry a column, so `obs_0` and `obs_1` make one vector
+    listed: bool = False  # the file presents it as one episode
     lines: Sequence[int] | None = None  # the line of a text file that each row came from
-    env_id: str | None = None  # the environment that the file says it was recorded in
+    warnings: Sequence[str] = ()
+
+    @property
+    def contents(self) -> str:
+        return listing([f"{name} {stored.shape}" for name, stored in self.entries.items()])
 
 
 @contextmanager
@@ -45,9 +49,7 @@ def reading(where: object) -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{where} may not be read by this user. Change its permissions.") from None
     except MemoryError:
-        raise InputError(
-            f"{where} does not fit in memory. Split it, or use a machine with more."
-        ) from None
+        raise InputError(f"{where} does not fit in memory. Split it into files.") from None
     except Exception as error:  # each library has its own kinds, and damage can raise any
         cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
         raise InputError(
@@ -55,14 +57,19 @@ def reading(where: object) -> Iterator[None]:
         ) from None
 
 
+def read_text(path: Path, most: int = -1) -> str:
+    with path.open("rb") as file:
+        return re.sub(r"\r\n?", "\n", str(from_bytes(file.read(most), threshold=1).best() or ""))
+
+
 def place(lines: Sequence[int] | None, row: int) -> str:
     """Where a row is, for a message: by its line if it came from a text file."""
     return f"row {row}" if lines is None else f"line {lines[row]}"
 
 
-def natural_order(name: str) -> tuple[Any, str]:
+def natural_order(name: object) -> tuple[Any, str]:
     """A sort key that puts `episode_2` before `episode_10`."""
-    return natsort_key(name.lower()), name
+    return natsort_key(str(name).lower()), str(name)
 
 
 def listing(names: Collection[str], most: int = 20) -> str:

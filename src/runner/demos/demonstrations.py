@@ -1,41 +1,60 @@
-"""The one type that every reader ends in."""
+"""The one type that every reader ends in, and the flat npz that `record` writes."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from runner.envs.task import Observations
+from runner.runs.folder import FORMAT_VERSION, atomic_path, writing
 
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
     """N checked transitions, in the environment's own layout and units."""
 
-    observations: Observations
-    next_observations: Observations
+    # The observations, named as in `arrays`. With `rows` there are no next ones: a transition's
+    # observation is frames[rows], and its successor is the frame after that.
+    frames: dict[str, np.ndarray]
+    rows: np.ndarray | None
     has_next: np.ndarray  # bool (N,); where false, next_observations holds filler
     actions: np.ndarray | None
     rewards: np.ndarray | None  # float32 (N,)
     terminals: np.ndarray  # bool (N,): the task ended, so nothing follows
     timeouts: np.ndarray  # bool (N,): the episode was cut off; never true with terminals
-
     # These describe the chosen episodes whole, before subsampling.
     episodes: int
     return_mean: float | None
     termination_rate: float
 
+    observations = property(lambda self: self.take("observations"))
+    next_observations = property(lambda self: self.take("next_observations"))
+
     def __len__(self) -> int:
         return len(self.terminals)
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    def locate(self, field: str, chosen: Any) -> tuple[Observations, Any]:
+        """The frames of `observations` or `next_observations`, and the chosen transitions' rows."""
+        if self.rows is not None:
+            chosen = self.rows[chosen] + (field != "observations" and self.has_next[chosen])
+            field = "observations"
+        parts = {n.partition("/")[2]: v for n, v in self.frames.items() if n.startswith(field)}
+        return parts.get("", parts), chosen
+
+    def take(self, field: str, chosen: Any = ...) -> Observations:
+        frames, rows = self.locate(field, chosen)
+        return {k: v[rows] for k, v in frames.items()} if isinstance(frames, dict) else frames[rows]
+
+    def arrays(self, chosen: Any = ...) -> dict[str, np.ndarray]:
         """Every array by name; a Dict observation's are named `observations/KEY`."""
-        return flatten(vars(self))
+        own = {n: v[chosen] for n, v in vars(self).items() if np.ndim(v) and n != "rows"}
+        return _flat(own | {n: self.take(n, chosen) for n in ("observations", "next_observations")})
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays().values())
+        return len(self) * sum(array.nbytes for array in self.arrays([0]).values())
 
     def sha256(self) -> str:
         """A digest of the transitions, whatever file or format they came from.
@@ -43,22 +62,23 @@ class Demonstrations:
         Resumes compare it with the one in their checkpoint, so it must never change: by sorted
         name, a line `NAME DTYPE SHAPE`, then the values, little-endian and in C order.
         """
-        digest = hashlib.sha256()
-        for name, array in sorted(self.arrays().items()):
-            if name.startswith("next_observations") and not self.has_next.all():
-                array = array[self.has_next]
-            shape = "x".join(map(str, array.shape))
-            digest.update(f"{name} {array.dtype.name} {shape}\n".encode())
-            digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().data)
+        digest, step = hashlib.sha256(), 1 + 2**21 * len(self) // self.nbytes
+        for name, first in sorted(self.arrays([0]).items()):
+            kept = self.has_next | (not name.startswith("next_observations"))
+            shape = "x".join(map(str, (kept.sum(), *first.shape[1:])))
+            digest.update(f"{name} {first.dtype.name} {shape}\n".encode())
+            for rows in (slice(start, start + step) for start in range(0, len(self), step)):
+                array = self.arrays(rows)[name][kept[rows]]
+                digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
         return digest.hexdigest()
 
 
-def flatten(fields: Mapping[str, object]) -> dict[str, np.ndarray]:
-    """One array a name: a dict's arrays become `FIELD/KEY`, and what is no array is left out."""
-    flat: dict[str, np.ndarray] = {}
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            flat |= {f"{name}/{key}": array for key, array in value.items()}
-        elif isinstance(value, np.ndarray):
-            flat[name] = value
-    return flat
+def save(path: Path, **fields: Observations) -> None:
+    """Write `fields`, one row a transition. `path` is replaced only once the new file is whole."""
+    with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, format_version=FORMAT_VERSION, **_flat(fields))
+
+
+def _flat(fields: dict[str, Any]) -> dict[str, Any]:
+    parts = {name: v if isinstance(v, dict) else {"": v} for name, v in fields.items()}
+    return {f"{n}/{key}".rstrip("/"): array for n in parts for key, array in parts[n].items()}

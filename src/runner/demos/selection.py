@@ -1,142 +1,111 @@
-"""Choosing episodes and transitions, and joining recordings into demonstrations."""
+"""Choosing episodes, joining their recordings, and choosing transitions."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from gymnasium import spaces
 
+from runner.demos.context import Context
 from runner.demos.demonstrations import Demonstrations
-from runner.demos.interpret.fields import parts_of
+from runner.demos.interpret.fields import Field, count_rows, parts_of
 from runner.demos.interpret.recording import Recording
-from runner.envs.task import Observations, Task
+from runner.envs.task import Task
+from runner.errors import InputError
 
 
-@dataclass(frozen=True)
-class Episodes:
-    """The chosen episodes of all the recordings: one item an episode in each array."""
+def choose_episodes(recording: Recording, context: Context) -> np.recarray:
+    config, kept = context.config, passing(recording, context)
+    filters = " that pass demos.min_return and demos.only_successful" * (not kept.all())
+    has = f"{config.path or 'the data'} has only {kept.sum()} episodes{filters}"
+    if kept.sum() < (config.episodes or 1):
+        asked = f"demos.episodes={config.episodes}, but " * bool(config.episodes)
+        raise InputError(f"{asked}{has}. Ask for less.")
+    if filters:
+        context.decide(f"{(~kept).sum()} episodes are left out", has)
+    return recording.episodes[kept][: config.episodes]
 
-    lengths: np.ndarray
-    terminated: np.ndarray
-    finished: np.ndarray
-    returns: np.ndarray | None
 
-    @classmethod
-    def first(cls, count: int | None, recordings: list[Recording]) -> "Episodes":
-        found = [recording.boundaries for recording in recordings]
-        rewarded = all("rewards" in recording.fields for recording in recordings)
-        return cls(
-            np.concatenate([each.lengths for each in found])[:count],
-            np.concatenate([each.terminated for each in found])[:count],
-            np.concatenate([each.finished for each in found])[:count],
-            np.concatenate([_returns(each) for each in recordings])[:count] if rewarded else None,
+def passing(recording: Recording, context: Context) -> np.ndarray:
+    config, e, least = context.config, recording.episodes, context.config.min_return
+    if not e.known.all() and (config.episodes or config.only_successful or least is not None):
+        raise InputError(
+            f"{recording.where} does not mark where its episodes end, so none can be chosen by "
+            "demos.episodes, min_return or only_successful. Add 'terminals' and 'timeouts'."
         )
-
-    @property
-    def finished_returns(self) -> np.ndarray | None:
-        if self.returns is None or not self.finished.any():
-            return None
-        return self.returns[self.finished]
+    if least is not None and "rewards" not in recording.fields:
+        raise InputError(f"demos.min_return needs rewards. Add them to {recording.where}.")
+    return e.success & (least is None or (e.total >= least) & e.finished)
 
 
-def select(
-    recordings: list[Recording], episodes: Episodes, subsample: int, seed: int, task: Task
-) -> Demonstrations:
-    """Every `subsample`th transition of `episodes`, from recordings that fit `task`.
+def join(recordings: list[Recording], context: Context) -> Recording:
+    """One recording. To save memory, the others give up their fields."""
+    rows = frames = 0
+    paired = any(parts_of(each.fields, "next_observations") for each in recordings)
+    for e, own in ((each.episodes, each.fields) for each in recordings):
+        if paired and not parts_of(own, "next_observations"):
+            now, e.frame = _ranges(e.frame, e.length, 1), e.start
+            for name, field in [item for item in own.items() if item[0].startswith("obs")]:
+                own[name], own[f"next_{name}"] = field.rows(now), field.rows((now + 1) % len(field))
+        e.start, e.frame = e.start + rows, e.frame + frames
+        rows, frames = rows + e.length.sum(), frames + count_rows(own)
+    fields = {}
+    for name in dict.fromkeys(name for each in recordings for name in each.fields):
+        if lacking := next((each for each in recordings if name not in each.fields), None):
+            context.warn(f"{lacking.where} has no {name}, so no episode's are used.")
+        else:
+            fields[name] = _joined(*(each.fields.pop(name) for each in recordings))
+    episodes = np.concatenate([each.episodes for each in recordings]).view(np.recarray)
+    unused = list(dict.fromkeys(name for each in recordings for name in each.unused))
+    return replace(recordings[0], fields=fields, episodes=episodes, unused=unused)
 
-    To save memory, the recordings give up their observations.
-    """
+
+def _joined(first: Field, *others: Field) -> Field:
+    for part in (part for part in others if part.values[0].size != first.values[0].size):
+        raise part.error(f"has rows unlike those of {first.where}. Keep each environment's apart.")
+    values = [part.values.reshape(-1, *first.values.shape[1:]) for part in (first, *others)]
+    place = "row {} of this and the later ones".format
+    return replace(first, values=np.concatenate(values), place=place) if others else first
+
+
+def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demonstrations:
+    """Every `subsample`th transition of each episode, from a recording that fits `task`."""
+    e, fields, space = recording.episodes, recording.fields, task.action_space
     # An episode shorter than the stride still gives one transition.
-    offsets = np.random.default_rng(seed).integers(np.minimum(subsample, episodes.lengths))
-    pieces, done = [], 0
-    for recording in recordings:
-        own = offsets[done : done + len(recording.boundaries.lengths)]
-        pieces.append(_transitions(recording, own, subsample))
-        done += len(own)
-    arrays = {
-        name: np.concatenate([piece[name] for piece in pieces]) if len(pieces) > 1 else array
-        for name, array in pieces[0].items()
-        if all(name in piece for piece in pieces)
-    }
-    actions, space = arrays.get("actions"), task.action_space
-    if actions is not None and isinstance(space, spaces.Box):
+    offsets = np.random.default_rng(seed).integers(np.minimum(subsample, e.length))
+    counts = (e.length - offsets - 1) // subsample + 1
+    kept_end = offsets + (counts - 1) * subsample == e.length - 1
+    last, total = (counts.cumsum() - 1)[kept_end], counts.sum()  # the kept rows that end an episode
+    (terminals, timeouts), has_next = np.zeros((2, total), bool), e.known.repeat(counts)
+    terminals[last], timeouts[last] = e.terminated[kept_end], ~e.terminated[kept_end]
+    has_next[last] = e.has_final[kept_end]
+
+    whole = total == e.start[-1] + e.length[-1]  # the usual case copies nothing
+    rows = slice(total) if whole else _ranges(e.start + offsets, counts, subsample)
+    steps = {name: fields[name].values[rows] for name in ("actions", "rewards") if name in fields}
+    if (actions := steps.get("actions")) is not None and isinstance(space, spaces.Box):
         # The learner's actions never leave the bounds, so one that does would give the expert away.
         low, high = space.low.astype(actions.dtype), space.high.astype(actions.dtype)
-        extremes = [recording.fields["actions"].extremes for recording in recordings]
-        if any((least < low).any() or (most > high).any() for least, most in extremes):
-            actions = actions.clip(low, high)
-    returns = episodes.finished_returns
-    return Demonstrations(
-        observations=_observations(arrays, "observations", task),
-        next_observations=_observations(arrays, "next_observations", task),
-        has_next=arrays["has_next"],
-        actions=actions,
-        rewards=arrays.get("rewards"),
-        terminals=arrays["terminals"],
-        timeouts=arrays["timeouts"],
-        episodes=len(episodes.lengths),
-        return_mean=None if returns is None else float(returns.mean()),
-        termination_rate=float(episodes.terminated.sum() / episodes.lengths.sum()),
-    )
+        least, most = fields["actions"].extremes
+        actions = actions.clip(low, high) if (least < low).any() or (most > high).any() else actions
+    rewards = np.asarray(steps["rewards"], np.float32).ravel() if "rewards" in steps else None
+    now = None
+    if not parts_of(fields, "next_observations"):
+        now, rows = _ranges(e.frame + offsets, counts, subsample), slice(None)
+        if total < count_rows(fields) / 2:
+            rows = np.union1d(now, now + has_next)
+            now = np.searchsorted(rows, now)
+    frames = {n: fields.pop(n).values[rows] for n in list(fields) if n not in steps}
+    mean = float(returns.mean()) if len(returns := finished_returns(recording)) else None
+    figures = len(e), mean, float(e.terminated.sum() / e.length.sum())
+    return Demonstrations(frames, now, has_next, actions, rewards, terminals, timeouts, *figures)
 
 
-def _returns(recording: Recording) -> np.ndarray:
-    lengths = recording.boundaries.lengths
-    rewards = recording.fields["rewards"].scalars()
-    return np.add.reduceat(rewards, lengths.cumsum() - lengths, dtype=np.float64)
+def finished_returns(recording: Recording) -> np.ndarray:
+    return recording.episodes.total[recording.episodes.finished & ("rewards" in recording.fields)]
 
 
-def _transitions(recording: Recording, offsets: np.ndarray, stride: int) -> dict[str, np.ndarray]:
-    """The chosen rows of the recording's first `len(offsets)` episodes."""
-    boundaries, chosen = recording.boundaries, len(offsets)
-    lengths = boundaries.lengths[:chosen]
-    ends = lengths.cumsum()
-    counts = (lengths - offsets - 1) // stride + 1
-    total = int(counts.sum())
-
-    rows: slice | np.ndarray = slice(None)  # the usual case copies nothing
-    if total != boundaries.lengths.sum():
-        within = np.arange(total) - np.repeat(counts.cumsum() - counts, counts)
-        rows = np.repeat(ends - lengths + offsets, counts) + within * stride
-    kept_end = offsets + (counts - 1) * stride == lengths - 1
-    last = (counts.cumsum() - 1)[kept_end]  # the kept rows that end an episode
-
-    arrays = {name: np.zeros(total, bool) for name in ("terminals", "timeouts")}
-    arrays["terminals"][last] = boundaries.terminated[:chosen][kept_end]
-    arrays["timeouts"][last] = ~arrays["terminals"][last]
-    arrays["has_next"] = np.ones(total, bool)
-    if "actions" in recording.fields:
-        arrays["actions"] = recording.fields["actions"].values[rows]
-    if "rewards" in recording.fields:
-        rewards = recording.fields["rewards"].scalars()
-        arrays["rewards"] = np.ascontiguousarray(rewards[rows], np.float32)
-
-    observed = [name for name in recording.fields if "observations" in name]
-    if parts_of(recording.fields, "next_observations"):
-        return arrays | {name: recording.fields[name].values[rows] for name in observed}
-
-    if not recording.has_finals:
-        arrays["has_next"][last] = False
-    arrays["has_next"] &= boundaries.known
-    for name in observed:
-        values = recording.fields.pop(name).values
-        if not isinstance(rows, slice):
-            now = rows + np.repeat(np.arange(chosen), counts) if recording.has_finals else rows
-            arrays[name], arrays[f"next_{name}"] = values[now], values[now + arrays["has_next"]]
-            continue
-        # Index arrays would outweigh narrow rows, so these are copied by slices. The file's
-        # array is let go of before the next observations are made.
-        finals = values[last + np.arange(1, chosen + 1) if recording.has_finals else last]
-        if recording.has_finals:
-            starts = (ends - lengths + np.arange(chosen)).tolist()
-            spans = zip(starts, lengths.tolist(), strict=True)
-            values = np.concatenate([values[start : start + length] for start, length in spans])
-        arrays[name] = values[:total]
-        arrays[f"next_{name}"] = np.roll(arrays[name], -1, axis=0)
-        arrays[f"next_{name}"][last] = finals
-    return arrays
-
-
-def _observations(arrays: dict[str, np.ndarray], field: str, task: Task) -> Observations:
-    if isinstance(task.observation_space, spaces.Dict):
-        return {key: arrays[f"{field}/{key}"] for key in task.observation_space.spaces}
-    return arrays[field]
+def _ranges(starts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
+    """Each start with its count of rows, `stride` apart, one range after another."""
+    steps = np.full(counts.sum(), stride)
+    steps[counts.cumsum() - counts] = starts - np.r_[0, (starts + (counts - 1) * stride)[:-1]]
+    return steps.cumsum(out=steps)

@@ -1,6 +1,5 @@
-"""Finding the episodes in nested dicts and lists, as pickles, HDF5 and callers have them."""
+"""Finding the blocks in nested dicts and lists, as files and callers have them."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,95 +9,101 @@ from typing import Any
 import numpy as np
 
 from runner.demos.blocks import Block, Stored, listing, natural_order
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
+_EPISODE_PART = re.compile(r"[^/]+/(ep|episode|traj|trajectory|demo)?[_-]?\d+")
 
-def find_blocks(data: Any, where: str, names: Names) -> Iterator[Block]:
-    """`data` is a dict of arrays, a list or dict of such episodes, or a list of steps."""
-    if isinstance(data, Mapping):
-        yield from _groups(_flatten(data), where, names)
-    elif _is_list(data) and len(data) == 0:
-        raise InputError(f"{where} is an empty list. Record at least one episode.")
-    elif not _is_list(data) or not _holds_dicts(data):
-        raise InputError(
-            f"{where} holds a bare {type(data).__name__}, with no names to tell observations "
-            "from actions. Save a dict, such as {'observations': ..., 'actions': ...}, or a "
-            "list of such dicts."
-        )
-    elif all(isinstance(i, Mapping) and _is_step(_flatten(i), names) for i in data[:100]):
-        yield from _groups(_flatten(_transpose(data)), where, names)
-    else:
+
+def find_blocks(data: Any, where: str, names: Names, listed: bool = False) -> Iterator[Block]:
+    """`data` is a dict or tuple of arrays, a list or dict of episodes or steps, or one array."""
+    if isinstance(data, Block):
+        yield data
+    elif isinstance(data, Mapping) or _is_tuple(data, names):
+        yield from _groups(_flatten(data), where, names, listed)
+    elif not any(_shape(data)[:1]):
+        raise InputError(f"{where} holds no arrays. Record at least one episode.")
+    elif _is_list(data) and all(is_step(item, names) for item in data[:100]):
+        yield from _groups(_flatten(_transpose(map(_flatten, data))), where, names, listed)
+    elif _is_list(data) and (_is_ragged(data) or _is_episode(data[0], names)):
         for number, item in enumerate(data):
-            yield from find_blocks(item, f"{where}, episode {number}", names)
+            yield from find_blocks(item, f"{where}, episode {number}", names, listed=True)
+    else:
+        yield _block({"array": data}, where, listed)
 
 
-def _groups(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
+def _groups(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> Iterator[Block]:
     """The arrays themselves, or else the groups under them that hold observations."""
-    if any(names.field(name) == "observations" for name in leaves):
-        yield from _episodes(leaves, where, names)
+
+    def observed(route: list[str]) -> bool:
+        return any(names.field("/".join(route[i:])) == "observations" for i in range(1, len(route)))
+
+    own = [name for name in leaves if names.field(name) == "observations"]
+    if own and (names.space_keys or not all(map(_EPISODE_PART.fullmatch, own))):
+        yield from _episodes(leaves, where, names, listed)
         return
+    routes = {name: name.split("/") for name in leaves}
+    if not any(map(observed, routes.values())):
+        # `obs_0` and `obs_1` are the columns of a table, or else episodes.
+        axes = [len(_shape(v)) for n, v in leaves.items() if names.field(n, True) == "observations"]
+        if axes == [1] or (set(axes) == {1} and not names.row_shapes & {(), (1,)}):
+            yield _block(leaves, where, listed, table=True)
+            return
+        routes |= {name: [*names.split(name)] for name in leaves if names.split(name)[1]}
+        if len(labels := {route[0] for route in routes.values() if observed(route)}) == 1:
+            leaves = {r[1] if r[0] in labels else name: leaves[name] for name, r in routes.items()}
+            yield from _episodes(leaves, where, names, listed)
+            return
     children: dict[str, dict[str, Any]] = defaultdict(dict)
-    wanted = set()
-    for name, leaf in leaves.items():
-        child, *rest = name.split("/")
-        children[child]["/".join(rest)] = leaf
-        if child not in wanted and any(
-            names.field("/".join(rest[depth:])) == "observations" for depth in range(len(rest))
-        ):
-            wanted.add(child)
-    if not wanted:
-        yield _block(leaves, where)  # matching its names gives the message
-    ordered = sorted(wanted, key=natural_order)
-    if len({re.sub(r"\d+", "", child) for child in ordered}) > 1:
+    for name, (child, *rest) in routes.items():
+        children[child]["/".join(rest)] = leaves[name]
+    wanted = sorted({route[0] for route in routes.values() if observed(route)}, key=natural_order)
+    stems = {re.sub(r"\d+", "", child) for child in wanted or leaves}
+    if wanted and len(stems) > 1:
         raise InputError(
-            f"{where} is ambiguous: {listing(ordered)} each hold observations, and are not "
+            f"{where} is ambiguous: {listing(wanted)} each hold observations, and are not "
             "numbered like episodes. Save the one that you want in a file of its own."
         )
-    for child in ordered:
-        yield from _groups(children[child], f"{where}, {child}", names)
+    for child in wanted:
+        episode = listed or child not in stems
+        yield from _groups(children[child], f"{where}, {child}", names, episode)
+    if not wanted and len(stems) == 1 and "" not in stems:  # such as NumPy's arr_0, arr_1, ...
+        items = [leaves[name] for name in sorted(leaves, key=natural_order)]
+        yield from find_blocks(items if len(items) > 1 else items[0], where, names, listed)
+    elif not wanted:
+        yield from _episodes(leaves, where, names, listed)
 
 
-def _episodes(leaves: dict[str, Any], where: str, names: Names) -> Iterator[Block]:
+def _episodes(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> Iterator[Block]:
     """One block, unless the fields are lists of episodes that differ in length."""
-    timed = ("observations", "actions", "rewards")
-    per_step = [leaf for name, leaf in leaves.items() if names.field(name) in timed]
-    if not all(map(_is_ragged, per_step)):
-        yield _block(leaves, where)
+    known = {name: leaf for name, leaf in leaves.items() if names.field(name)} or leaves
+    timed = ("observations", "actions", "rewards", None)
+    per_step = [leaf for name, leaf in known.items() if names.field(name) in timed]
+    if not per_step or not all(map(_is_ragged, per_step)):
+        yield _block(leaves, where, listed)
         return
     count = len(per_step[0])
-    lists = {}
-    for name, leaf in leaves.items():
-        if names.field(name):
-            lists[name] = np.atleast_1d(leaf.read()) if isinstance(leaf, Stored) else leaf
-            if (found := _length(lists[name])) != count:
-                raise InputError(
-                    f"{where}: '{name}' has {found or 1} items, but there are {count} episodes. "
-                    "Save one item an episode in every field."
-                )
-    for number in range(count):
-        episode = {name: leaf[number] for name, leaf in lists.items()}
-        yield _block(episode, f"{where}, episode {number}")
+    for name in (name for name, leaf in known.items() if _shape(leaf)[:1] != (count,)):
+        raise InputError(f"{where}: '{name}' must have an item for each of the {count} episodes.")
+    known = {
+        name: leaf.read() if isinstance(leaf, Stored) else leaf for name, leaf in known.items()
+    }
+    for n in range(count):
+        yield _block({name: leaf[n] for name, leaf in known.items()}, f"{where}, episode {n}", True)
 
 
-def _block(leaves: dict[str, Any], where: str) -> Block:
-    entries = {}
-    for name, leaf in leaves.items():
-        if isinstance(leaf, Stored):
-            entries[name] = leaf
-        elif isinstance(leaf, np.ndarray) and leaf.dtype != object:
-            entries[name] = Stored.of(leaf)
-        else:
-            convert = partial(_array, leaf, f"{where}: '{name}'")
-            entries[name] = Stored(math.prod(_shape(leaf)), np.dtype(np.float32), convert)
-    return Block(where, entries)
+def _block(leaves: dict[str, Any], where: str, listed: bool, table: bool = False) -> Block:
+    def stored(name: str, leaf: Any) -> Stored:
+        dtype = leaf.dtype if isinstance(leaf, np.ndarray | Stored) else np.dtype(np.float32)
+        return Stored(_shape(leaf), dtype, partial(_array, leaf, f"{where}: '{name}'"))
+
+    return Block(where, {name: stored(name, leaf) for name, leaf in leaves.items()}, table, listed)
 
 
-def _flatten(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def _flatten(data: Any, prefix: str = "") -> dict[str, Any]:
+    """A dict's arrays by their paths, or a tuple's by their positions."""
     leaves: dict[str, Any] = {}
-    for key, value in data.items():
-        if isinstance(value, np.ndarray) and value.dtype == object:
-            value = value.tolist()
+    for key, value in data.items() if isinstance(data, Mapping) else enumerate(data):
         if _is_list(value) and _holds_dicts(value):
             value = _transpose(value)
         if isinstance(value, Mapping):
@@ -116,44 +121,54 @@ def _transpose(items: Any) -> dict[Any, list[Any]]:
     return {key: [item.get(key) for item in dicts] for key in keys}
 
 
-def _is_step(leaves: dict[str, Any], names: Names) -> bool:
-    """Whether a dict holds a single transition, and not an episode."""
-    fields = {names.field(name): leaf for name, leaf in leaves.items()}
-    observed, action = fields.get("observations"), fields.get("actions")
-    if "rewards" in fields:
+def _is_tuple(value: Any, names: Names) -> bool:
+    """Whether a list's few items are different fields, rather than rows or episodes."""
+    if not _is_list(value) or not 1 < len(value) <= 12 or _is_tuple(value[0], names):
+        return False
+    if len(dicts := set(map(_holds_dicts, value))) > 1 or True in dicts:
+        return len(dicts) > 1
+    shapes = list(map(_shape, value))
+    if len({(len(shape), shape[1:]) for shape in shapes}) > 1:
+        return True
+    if len(set(shapes)) > 1:  # vectors of different sizes, or else episodes of different lengths
+        return len(shapes[0]) == 1 and () not in names.row_shapes
+    return isinstance(value, tuple) and len(shapes[0]) > 0 and not _is_list(value[0])
+
+
+def is_step(item: Any, names: Names) -> bool:
+    """Whether a dict or tuple holds a single transition, and not an episode."""
+    if not (isinstance(item, Mapping) or _is_tuple(item, names)):
+        return False
+    leaves = _flatten(item)
+    shapes = {names.field(name): _shape(leaf) for name, leaf in leaves.items()}
+    observed = shapes.get("observations", max(map(_shape, leaves.values()), key=len, default=()))
+    if "rewards" in shapes:
         # A vector environment of one gives rewards of shape (1,), as does an episode of one step.
-        rewards = _length(fields["rewards"])
-        return rewards is None or (rewards == 1 and _length(observed) == 1)
-    if names.task is None:
-        return math.prod(_shape(observed)) == (_length(observed) or 1)
-    if action is not None:
-        return len(_shape(action)) <= len(names.task.action_space.shape or ()) and (
-            _shape(observed) == names.task.observation_space.shape or not _shape(action)
-        )
-    return _shape(observed) == names.task.observation_space.shape
+        return not shapes["rewards"] or shapes["rewards"][:1] == observed[:1] == (1,)
+    if "observations" not in shapes and observed[:1] == (1,):
+        observed = observed[1:]
+    rows = names.row_shapes or {observed[:1]}
+    return observed in {(), *rows} or shapes.get("actions") == ()
+
+
+def _is_episode(item: Any, names: Names) -> bool:
+    """Whether an item that is no step holds many, rather than being one row of an array."""
+    rows = len(_shape(item)) > 1 and _shape(item) not in names.row_shapes
+    return rows or _holds_dicts(item) or _is_tuple(item, names)
 
 
 def _is_list(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.dtype == object and value.ndim > 0
-    return isinstance(value, list | tuple)
+    objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
+    return objects or isinstance(value, list | tuple)
 
 
 def _holds_dicts(value: Any) -> bool:
-    while _is_list(value) and len(value):
-        value = value[0]
-    return isinstance(value, Mapping)
+    return _holds_dicts(value[0]) if _is_list(value) and len(value) else isinstance(value, Mapping)
 
 
 def _is_ragged(value: Any) -> bool:
-    if not _is_list(value) or len(value) == 0 or _length(value[0]) is None:
-        return False
-    lengths = set(map(_length, value))
-    return len(lengths) > 1 and None not in lengths
-
-
-def _length(value: Any) -> int | None:
-    return len(value) if _is_list(value) or getattr(value, "ndim", 0) > 0 else None
+    lengths = {_shape(item)[:1] for item in value} if _shape(value)[1:] and _is_list(value) else ()
+    return len(lengths) > 1 and () not in lengths
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -164,23 +179,22 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 
 def _array(value: Any, what: str) -> np.ndarray:
-    value = _without_tensors(value)
+    value = _plain(value)
     try:
         return np.asarray(value)
     except ValueError:
         shapes = [np.asarray(item, dtype=object).shape for item in value]
         row = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
         raise InputError(
-            f"{what} has shape {shapes[row]} at row {row} and {shapes[0]} at row 0, so it is not "
-            "an array of numbers. Give every row the same shape; mind that reset() returns "
-            "(observation, info)."
+            f"{what} has shape {shapes[row]} at row {row} and {shapes[0]} at row 0. Give every row "
+            "the same shape; mind that reset() returns (observation, info)."
         ) from None
 
 
-def _without_tensors(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    """Without tensors, and with NaN for a row that is missing."""
     if hasattr(value, "detach"):  # a torch tensor, known without importing torch
-        tensor = value.detach().cpu()
-        return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+        return (value.float() if value.is_floating_point() else value).numpy(force=True)
     if _is_list(value) and len(value) and not isinstance(value[0], float | int):
-        return [_without_tensors(item) for item in value]
-    return value
+        return [np.full(_shape(value[0]), np.nan) if v is None else _plain(v) for v in value]
+    return value.read() if isinstance(value, Stored) else value

@@ -1,138 +1,119 @@
-"""Delimited text, as programs and spreadsheets save it: a header, then one row a transition."""
+"""Delimited text, as programs and spreadsheets save it, with or without a header."""
 
 import csv
 import io
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from charset_normalizer import from_bytes
+import pandas as pd
 
-from runner.demos.blocks import Block, Stored
-from runner.demos.formats.cells import Cells, labels
-from runner.demos.names import Names
+from runner.demos.blocks import Block, Stored, read_text
+from runner.demos.formats.cells import has_decimal_comma, numbers
+from runner.demos.interpret.fields import read_field
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
-_DELIMITERS = ",;\t| "
-_TITLE_LINES = 100  # how far down the header may be
-_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|\[.*\]|true|false", re.IGNORECASE)
+_NUMBERED = re.compile(r",?0[,;\t]1\b[\d,;\t]*\n.*\d\.\d")  # pandas' header for unnamed columns
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    names: list[str]
-    known: int  # how many of the names are those of fields
+def holds_demonstrations(path: Path, names: Names) -> bool:
+    """Whether text of unknown purpose has known columns over numbers."""
+    found = _find_table(read_text(path, 4096).split("\n"), names)
+    return bool(found) and sum(bool(names.field(title, True)) for title in found[2]) > 1
 
 
-def looks_like_table(head: bytes, names: Names) -> bool:
-    """Whether text of unknown purpose starts with known columns over numbers."""
-    lines = str(from_bytes(head, threshold=1).best() or "").splitlines()
-    header = _find_header(lines, names)
-    if header is None or header.known < 2:
-        return False
-    rows = [row for row in _rows(lines[header.line :], header.delimiter) if any(row)]
-    return bool(rows) and sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in rows[0]) >= 2
+def read(path: Path, names: Names | None) -> Iterator[Block]:
+    """With no `names`, the file is one field: its columns are joined whatever they are called."""
+    lines = read_text(path).split("\n")
+    if not (found := _find_table(lines[:100], names)):
+        raise InputError(f"{path} is in no known format, or has no rows. Save it as CSV or npz.")
+    above, sep, titles = found
+    alike = [path] if names else path.parent.glob(f"[!.]*{path.suffix}")
+    if not any(titles) and any(_NUMBERED.match(read_text(each, 4096)) for each in alike):
+        above, titles = above + 1, _split(lines[above], sep)
+    table, rows = _parse(lines, above, sep, len(titles), path)
+    bare = names is None or all(title.isdigit() for title in titles if title)
+    # A column with no title among others that have one is pandas' index.
+    columns = [(t or f"column {n}", table[n]) for n, t in enumerate(titles) if t or not any(titles)]
+    fields = {title: bare or (names and names.field(title, True)) for title, _ in columns}
+    numeric = {t: cells for t, cells in columns if fields[t] and fields[t] != "episode_ids"}
+    comma, entries = has_decimal_comma(numeric, str(path), sep, rows), {}
+    for title, cells in columns:
+        if fields[title] and title in entries:
+            raise InputError(f"{path} is ambiguous: it has two columns '{title}'. Rename one.")
+        convert = partial(numbers, cells, f"{path}: '{title}'", rows, comma)
+        convert = cells.to_numpy if fields[title] == "episode_ids" else convert
+        entries[title] = Stored((len(rows),), np.dtype(float), convert)
+    if bare:
+        values = read_field(Block(str(path), entries, lines=rows), "", entries).values
+        entries = {"array": Stored(values.shape, values.dtype, lambda: values)}
+    yield Block(str(path), entries, table=True, lines=rows)
 
 
-def read(path: Path, names: Names) -> Iterator[Block]:
-    decoded = from_bytes(path.read_bytes(), threshold=1).best()
-    if decoded is None:
-        raise InputError(f"{path} is damaged, or in no known format. Save it as UTF-8 CSV or npz.")
-    text = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), encoding="utf-8")
-    del decoded
-    header = _find_header(list(islice(text, _TITLE_LINES)), names)
-    if header is None:
-        raise InputError(
-            f"{path} is text, but not a table with a header. If it is CSV, name its columns in "
-            "the first line, as in obs_0,obs_1,action_0,reward,terminated,truncated. JSON and "
-            "HTML are not read: save the data with numpy.savez."
-        )
-    text.seek(0)
-    columns, lines = _read_columns(islice(text, header.line, None), header, path)
-    cells = Cells(str(path), lines, header.delimiter)
-    entries: dict[str, Stored] = {}
-    for name, column in zip(header.names, columns, strict=True):
-        field = names.field(name, table=True)
-        if field and name in entries:
-            raise InputError(
-                f"{path} is ambiguous: line {header.line} names two columns '{name}'. Rename or "
-                "number them."
-            )
-        if field and field != "episode_ids":
-            cells.note_decimal_marks(name, column)
-        convert = labels if field == "episode_ids" else partial(cells.numbers, name)
-        entries[name] = Stored(len(lines), np.dtype(float), partial(convert, column))
-    yield Block(str(path), entries, table=True, lines=lines)
+def _split(line: str, sep: str) -> list[str]:
+    """A line's cells, less empty ones at its end. `numpy.savetxt` starts a header with `#`."""
+    text = line.removeprefix("#").lstrip(" ").rstrip(f"{sep} ")[:100_000]
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=sep, skipinitialspace=True))]
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Any:
-    if delimiter == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _find_table(lines: list[str], names: Names | None) -> Any:
+    """The number of lines above the rows, the delimiter, and the titles, which may be empty."""
+    best, found = 1, None
+    for sep in ";\t|, ":
+        # A wrong delimiter leaves the right one inside the cells.
+        own = [(sep != " " and sep in line) or not re.search("[,;\t|]", line) for line in lines]
+        rows = {n: _split(line, sep) for n, line in enumerate(lines) if own[n] and line.strip()}
+        counts = {n: sum(bool(_NUMBER.fullmatch(c)) for c in rows[n]) for n in rows}
+        data = [n for n in rows if counts[n] > len(rows[n]) / 2 and lines[n][0] != "#"]
+        for n, cells in rows.items():
+            known = sum(bool(names and names.field(cell, True)) for cell in cells)
+            if known > best and re.search(r"\d", "".join(lines[n + 1 :])):
+                best, found = known, (n + 1, sep, cells)
+        if not found and data and (sep == " " or sep in lines[data[-1]]):
+            width = len(rows[data[-1]])
+            first = next(n for n in data if len(rows[n]) == width)
+            titled = len(rows.get(first - 1, ())) == width and lines[first - 1][0] != "#"
+            found = first, sep, rows[first - 1] if titled else [""] * width
+    return found
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    """A would-be header's cells. `numpy.savetxt` starts it with `#`."""
-    cells = [cell.strip() for cell in next(_rows([line.lstrip("# ")[:100_000]], delimiter), [])]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _parse(lines: list[str], above: int, sep: str, width: int, path: Path) -> tuple[Any, Any]:
+    """The cells as text, and the line that each row begins on. No row is lost."""
 
+    def refusal(line: int, what: str) -> InputError:
+        return InputError(f"{path}: line {line} has {what}. Correct or remove that line.")
 
-def _find_header(lines: Sequence[str], names: Names) -> _Header | None:
-    """The line and delimiter that give the most known names, else the widest above the numbers."""
-    candidates = []
-    for delimiter in _DELIMITERS:
-        data_widths = set()  # of the lines of numbers so far
-        for number, line in enumerate(lines, 1):
-            cells = _split(line, delimiter)
-            # A wrong delimiter leaves the right one inside the cells.
-            if (delimiter == " " or len(cells) < 2) and re.search(r"[,;\t|]", line):
-                continue
-            known = sum(names.field(cell, table=True) is not None for cell in cells if cell)
-            if not known and sum(bool(_NUMBER.fullmatch(c)) for c in cells) > len(cells) / 2:
-                data_widths.add(len(cells))
-            elif len(cells) not in data_widths and (known or (len(cells) > 1 and not data_widths)):
-                candidates.append(_Header(number, delimiter, cells, known))
-    if not candidates or lines[0].lstrip().startswith(("{", "[", "<")):
-        return None
-    return max(candidates, key=lambda header: (header.known, len(header.names)))
+    def kept(line: str) -> bool:
+        """A spreadsheet's #N/A starts no comment. Files that were joined repeat their header."""
+        error = re.match(r"#[^\s\d.-]", line) and line.count(sep) >= width - 1
+        repeated = above and line == lines[above - 1] and re.search("[a-zA-Z]{2}", line)
+        return not repeated and bool(error or not line.lstrip(' "').startswith(("#", "```")))
 
-
-def _read_columns(
-    text: Iterable[str], header: _Header, path: Path
-) -> tuple[list[Any], Sequence[int]]:
-    """Each column's cells as Arrow strings, and the line that each row ends on."""
-    width, lines = len(header.names), array("q")
-    reader = _rows(text, header.delimiter)
-
-    def data_rows() -> Iterator[list[str]]:
-        for row in reader:
-            # Empty rows, comments, and the headers of files that were joined together.
-            if not "".join(row).strip() or row[0].startswith("#") or row[:width] == header.names:
-                continue
-            lines.append(header.line + reader.line_num)
-            if len(row) < width or "".join(row[width:]).strip():
-                cause = "is cut off" if len(row) < width else "has unquoted decimal commas"
-                raise InputError(
-                    f"{path}: line {lines[-1]} has {len(row)} cells, but the header on line "
-                    f"{header.line} has {width}. Correct or remove that line; perhaps the file "
-                    f"{cause}."
-                )
-            yield row[:width]
-
-    rows = data_rows()
-    chunks: list[list[Any]] = [[] for _ in range(width)]
-    while batch := list(islice(rows, 2048)):
-        for chunk, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            chunk.append(pa.array(cells, pa.large_string()))
-    if not lines:
-        raise InputError(f"{path} has a header, but no rows. Record at least one transition.")
-    return [pa.concat_arrays(chunk) for chunk in chunks], lines
+    body = [line.rstrip(f"{sep} ") * kept(line) for line in lines[above:]]
+    options: Any = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    text, pattern = io.StringIO("\n".join(["", *body, ""])), sep.replace(" ", r"\s+")
+    try:
+        table = pd.read_csv(text, sep=pattern, names=range(width), dtype=str, **options)[1:]
+    except pd.errors.ParserError as error:
+        line = above + int(re.findall(r"(?:line|row) (\d+)", str(error))[0])
+        if "EOF" in str(error):
+            raise refusal(line, "a quote that is never closed") from None
+        raise refusal(line - 1, "too many cells, perhaps from unquoted decimal commas") from None
+    spans = np.ones(len(table), int)
+    if len(table) != len(body):  # some quoted cells run over several lines
+        spans += table.apply(lambda column: column.str.count("\n")).sum(axis=1).to_numpy()
+    table, starts = table.apply(lambda column: column.str.strip()), above + spans.cumsum() - spans
+    filled = (table != "").any(axis=1).to_numpy()
+    odd = (spans > 1) | (filled & (table[width - 1] == "").to_numpy())
+    for start, span in zip(starts[odd], spans[odd], strict=True):
+        whole = sum(line.count(sep) >= width - 1 for line in lines[start : start + span])
+        if whole > 1:
+            raise refusal(start + 1, f"a stray quote, which swallows {span - 1} more lines")
+        if span == 1 and (sep == " " or not whole):
+            raise refusal(start + 1, f"fewer than {width} cells; perhaps the file is cut off")
+    return table[filled], starts[filled] + 1

@@ -1,4 +1,4 @@
-"""Pickles of plain containers and NumPy arrays, read without running anything that they name.
+"""Pickles and `torch.save` files of plain data, read without running anything that they name.
 
 NumPy's own constructors trust the state that a pickle hands them, so they are not called either:
 stand-ins collect the bytes, and arrays are built from those afterwards.
@@ -13,22 +13,38 @@ from typing import IO, Any
 
 import numpy as np
 
-from runner.demos.blocks import Block
-from runner.demos.formats.containers import find_blocks
-from runner.demos.names import Names
+from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
+# A zip archive whose first member, named after 30 bytes of header, is data.pkl; or the old format.
+TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 
-def read(path: Path, names: Names) -> Iterator[Block]:
+
+def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
+        if re.match(TORCH, file.peek(), re.DOTALL):
+            yield _load_torch(file, str(path))
+            return
         items = [unpickle(file, str(path))]
         while file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
-    yield from find_blocks(items if len(items) > 1 else items[0], str(path), names)
+    yield items if len(items) > 1 else items[0]
 
 
 def unpickle(file: IO[bytes], where: str) -> Any:
     return build(_Unpickler(file, where).load(), where)
+
+
+def _load_torch(file: IO[bytes], where: str) -> Any:
+    import torch
+
+    allowed: list[Any] = [(stand_in, name) for name, stand_in in NUMPY_STAND_INS.items()]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            return build(torch.load(file, map_location="cpu", weights_only=True), where)
+    except pickle.UnpicklingError as error:  # its message would advise turning the protection off
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        raise refusal(where, f"a pickled {named[1] if named else 'object'}") from None
 
 
 def refusal(where: str, what: str) -> InputError:
@@ -100,7 +116,7 @@ def build(loaded: Any, where: str) -> Any:
             elif isinstance(value, dict):
                 built[id(value)] = {str(visit(key)): visit(item) for key, item in value.items()}
             else:
-                built[id(value)] = [visit(item) for item in value]
+                built[id(value)] = (tuple if type(value) is tuple else list)(map(visit, value))
         return built[id(value)]
 
     def array(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
@@ -111,8 +127,7 @@ def build(loaded: Any, where: str) -> Any:
         kind = np.dtype(dtype.code.replace("M", "i").replace("m", "i")).newbyteorder(dtype.order)
         if kind.itemsize == 0:
             return ""
-        raw = data.encode("latin1") if isinstance(data, str) else data
-        values = np.frombuffer(raw if isinstance(raw, bytearray) else bytearray(raw), kind)
+        values = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, kind)
         if axes is not None:
             return values.reshape(shape).transpose(axes)
         return values.reshape(shape, order=order)[()]

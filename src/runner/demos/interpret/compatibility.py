@@ -1,19 +1,17 @@
-"""Checking a recording against an environment, and converting it to that one's layout."""
+"""Checking fields against an environment, and converting them to that one's layout."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from runner.demos.blocks import listing
+from runner.demos.context import Context
 from runner.demos.interpret.fields import Field, parts_of
-from runner.demos.names import OBSERVED
+from runner.demos.interpret.names import OBSERVED
+from runner.envs.spaces import Space, categories
 from runner.envs.task import Task
 from runner.errors import InputError
-
-if TYPE_CHECKING:
-    from runner.demos.interpret.recording import Recording
 
 _OTHER_ENV = "Set env to the environment that was recorded, with the same kwargs and wrappers"
 
@@ -22,99 +20,80 @@ class MisfitError(InputError):
     """The file is sound, but is not this environment's."""
 
 
-def fit(recording: "Recording", task: Task, need_actions: bool) -> "Recording":
-    """The recording with the shapes and types of `task`. Actions are kept only if needed or fit."""
-    fields: dict[str, Field] = {}
-    for field in OBSERVED:
-        if parts := parts_of(recording.fields, field):
-            fields |= _fit_observations(field, parts, task, recording.table)
-    if rewards := recording.fields.get("rewards"):
-        fields["rewards"] = rewards
-    if actions := recording.fields.get("actions"):
-        try:
-            what = f"the actions of {task.name}"
-            fields["actions"] = _fit(actions, task.action_space, what, recording.table)
-        except MisfitError:
-            if need_actions:
-                raise
-    elif need_actions:
-        example = "[COLUMN,...]" if recording.table else "NAME"
-        raise MisfitError(
-            f"{recording.where} has no actions under a name that is known; besides the known "
-            f"fields it holds {listing(recording.unused)}. Say which they are with "
-            f"demos.keys.actions={example}, or learn without them with algo.state_only=true."
-        )
-    return replace(recording, fields=fields)
-
-
-def part_of(space: spaces.Space[Any], field: str) -> spaces.Space[Any] | None:
+def part_of(space: Space, field: str) -> Space | None:
     """The space of `observations` or of `observations/KEY`, if it has one."""
     return space.spaces.get(field.partition("/")[2]) if isinstance(space, spaces.Dict) else space
 
 
-def dtype_of(space: spaces.Space[Any]) -> np.dtype:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return np.dtype(np.int64)
-    dtype = np.dtype(space.dtype)
-    return np.dtype(np.float32) if dtype.kind == "f" else dtype
+def conformed(values: np.ndarray, space: Space, flat: bool = False) -> np.ndarray | None:
+    """Shape (N, *space.shape), if only axes of size 1, channel order or one-hot coding differ.
 
-
-def conformed(values: np.ndarray, space: spaces.Space[Any]) -> np.ndarray | None:
-    """A view of shape (N, *space.shape), if only axes of size 1 or the channel order differ."""
+    The rows of a table may also be `flat`.
+    """
     shape, found = space.shape or (), values.shape[1:]
-    if [n for n in found if n != 1] == [n for n in shape if n != 1]:
+    alike = [n for n in found if n != 1] == [n for n in shape if n != 1]
+    if alike or (flat and found == (np.prod(shape),)):
         return values.reshape(len(values), *shape)
     if len(shape) == 3 and isinstance(space, spaces.Box):
         if found == (shape[2], *shape[:2]) and shape[2] <= min(shape[:2]):
             return values.transpose(0, 2, 3, 1)
         if found == (*shape[1:], shape[0]) and shape[0] <= min(shape[1:]):
             return values.transpose(0, 3, 1, 2)
+    if (sizes := categories(space)) and found[-1:] == (sum(sizes),) == (np.prod(found),):
+        parts = np.split(values.reshape(len(values), -1), np.cumsum(sizes)[:-1], axis=1)
+        if all(((p == 1).sum(axis=1) == 1).all() and p.astype(bool).sum() == len(p) for p in parts):
+            chosen = np.stack([part.argmax(axis=1) for part in parts], axis=1)
+            return chosen.reshape(len(values), *shape) + getattr(space, "start", 0)
     return None
 
 
-def _fit_observations(
-    field: str, parts: dict[str, Field], task: Task, table: bool
+def fitted(
+    fields: dict[str, Field], table: bool, task: Task, need_actions: bool, context: Context
 ) -> dict[str, Field]:
-    space, first = task.observation_space, next(iter(parts.values()))
-    what = f"the observations of {task.name}"
-    if not isinstance(space, spaces.Dict):
-        if len(parts) > 1:
+    """The fields in the shapes and types of `task`. Actions stay only if they are needed or fit."""
+    space, what, result = task.observation_space, f"the observations of {task.name}", {}
+    for name, parts in ((name, parts_of(fields, name)) for name in OBSERVED):
+        own = space.spaces if isinstance(space, spaces.Dict) else {next(iter(parts), ""): space}
+        if parts and (own.keys() - parts.keys() or (len(parts) > 1 and space.shape is not None)):
+            held = {key or name: field.values.shape[1:] for key, field in parts.items()}
             raise MisfitError(
-                f"{first.where}: the {field} are a dict of {listing(parts)}, but {what} "
-                f"have shape {space.shape}. {_OTHER_ENV}, or list the arrays to join with "
-                f"demos.keys.{field}=[NAME,...]."
+                f"{[*parts.values()][0].where}: the {name} are {held}, but {what} are {space}. "
+                f"{_OTHER_ENV}, or name their parts in demos.keys."
             )
-        return {field: _fit(first, space, what, table)}
-    if missing := [key for key in space.spaces if key not in parts]:
-        held = f"shape {first.values.shape[1:]}" if "" in parts else listing(parts)
-        raise MisfitError(
-            f"{first.where}: the {field} have {held}, but {what} are a dict of "
-            f"{listing(space.spaces)}. {_OTHER_ENV}, or save '{field}/{missing[0]}'."
-        )
-    return {
-        f"{field}/{key}": _fit(parts[key], part, f"the '{key}' observations of {task.name}", table)
-        for key, part in space.spaces.items()
-    }
+        for key, part in own.items() if parts else ():
+            target = name if part is space else f"{name}/{key}"
+            result[target] = _fit(parts[key], part, what, table, context)
+    if actions := fields.get("actions"):
+        what = f"the actions of {task.name}"
+        try:
+            result["actions"] = _fit(actions, task.action_space, what, table, context)
+        except MisfitError:
+            if need_actions:
+                raise
+            context.warn(f"its actions are not those of {task.name}, and are not used.")
+    return result | {name: field for name, field in fields.items() if name == "rewards"}
 
 
-def _fit(field: Field, space: spaces.Space[Any], what: str, table: bool) -> Field:
-    low, high = _limits(space, what)
-    shape, found = space.shape or (), field.values.shape[1:]
-    values = conformed(field.values, space)
-    if values is None and table and found == (np.prod(shape),):  # a table's rows are flat
-        values = field.values.reshape(-1, *shape)
+def _fit(field: Field, space: Space, what: str, table: bool, context: Context) -> Field:
+    low, high = limits(space, what)
+    found, values = field.values.shape[1:], conformed(field.values, space, table)
     if values is None:
-        one_hot = isinstance(space, spaces.Discrete) and found == (space.n,)
-        remedy = "If they are one-hot, save their argmax" if one_hot else _OTHER_ENV
+        remedy = (
+            "Save choices, or one-hot rows" if found == (sum(categories(space)),) else _OTHER_ENV
+        )
         raise MisfitError(
             f"{field.where}: each row of {field.name} has shape {found}, but {what} have shape "
-            f"{shape}. {remedy}."
+            f"{space.shape}. {remedy}."
         )
+    if values.size < field.values.size:
+        context.decide(f"{field.name} is one-hot", "each row has a single 1 among the choices")
     if values.shape != field.values.shape or not values.flags.c_contiguous:
         field = replace(field, values=np.ascontiguousarray(values))
 
-    dtype = dtype_of(space)
-    if dtype.kind != "f":
+    dtype = np.dtype(np.int64 if categories(space) else space.dtype)
+    if dtype.kind == "f":
+        dtype = np.dtype(np.float32)
+    else:
         least, greatest = field.extremes
         fractions = values.dtype.kind == "f" and (values != np.rint(values)).any()
         if fractions or (least < low).any() or (greatest > high).any():
@@ -125,24 +104,18 @@ def _fit(field: Field, space: spaces.Space[Any], what: str, table: bool) -> Fiel
                 f"{field.first(wrong)}, but {what} are whole numbers from {np.min(low)} to "
                 f"{high if np.ptp(high) else np.max(high)}. {remedy}."
             )
-    if values.dtype != dtype:
-        field = replace(field, values=field.values.astype(dtype))
-    return field
+    return field if values.dtype == dtype else replace(field, values=field.values.astype(dtype))
 
 
-def _limits(space: spaces.Space[Any], what: str) -> tuple[Any, Any]:
+def limits(space: Space, what: str = "these values") -> tuple[Any, Any]:
     """The values that can be represented at all. A Box's own bounds only give a warning."""
-    if isinstance(space, spaces.Discrete):
-        return space.start, space.start + space.n - 1
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return space.start, space.start + np.reshape(categories(space), space.shape or ()) - 1
     if isinstance(space, spaces.MultiBinary) or space.dtype == bool:
         return 0, 1
-    if isinstance(space, spaces.Box):
-        if space.low.dtype.kind == "f":
-            return -np.inf, np.inf
-        return np.iinfo(space.low.dtype).min, np.iinfo(space.low.dtype).max
-    raise MisfitError(
-        f"Demonstrations cannot hold {what}, which are a {type(space).__name__}. Wrap the "
-        "environment to give a Box, Discrete, MultiDiscrete or MultiBinary space, or a flat Dict."
-    )
+    if not isinstance(space, spaces.Box):
+        raise MisfitError(
+            f"{what} are a {type(space).__name__}. Wrap them as a Box or a flat Dict."
+        )
+    kind = space.low.dtype
+    return (-np.inf, np.inf) if kind.kind == "f" else (np.iinfo(kind).min, np.iinfo(kind).max)

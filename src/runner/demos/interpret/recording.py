@@ -1,121 +1,141 @@
 """A block made sense of: named, finite, of equal lengths and divided into episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runner.demos.blocks import Block, listing
-from runner.demos.interpret.boundaries import FLAGS, MARKS, Boundaries, find_boundaries
-from runner.demos.interpret.fields import Field, check_same_length, parts_of, read_field
+from runner.demos.blocks import Block
+from runner.demos.context import Context
+from runner.demos.interpret.ends import FLAGS, MARKS, find_ends
+from runner.demos.interpret.fields import Field, check_same_length, count_rows, parts_of, read_field
+from runner.demos.interpret.identity import identify
+from runner.demos.interpret.names import OBSERVED
 from runner.demos.interpret.stacks import is_stacked, unstack
-from runner.demos.names import OBSERVED, Names
 from runner.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recording:
-    """Episodes one after another, still in the file's shapes and types."""
-
     where: str
     fields: dict[str, Field]  # observations, next_observations (or their /KEY), actions, rewards
-    boundaries: Boundaries
-    has_finals: bool  # observations has T + 1 rows for an episode of T steps
+    # A record an episode: what `find_ends` gives, its first row (`start`), that of its observations
+    # (`frame`), whether the last step's successor is known (`has_final`), `total` reward, `success`.
+    episodes: np.recarray
     table: bool
     unused: list[str]
-    env_id: str | None
 
 
-def interpret(block: Block, names: Names) -> Recording:
-    matched, task = names.match(block), names.task
+def interpret(block: Block, context: Context) -> Recording:
+    matched = identify(block, context)
     fields = {name: read_field(block, name, entries) for name, entries in matched.items()}
-    used = {entry for entries in matched.values() for entry in entries}
-    limit = task.max_episode_steps if task else None
-    finals = _final_rows(fields) if block.table else None
-    if finals is not None:
-        rest = np.flatnonzero(~finals)
-        fields = {n: f if n.startswith(OBSERVED) else f.rows(rest) for n, f in fields.items()}
-    elif not block.table and is_stacked(fields, task):
-        fields = unstack(fields, limit)
+    context.warn(*block.warnings)
+    _masks_as_flags(fields)
+    finals = _set_final_rows_apart(fields, context)
+    if finals is None and not block.table and is_stacked(fields, context.task):
+        fields = unstack(fields, context)
 
-    observed, *others = parts_of(fields, "observations").values()
-    timed = [fields[name] for name in ("actions", "rewards") if name in fields]
-    timed += parts_of(fields, "next_observations").values()
-    steps = timed[0] if timed else _steps_by_marks(fields, observed, limit)
+    now, then = (parts_of(fields, name) for name in OBSERVED)
+    observed, *others = now.values()
+    timed = [*(fields[name] for name in ("actions", "rewards") if name in fields), *then.values()]
+    steps = timed[0] if timed else _steps_by_marks(fields, observed, context.limit)
     check_same_length(observed, *others)
-    check_same_length(steps, *timed)
-    data = {name: field for name, field in fields.items() if name not in MARKS}
-    for field in data.values():
+    check_same_length(steps, *timed, *[observed] * bool(then))
+    sizes = [{key: field.values.size for key, field in each.items()} for each in (now, then)]
+    if then and sizes[0] != sizes[1]:
+        raise observed.error(f"and the next ones differ: {block.contents}. Save them alike.")
+    data = {n: f for n, f in fields.items() if n.startswith((*OBSERVED, "actions", "rewards"))}
+    for field in (*data.values(), *parts_of(fields, "episode_ids").values()):
         field.check_finite()
-    if "rewards" in data:
-        data["rewards"].scalars()
 
-    boundaries = find_boundaries(fields, steps, limit)
-    episodes = len(boundaries.lengths)
-    if parts_of(fields, "next_observations"):
-        _check_next(fields, observed, steps)
-    elif len(observed) - len(steps) not in (0, 1, episodes):
-        raise InputError(
-            f"{block.where}: {observed.name} has {len(observed)} rows, but {steps.name} has "
-            f"{len(steps)}. Save one observation a transition, or one more in each of the "
-            f"{episodes} episodes ({len(steps) + episodes} rows)."
+    ends = find_ends(fields, steps, block.listed, context)
+    lengths, count = ends["length"], len(ends["length"])
+    if len(observed) - len(steps) not in (0, 1, count):
+        raise observed.error(
+            f"has {len(observed)} rows, but {steps.name} has {len(steps)}. Save one observation a "
+            f"transition, or one more in each of the {count} episodes ({len(steps) + count} rows)."
         )
-    if finals is not None:
-        _check_final_rows(finals, boundaries, observed)
-    return Recording(
-        where=block.where,
-        fields=data,
-        boundaries=boundaries,
-        has_finals=len(observed) == len(steps) + episodes,
-        table=block.table,
-        unused=[name for name in block.entries if name not in used],
-        env_id=block.env_id,
-    )
+    if finals is not None and (odd := np.setxor1d(finals, (lengths + 1).cumsum() - 1)).size:
+        raise steps.error(
+            "is NaN or empty in some rows, which may only be so for the last observation of every "
+            f"episode; that fails at {observed.place(odd[0])}. Fill in the missing values."
+        )
+    starts, extra = lengths.cumsum() - lengths, len(observed) == len(steps) + count
+    ends |= {"start": starts, "frame": starts + extra * np.arange(count)}
+    ends |= {"has_final": (extra or bool(then)) & ends["known"], "total": np.full(count, np.nan)}
+    if "rewards" in data:
+        ends["total"] = np.add.reduceat(data["rewards"].scalars(), starts, dtype=np.float64)
+    wanted = context.config.only_successful
+    ends["success"] = _successes(fields, lengths, block.where) if wanted else lengths > 0
+    episodes = np.rec.fromarrays(list(ends.values()), names=list(ends))
+    used = {part for each in matched.values() for n in each for part in (n, n.partition("[")[0])}
+    unused = [name for name in block.entries if name not in used]
+    return Recording(block.where, data, episodes, block.table, unused)
+
+
+def _masks_as_flags(fields: dict[str, Field]) -> None:
+    """A mask is 0 where an episode ends, so that nothing is bootstrapped from what follows."""
+    masks, dones = fields.pop("masks", None), fields.get("dones")
+    if masks is None or "terminals" in fields or not np.isin(masks.values, (0, 1)).all():
+        return
+    ended = masks.values == 0
+    if ended.mean() > 0.5 and ended.size > 10 and not dones:
+        raise masks.error(
+            f"is ambiguous: it is mostly 0, and so hardly 1 − done. Set demos.keys.dones="
+            f"{masks.names[0]} if 1 ends an episode, or else demos.keys.masks=null."
+        )
+    if not dones or ended.sum() < dones.values.sum():  # beside dones, they tell of terminations
+        name = "dones" if "timeouts" in fields and not dones else "terminals"
+        fields[name] = replace(masks, values=ended)
+
+
+def _set_final_rows_apart(fields: dict[str, Field], context: Context) -> np.ndarray | None:
+    """The rows that hold an episode's last observation and no step. Other fields lose them."""
+    if marks := fields.pop("last_rows", None):
+        fields.setdefault("dones", marks)
+    timed = [fields[name].values for name in ("actions", "rewards") if name in fields]
+    if {*map(len, timed)} != {count_rows(fields)} or parts_of(fields, "next_observations"):
+        return None
+    if marks and marks.values.size == len(timed[0]):
+        final, why = marks.flags(), f"{marks.name} marks it"
+    elif all(np.isnan(v[-1]).all() for v in timed):
+        final = np.all([np.isnan(v).reshape(len(v), -1).all(axis=1) for v in timed], axis=0)
+        why = "its action and reward are empty"
+    else:
+        return None
+    if final.all() or not final[-1]:
+        return None
+    context.decide("An episode's last row is an observation and no step", why)
+    rows, first = np.flatnonzero(~final), np.roll(final, 1)
+    # Dreamer stores each action beside the observation that it led to.
+    late = bool(marks and timed[0][final].any()) and not any(v[first].any() for v in timed)
+    if late:
+        context.decide("Each action belongs to the row before", "the first rows' are all 0")
+    for name, field in fields.items():
+        if len(field) == len(final) and not name.startswith(OBSERVED):
+            fields[name] = field.rows(rows + (late and name in ("actions", "rewards")))
+            if name in (*FLAGS, "successes") and context.config.repair:
+                fields[name].values[final[rows + 1] & (field.scalars()[rows + 1] == 1)] = 1
+    return np.flatnonzero(final)
 
 
 def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None) -> Field:
     """What counts the transitions of a file that has observations only."""
-    flags = [fields[name] for name in (*FLAGS, "episode_starts", "episode_ids") if name in fields]
+    flags = [fields[name] for name in MARKS if name in fields]
+    count = len(observed) - (len(observed) - 1 == limit and all(len(flag) == 1 for flag in flags))
     if given := fields.get("episode_lengths"):
         total = int(np.nansum(given.scalars()))
-        return observed.rows(np.arange(total)) if len(observed) == total + len(given) else observed
-    if len(observed) - 1 == limit and all(len(flag) == 1 for flag in flags):
-        return observed.rows(np.arange(len(observed) - 1))
-    return next((flag for flag in flags if len(flag) > 1 or len(observed) == 2), observed)
+        count = total if len(observed) == total + len(given) else len(observed)
+    elif flag := next((flag for flag in flags if len(flag) > 1 or len(observed) == 2), None):
+        return flag
+    return replace(observed, values=observed.values[:count])
 
 
-def _check_next(fields: dict[str, Field], observed: Field, steps: Field) -> None:
-    check_same_length(steps, observed)
-    now, then = parts_of(fields, "observations"), parts_of(fields, "next_observations")
-    if now.keys() != then.keys():
-        raise InputError(
-            f"{observed.where}: the observations are {listing([f.names[0] for f in now.values()])}"
-            f", but the next ones are {listing([f.names[0] for f in then.values()])}. Save the "
-            "same parts in both, or leave the next observations out."
-        )
-    for key, field in now.items():
-        if field.values.size != then[key].values.size:
-            raise InputError(
-                f"{field.where}: {field.name} has shape {field.values.shape}, but "
-                f"{then[key].name} has {then[key].values.shape}. Save them alike."
-            )
-
-
-def _final_rows(fields: dict[str, Field]) -> np.ndarray | None:
-    """A table's rows that hold an episode's last observation, and no action or reward."""
-    timed = [fields[name].values for name in ("actions", "rewards") if name in fields]
-    if not timed or parts_of(fields, "next_observations"):
-        return None
-    if not all(np.isnan(values[-1]).all() for values in timed):
-        return None
-    blank = np.all([np.isnan(v).reshape(len(v), -1).all(axis=1) for v in timed], axis=0)
-    return None if blank.all() else blank
-
-
-def _check_final_rows(finals: np.ndarray, boundaries: Boundaries, observed: Field) -> None:
-    misplaced = np.setxor1d(np.flatnonzero(finals), (boundaries.lengths + 1).cumsum() - 1)
-    if misplaced.size:
-        raise InputError(
-            f"{observed.where}: the action and reward are NaN or empty in some rows, which may "
-            f"only be so for the last observation of every episode; that fails at "
-            f"{observed.place(int(misplaced[0]))}. Fill in the missing values."
-        )
+def _successes(fields: dict[str, Field], lengths: np.ndarray, where: str) -> np.ndarray:
+    """Whether the flag, which is one a step, an observation or an episode, is ever set."""
+    for sizes in (lengths, lengths + 1, np.ones_like(lengths)):
+        if (flag := fields.get("successes")) and len(flag) == sizes.sum():
+            return np.logical_or.reduceat(flag.flags(), sizes.cumsum() - sizes)
+    raise InputError(
+        f"{where} has no flag of success for each step or episode, which demos.only_successful "
+        "needs. Name one with demos.keys.successes=NAME, or use demos.min_return."
+    )

@@ -1,0 +1,118 @@
+"""What each array is: by `demos.keys`, by its name, or else by the one reading that fits."""
+
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+from gymnasium import spaces
+
+from runner.demos.blocks import Block, reading
+from runner.demos.context import Context
+from runner.demos.interpret.compatibility import conformed, limits
+from runner.demos.interpret.names import SYNONYMS, Matched, Names
+from runner.envs.task import Task
+from runner.errors import InputError
+
+_FIELDS = (*list(SYNONYMS)[:6], "masks")  # observations to timeouts
+
+Reading = dict[str, tuple[str, np.ndarray]]  # each field's position, and its values
+
+
+def identify(block: Block, context: Context) -> Matched:
+    config, names, deduced = context.config, context.names, dict[str, str]()
+    matched = names.match(block)
+    if not any(name.startswith("observations") for name in matched):
+        if (layout := tuple(block.entries)) not in context.deduced:  # episodes share one reading
+            context.deduced[layout] = _deduce(block, context.task)
+        deduced = context.deduced[layout]
+        names = Names({**deduced, **config.keys}, context.task, config.repair)
+        matched = names.match(block)
+    sizes = {name: prod(each.shape) for name in matched for each in matched[name].values()}
+    if sizes.get("masks", 0) > min(sizes.get(name, np.inf) for name in ("rewards", "actions")):
+        del matched["masks"]  # they say which actions are allowed
+    if not config.only_successful:
+        matched.pop("successes", None)
+    for name, (first, *rest) in matched.items():
+        why = "demos.keys says so" if name in names.given else "of its name"
+        why = "no other reading fits the spaces and the values" if name in deduced else why
+        context.decide(f"{' to '.join(map(repr, [first, *rest[-1:]]))} is read as {name}", why)
+    return matched
+
+
+def _deduce(block: Block, task: Task | None) -> dict[str, str]:
+    heads = list(dict.fromkeys(name.partition("/")[0] for name in block.entries))
+    numbered = heads == ["array"] or (heads and all(map(str.isdigit, heads)))
+    with reading(block.where):
+        found = list(_readings(block, heads, task)) if task and numbered else []
+    found = [each for each in found if "actions" in each] or found
+    keys = [{field: position for field, (position, _) in each.items()} for each in found]
+    if len(keys) == 1:
+        return keys[0]
+    settings = [",".join(map(":".join, each.items())) for each in keys[:4]]
+    example = "observations:0:3,actions:3" if numbered else "observations:[NAME,...],actions:NAME"
+    cause = f", and {len(keys) or 'no'} readings fit {task.name}" if task and numbered else ""
+    raise InputError(
+        f"{block.where} has no observations under a known name, only {block.contents}{cause}. Set "
+        + " or ".join(f"'demos.keys={{{each}}}'" for each in settings or [example])
+        + (" with the right positions or ranges of columns." if numbered and not keys else ".")
+    )
+
+
+def _readings(block: Block, heads: list[str], task: Task) -> Iterator[Reading]:
+    key, space = "", task.observation_space
+    if isinstance(space, spaces.Dict):  # it is judged by its first part; any other dict is an info
+        key, space = next(iter(space.items()))
+    stored = {h: block.entries.get(h) or block.entries.get(f"{h}/{key}") for h in heads}
+    parts = {head: np.atleast_1d(each.read()) for head, each in stored.items() if each}
+    parts = {head: values[:20_000] for head, values in parts.items() if values.dtype.kind in "biuf"}
+    if all(conformed(v, space) is None and v.ndim > 1 + (h == "array") for h, v in parts.items()):
+        parts = {head: v.reshape(-1, *v.shape[2:]) for head, v in parts.items()}  # a stack
+    joined = "array" in parts and parts["array"].ndim == 2  # the fields are ranges of columns
+
+    def extend(reading: Reading, at: int) -> Iterator[Reading]:
+        if at == (parts["array"].shape[1] if joined else len(parts)):
+            yield from [reading] if _agrees(reading, task.max_episode_steps) else []
+            return
+        for field in (field for field in _FIELDS if field not in reading):
+            own = task.action_space if field == "actions" else space if "obs" in field else None
+            to = at + (prod(own.shape or ()) if joined and own is not None else 1)
+            part = (f"{at}:{to}", parts["array"][:, at:to]) if joined else [*parts.items()][at]
+            if _could_be(field, part[1], own, joined):
+                yield from extend(reading | {field: part}, to)
+
+    return extend({}, 0)
+
+
+def _could_be(field: str, values: np.ndarray, space: spaces.Space | None, flat: bool) -> bool:
+    scalar, rises = values.size == len(values), np.diff(values.ravel().astype(float))
+    flag = scalar and np.isin(values, (0, 1)).all()
+    if field in _FIELDS[4:]:  # ends are rare, and no recording begins with one
+        ends = values.ravel() == (field != "masks")
+        return bool(flag and 0.3 >= ends.mean() >= (field == "masks") / len(ends) and not ends[0])
+    if scalar and len(rises) > 9 and ((rises == 1).mean() > 0.8 or 0 <= rises.min() < rises.max()):
+        return False  # it counts steps, episodes or seconds
+    if space is None or (flag and (values.dtype == bool or space.dtype == "f4")):
+        return space is None and scalar and values.dtype != bool
+    if (rows := conformed(values, space, flat)) is None:
+        return False
+    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else limits(space)
+    whole = np.dtype(space.dtype).kind == "f" or (rows % 1 == 0).all()
+    varies = len(rows) < 10 or (rows != rows[0]).any()
+    return bool(whole and varies and not ((rows < low - 1e-4) | (rows > high + 1e-4)).any())
+
+
+def _agrees(reading: Reading, limit: int | None) -> bool:
+    """Whether the fields of a reading bear one another out."""
+    values = {field: each.reshape(len(each), -1) for field, (_, each) in reading.items()}
+    now, then = values.pop("observations", None), values.get("next_observations")
+    flags = {n: values[n][:, 0] == (n != "masks") for n in _FIELDS[4:] if n in values}
+    if now is None or len({*map(len, values.values())}) > 1 or {"masks", "terminals"} <= {*flags}:
+        return False
+    ends = np.any([*flags.values()], axis=0) if flags else np.zeros(len(now), bool)
+    at_limit = np.diff(np.flatnonzero(ends), prepend=-1) == limit
+    if "timeouts" in flags and (len(flags) == 1 or (at_limit != flags["timeouts"][ends]).any()):
+        return False  # they come beside another flag, at the step limit and only there
+    if then is None or then.shape != now.shape:
+        return then is None
+    jumps = (then[:-1] != now[1:]).any(axis=1)
+    return bool(jumps.sum() <= len(jumps) / 2 and (not jumps.any() or jumps[ends[:-1]].all()))

@@ -39,10 +39,17 @@ demos:
 eval:
   every: null  # steps between evaluations; null is a tenth of the run, 0 only at its end
   episodes: 20
+  interim_episodes: null  # of evaluations before the last; null plays fewer if they are long
   max_episode_steps: 10000  # guards against episodes that never end
   random_return: null  # the return that scores 0; null measures it with random actions
 
+policy:
+  select: closest  # which one is saved: the closest to the demonstrations, or the last
+  every: null  # steps between candidates; null is a tenth of the run
+  episodes: null  # that each candidate plays; null is 4 to 20, by their length
+
 checkpoint:
+  keep: 2  # the newest this many stay; null keeps all
   every: null  # steps between checkpoints; null is a tenth of the run, 0 only at its end
 
 log:

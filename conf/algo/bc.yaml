@@ -1,2 +1,6 @@
-_target_: runner.algos.bc.Bc
-name: bc
+# @package _global_
+algo:
+  _target_: runner.algos.bc.Bc
+  name: bc
+policy:
+  select: last

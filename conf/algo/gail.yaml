@@ -1,15 +1,19 @@
 _target_: runner.algos.gail.Gail
 name: gail
 reward: logit  # logit is log D - log(1 - D); positive is -log(1 - D)
+reward_clip: 5.0  # the logit counts up to this size; null is no limit
 absorbing: true  # termination leads to an absorbing state whose reward is learned
+absorbing_state: last  # the last transition repeats, so endings differ; shared is one state for all
 state_only: false  # discriminate (s, s') and not (s, a): the demonstrations need no actions
-bc_weight: 0.0  # a cloning term in the actor's loss; 0 is the algorithm as published
+bc_weight: ${unless:${.state_only},10.0}  # of a cloning term in the actor's loss; 0 is no cloning at all
+bc_batch_size: 32  # the expert's rows in that term; null is the learner's batch size
+bc_start_steps: 5000  # of cloning alone before the first step, and never more than total_steps
 discriminator:
   net_arch: [64, 64]
-  activation_fn: tanh  # or relu
-  learning_rate: 2e-3
-  batch_size: 128  # from the expert, and as many from the learner
-  gradient_penalty: 1.0  # weight of the squared gradient between expert and learner samples
-  penalty_floor: 0.02  # it eases to this fraction while the two are hard to tell apart; 1 fixes it
+  activation_fn: relu  # or tanh
+  learning_rate: 3e-4
+  batch_size: 64  # from the expert, and as many from the learner
+  gradient_penalty: 0.3  # weight of the squared gradient between expert and learner samples
+  penalty_floor: 1.0  # it eases to this fraction while the two are hard to tell apart; 1 fixes it
   every: 1  # train it before every Nth round of the learner's updates,
-  updates: 1  # for this many steps
+  updates: 2  # for this many steps

@@ -11,18 +11,18 @@ learner:
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}
   learning_rate: 1e-3
-  lr_decay: 0.0  # all rates fall linearly to zero over this last fraction of the run
+  lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
   batch_size: 128
   gamma: 0.98
-  critic_layer_norm: false  # LayerNorm before each activation of the critics
+  critic_layer_norm: true  # LayerNorm before each activation of the critics
   tau: 0.01  # how fast the target critics follow
   ent_coef: auto_0.1  # learned from this start; a number fixes it
   target_entropy: auto  # auto is minus the number of action dimensions
   buffer_size: 1000000  # at most; never more than total_steps is allocated
-  learning_starts: 500  # steps of random actions before the first update
+  learning_starts: 1000  # steps of random actions, or of the cloned start, before the first update
   train_freq: 1  # after this many steps of every environment,
   gradient_steps: 4  # a round of this many updates
-  actor_every: 1  # the first of which, and then every Nth, trains actor and temperature too
+  actor_every: 2  # the first of which, and then every Nth, trains actor and temperature too
   n_steps: 3  # a critic's target sums this many rewards before it bootstraps
   expert_share: 0.125  # of each batch is the expert's transitions, with the learned reward
   expert_value: bootstrap  # what follows those: the critics' guess, or the expert's average reward

@@ -1,6 +1,2 @@
 # @package _global_
-defaults:
-  - /tuned/scarce_gail
-  - _self_
-
-total_steps: 160000
+total_steps: 30000

@@ -1,5 +1,6 @@
 """What GAIL and AIRL share: a discriminator pays the learner for passing as the expert."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Literal
@@ -8,12 +9,15 @@ import torch
 from torch import Tensor
 
 from runner.algos.base import Algorithm
+from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.networks import DiscriminatorSettings
-from runner.algos.discriminator.update import Batches, Discriminator
-from runner.config.schema import AlgorithmSettings, NonNegative
+from runner.algos.discriminator.update import Discriminator
+from runner.config.schema import AlgorithmSettings, Count, CountOrZero, NonNegative, Positive
 from runner.data.transitions import Transitions
 from runner.devices.graphs import Graph
 from runner.learners.objective import Cloning, Objective
+
+log = logging.getLogger(__name__)
 
 # From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -24,9 +28,13 @@ REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
 
 class AdversarialSettings(AlgorithmSettings):
     reward: Literal["logit", "positive"]
+    reward_clip: Positive | None
     absorbing: bool
+    absorbing_state: Literal["last", "shared"]
     state_only: bool
     bc_weight: NonNegative
+    bc_batch_size: Count | None
+    bc_start_steps: CountOrZero
     discriminator: DiscriminatorSettings
 
 
@@ -35,14 +43,16 @@ class Adversarial(Algorithm):
 
     Otherwise the reward's sign alone would decide whether ending an episode pays. That state
     loops on itself, so it needs no place in the policy's input: it counts as 1 / (1 − γ) samples
-    for the discriminator, and a terminal transition earns γ / (1 − γ) times its reward.
+    for the discriminator, and a terminal transition earns γ / (1 − γ) times its reward. It is
+    either the terminal transition itself, so that endings differ, or one state that all share.
     """
 
     settings: AdversarialSettings
 
     def objective(self) -> Objective:
         settings, replay = self.settings, self.expert.with_successor
-        cloning = Cloning(self.expert.buffer.storage, settings.bc_weight)
+        sizes = settings.bc_batch_size, settings.bc_start_steps
+        cloning = Cloning(self.expert.buffer.storage, settings.bc_weight, *sizes)
         return Objective(
             reward=self.reward,
             expert_replay=replay[:0] if settings.state_only else replay,
@@ -50,9 +60,20 @@ class Adversarial(Algorithm):
         )
 
     def build(self) -> None:
-        expert, learner, generator = self.expert, self.learner, self.generator
-        batches = Batches(expert.buffer, learner.buffer, self.settings.discriminator, generator)
-        batches.absorbing_share[0].fill_(self._absorbing_share(expert.termination_rate))
+        expert, learner, settings = self.expert, self.learner, self.settings
+        kind = EndingBatches if settings.absorbing_state == "last" else Batches
+        if (
+            kind is EndingBatches
+            and expert.termination_rate
+            and not len(expert.buffer.terminal_rows)
+        ):
+            kind = Batches
+            log.warning(
+                "The expert's episodes terminate, but none of their last transitions is among those "
+                "in use, so all endings share one absorbing state. Lower demos.subsample, or add "
+                "next observations."
+            )
+        batches = kind(expert.buffer, learner.buffer, settings.discriminator, self.generator)
         self.discriminator = self.build_discriminator(batches)
         self._graph = Graph(self.device) if learner.path.graphed else None
 
@@ -62,8 +83,8 @@ class Adversarial(Algorithm):
     def update(self, rate_factor: float) -> dict[str, Tensor]:
         learner, settings = self.learner, self.settings.discriminator
         if learner.rounds % settings.every == 0:
-            share = self._absorbing_share(learner.buffer.termination_rate)
-            self.discriminator.batches.absorbing_share[1].fill_(share)
+            rates = self.expert.termination_rate, learner.buffer.termination_rate
+            self.discriminator.batches.prepare([self._absorbing_share(rate) for rate in rates])
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
             self._graph.run(
                 self.discriminator.update
@@ -71,10 +92,11 @@ class Adversarial(Algorithm):
         return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:
-        reward_of = REWARDS[self.settings.reward]
-        absorbing = reward_of(self.discriminator.absorbing_score)
+        rewards = self._reward_of(self.logit(batch))
+        own = isinstance(self.discriminator.batches, EndingBatches)
+        absorbing = rewards if own else self._reward_of(self.discriminator.absorbing_score)
         weight = self.learner.settings.gamma * self._horizon
-        return reward_of(self.logit(batch)).addcmul_(batch.terminated, absorbing, value=weight)
+        return rewards.addcmul_(batch.terminated, absorbing, value=weight)
 
     def logit(self, batch: Transitions) -> Tensor:
         return self.discriminator.score(batch)
@@ -84,6 +106,10 @@ class Adversarial(Algorithm):
 
     def weights(self) -> dict[str, Tensor]:
         return self.discriminator.network.state_dict(prefix="discriminator.") | super().weights()
+
+    def _reward_of(self, logits: Tensor) -> Tensor:
+        limit = self.settings.reward_clip
+        return REWARDS[self.settings.reward](logits.clamp(-limit, limit) if limit else logits)
 
     @property
     def _horizon(self) -> float:

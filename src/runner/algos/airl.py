@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
+from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import AirlNetwork
-from runner.algos.discriminator.update import Batches, Discriminator
+from runner.algos.discriminator.update import Discriminator
 from runner.data.transitions import Transitions
 from runner.errors import InputError
 
@@ -17,13 +18,19 @@ class Airl(Adversarial):
                     "algo.state_only does not fit algo=airl, whose logit needs the expert's "
                     "actions. Use algo=gail."
                 )
+            if self.absorbing_state == "last":
+                raise InputError(
+                    "algo.absorbing_state=last does not fit algo=airl, whose potential would be "
+                    "paid again at every repeat. Use algo.absorbing_state=shared."
+                )
 
         def needs(self) -> set[str]:
             return {"observations", "actions", "next_observations"}
 
     def build_discriminator(self, batches: Batches) -> Discriminator:
         settings = self.settings.discriminator
-        return Discriminator(AirlNetwork(self.learner, settings).to(self.device), settings, batches)
+        network = AirlNetwork(self.learner, settings, self.settings.absorbing)
+        return Discriminator(network.to(self.device), settings, batches)
 
     def logit(self, batch: Transitions) -> Tensor:
         """f − log π. The second term is an entropy bonus, and SAC adds that itself, for the

@@ -39,6 +39,7 @@ class Algorithm(ABC):
             self.expert = expert
         self._losses: Mapping[str, Tensor] = {}
         self.learner = build_learner(self.objective())
+        self._first_draws = [self.generator.get_state()]  # in a list, to stay out of checkpoints
         self.build()
         for module in self._modules().values():
             module.to(self.device)
@@ -52,6 +53,17 @@ class Algorithm(ABC):
 
     def build(self) -> None:  # noqa: B027
         """Make the algorithm's own networks, optimisers and samplers."""
+
+    def start(self, each_step: Callable[[], None]) -> None:
+        """Before a new run's first step. It draws the batches that algo=bc would with this seed."""
+        if self.learner.starts_cloned:
+            self.generator.set_state(*self._first_draws)
+            self.learner.clone_start(each_step)
+
+    @property
+    def clones(self) -> bool:
+        """Whether the policy is trained on the expert's actions."""
+        return self.learner.objective.cloning is not None
 
     def update(self, rate_factor: float) -> Mapping[str, Tensor]:
         """Train them before a round of the learner's updates, and return scalars to log.

@@ -7,6 +7,7 @@ from runner.learners.objective import Cloning, Objective
 
 class Bc(Algorithm):
     step_unit = "gradient"
+    clones = True
 
     def objective(self) -> Objective:
         return Objective()

@@ -1,8 +1,9 @@
 """`algo=gail`: generative adversarial imitation learning (Ho and Ermon, 2016)."""
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
+from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import GailNetwork
-from runner.algos.discriminator.update import Batches, Discriminator
+from runner.algos.discriminator.update import Discriminator
 from runner.errors import InputError
 
 

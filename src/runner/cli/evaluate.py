@@ -15,6 +15,7 @@ from pydantic import Field
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Count, Section
 from runner.envs.video import prefer_offscreen_rendering
+from runner.runs.summary import FIGURES
 
 
 class Arguments(Section):
@@ -41,11 +42,14 @@ def main(words: list[str]) -> int:
     if arguments.as_json:
         print(json.dumps(asdict(found)))
         return 0
-    interval = ", 95% interval {:.1f} to {:.1f}".format(*found.interval) if found.interval else ""
-    print(f"Played {policy}.")
-    print(f"Return {found.return_mean:.1f}{interval} (episodes: {len(found.returns)})")
-    if found.score is not None:
-        print(f"Score {found.score:.3f}")
+    print(f"Played {policy} (episodes: {found.episodes}).")
+    for name, (label, form) in FIGURES.items():
+        if (value := getattr(found, name)) is not None:
+            line = f"{label.capitalize()} {value:{form}}"
+            if name == "return_mean" and found.interval:
+                line += ", 95% interval {:.1f} to {:.1f}".format(*found.interval)
+            own = found.expert.get(name)
+            print(line if own is None else f"{line} (expert {own:{form}})")
     if arguments.video:
         print(f"Video in {arguments.video}")
     return 0

@@ -25,6 +25,9 @@ TUNED, TUNED_BEFORE = "tuned/algo_env", "tuned/both"  # users' files may have th
 _NOT_THE_USERS = ("pkg://runner.", "pkg://hydra", "structured://")
 _LIST_OR_MAPPING = "learner.net_arch"  # OmegaConf cannot merge the one into the other
 
+# ${unless:CONDITION,NUMBER} is the number, or 0 if the condition holds.
+OmegaConf.register_new_resolver("unless", lambda off, value: 0.0 if off else value, replace=True)
+
 
 class _Repository(ConfigRepository):
     def load_config(self, config_path: str) -> Any:

@@ -13,8 +13,22 @@ from runner.errors import InputError
 # A key that stored settings lack gets today's default. If runs from before the key existed behaved
 # otherwise, add the value that they had: {("learner", "sac"): {"learner.new_key": old_value}}.
 # A section that has no name, as demos has none, goes by None.
+_BEFORE_THE_CLONED_START = {
+    "algo.bc_start_steps": 0,
+    "algo.bc_batch_size": None,
+    "algo.absorbing_state": "shared",
+    "algo.reward_clip": None,
+    "policy.select": "last",
+}
 OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("demos", None): {"demos.repair": False},
+    ("algo", "gail"): _BEFORE_THE_CLONED_START,
+    ("algo", "airl"): _BEFORE_THE_CLONED_START,
+    ("learner", "sac"): {
+        "learner.critic_layer_norm": False,
+        "learner.actor_every": 1,
+        "learner.expert_value": "bootstrap",
+    },
 }
 
 

@@ -110,6 +110,11 @@ class LearnerSettings(PluginSettings):
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
 
+    def rate_factor(self, step: int, total_steps: int) -> float:
+        """It falls from 1 to 0 over the last `lr_decay` of the steps."""
+        left, decay_steps = total_steps - step, self.lr_decay * total_steps
+        return left / decay_steps if left < decay_steps else 1.0
+
     @field_validator("net_arch")
     @classmethod
     def _actor_and_critic(cls, value: Any) -> Any:
@@ -121,12 +126,20 @@ class LearnerSettings(PluginSettings):
 class EvalConfig(Section):
     every: CountOrZero | None
     episodes: Count
+    interim_episodes: Count | None
     max_episode_steps: Count
     random_return: float | None
 
 
+class PolicyConfig(Section):
+    select: Literal["closest", "last"]
+    every: Count | None
+    episodes: Count | None
+
+
 class CheckpointConfig(Section):
     every: CountOrZero | None
+    keep: Count | None
 
 
 class LogConfig(Section):
@@ -150,6 +163,7 @@ class CommonConfig(Section):
     total_steps: Count
     threads: Annotated[int, Field(ge=1, le=4096)] | None
     eval: EvalConfig
+    policy: PolicyConfig
     checkpoint: CheckpointConfig
     log: LogConfig
     tracking: TrackingConfig

@@ -22,25 +22,32 @@ class Buffer:
         self.filled = torch.zeros((), dtype=torch.int64, device=encoder.device)
         # The host's own record, so that `termination_rate` reads nothing from the device.
         self._terminated = np.zeros(capacity, bool)
-        self._terminations = 0
+        self._terminal_rows: np.ndarray | None = None
 
     @property
     def termination_rate(self) -> float:
-        return self._terminations / self.size
+        return len(self.terminal_rows) / self.size
+
+    @property
+    def terminal_rows(self) -> np.ndarray:
+        """It stays the same object until they change."""
+        if self._terminal_rows is None:
+            self._terminal_rows = np.flatnonzero(self._terminated[: self.size])
+        return self._terminal_rows
 
     def add(self, step: Step) -> None:
         """A step must not run over the end of the ring."""
         end = self.position + len(step.terminated)
         self._store(step, slice(self.position, end))
         flags = self._terminated[self.position : end]
-        self._terminations += int(np.count_nonzero(step.terminated) - np.count_nonzero(flags))
-        flags[:] = step.terminated
+        if np.count_nonzero(flags != step.terminated):
+            flags[:], self._terminal_rows = step.terminated, None
         self.position = end % self.capacity
         if end > self.size:
             self._resize(end)
 
     def clear(self) -> None:
-        self.position = self._terminations = 0
+        self.position, self._terminal_rows = 0, None
         self._terminated[:] = False
         self._resize(0)
 
@@ -57,7 +64,7 @@ class Buffer:
             tensor.copy_(state["filled"][name])
         self.position = state["position"] if self.size == self.capacity else self.size
         self._terminated[: self.size] = to_numpy(self.storage.terminated[: self.size])
-        self._terminations = int(self._terminated.sum())
+        self._terminal_rows = None
 
     def _store(self, step: Step, rows: slice) -> None:
         encoder, storage = self.encoder, self.storage

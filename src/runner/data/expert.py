@@ -22,13 +22,14 @@ _BYTES_AT_A_TIME = 2**22
 @dataclass(frozen=True)
 class Expert:
     buffer: Buffer
-    with_successor: Transitions  # those whose next observation is known
+    with_successor: Transitions  # those whose next observation is known, or that terminate
     termination_rate: float  # terminations for each transition, before any subsampling
 
     @classmethod
     def of(cls, demos: Demonstrations, encoder: Encoder, needs_next: bool) -> "Expert":
-        whole = np.flatnonzero(demos.has_next)
-        usable = whole if needs_next else np.append(whole, np.flatnonzero(~demos.has_next))
+        replayable = demos.has_next | (demos.terminals & (not needs_next))
+        whole = np.flatnonzero(replayable)
+        usable = whole if needs_next else np.append(whole, np.flatnonzero(~replayable))
         if not len(usable):
             raise InputError(
                 "This algorithm learns from pairs of successive observations, and no row of the "

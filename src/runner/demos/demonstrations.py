@@ -28,9 +28,15 @@ class Demonstrations:
     episodes: int
     return_mean: float | None
     termination_rate: float
+    episode_length: float | None = None  # None if the file does not say where episodes end
+    success_rate: float | None = None
 
     observations = property(lambda self: self.take("observations"))
     next_observations = property(lambda self: self.take("next_observations"))
+
+    @property
+    def terminated_share(self) -> float | None:
+        return self.episode_length and round(self.termination_rate * self.episode_length, 9)
 
     def __len__(self) -> int:
         return len(self.terminals)

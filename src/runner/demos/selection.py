@@ -97,7 +97,10 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
     frames = {n: fields.pop(n).values[rows] for n in list(fields) if n not in steps}
     mean = float(returns.mean()) if len(returns := finished_returns(recording)) else None
     figures = len(e), mean, float(e.terminated.sum() / e.length.sum())
-    return Demonstrations(frames, now, has_next, actions, rewards, terminals, timeouts, *figures)
+    length = float(e.length.mean()) if e.known.all() else None
+    return Demonstrations(
+        frames, now, has_next, actions, rewards, terminals, timeouts, *figures, length
+    )
 
 
 def finished_returns(recording: Recording) -> np.ndarray:

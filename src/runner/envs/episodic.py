@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -29,6 +30,7 @@ class Stream(IntEnum):
     RECORDING = 3
     CALLBACKS = 4
     CHECKS = 5
+    SELECTION = 6
 
 
 def derive_seed(*path: int) -> int:
@@ -38,10 +40,11 @@ def derive_seed(*path: int) -> int:
 
 class Outcome(NamedTuple):
     observation: Any  # what the action led to, even if the episode ended there
-    reward: float
+    reward: float  # NaN for None
     terminated: bool
     ended: bool  # terminated or truncated
     current: Any  # what to act on next: after an end, the new episode's first observation
+    success: float  # 1 or 0 as `info` says, and NaN if it does not
 
 
 class EpisodicEnv:
@@ -79,7 +82,7 @@ class EpisodicEnv:
         return self._begin(0)
 
     def step(self, action: np.ndarray) -> Outcome:
-        observation, reward, terminated, truncated, _ = self._env.step(_as_action(action))
+        observation, reward, terminated, truncated, info = self._env.step(_as_action(action))
         self._current = observation = _snapshot(observation)
         ended = bool(terminated or truncated)
         if ended:
@@ -89,7 +92,7 @@ class EpisodicEnv:
         else:
             self._actions = None
         reward = np.asarray(reward, dtype=float).item()
-        return Outcome(observation, reward, bool(terminated), ended, self._current)
+        return Outcome(observation, reward, bool(terminated), ended, self._current, _success(info))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -158,6 +161,13 @@ def _stateful_layers(env: Env) -> list[Any]:
 def _stored(state_dicts: list[Any]) -> Any:
     torch = sys.modules.get("torch")  # an environment's own process does without it
     return to_plain(state_dicts, "The environment's state_dict", (torch.Tensor,) if torch else ())
+
+
+def _success(info: Any) -> float:
+    flag = (
+        info.get("is_success", info.get("success")) if info and isinstance(info, Mapping) else None
+    )
+    return math.nan if flag is None else float(np.all(flag))
 
 
 def _as_action(action: np.ndarray) -> Any:

@@ -58,7 +58,7 @@ def _old_api(sign: str) -> InputError:
 
 
 def _check_reward(reward: Any) -> None:
-    if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
+    if reward is not None and (np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf"):
         raise InputError(
             f"The environment's reward is {reward!r:.80}, and it must be one number. "
             "Make it one in a gymnasium.RewardWrapper (env.wrappers), for example by summing it."

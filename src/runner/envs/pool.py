@@ -1,5 +1,6 @@
 """Several environments, stepped together."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Step(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray  # terminated or truncated
+    successes: np.ndarray = np.empty(0)  # 1, 0, or NaN where the environment does not say
 
 
 class EnvPool:
@@ -38,13 +40,28 @@ class EnvPool:
     def __len__(self) -> int:
         return len(self._workers)
 
+    def first(self, count: int) -> "EnvPool":
+        """A pool of the first few of these environments. It is not to be closed."""
+        part = copy.copy(self)
+        part._workers = self._workers[:count]
+        return part
+
     def start(self, *seed_path: int) -> None:
         self.observations = stack(self._call("start", self._paths(seed_path)))
         self.just_reset = True
 
-    def step(self, actions: np.ndarray) -> Step:
-        following, rewards, terminated, ended, current = zip(
-            *self._call("step", actions), strict=True
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        """An environment that is not `active` rests, and its last outcome is given again."""
+        if active is None or active.all():
+            self._outcomes = self._call("step", actions)
+        else:
+            rows = np.flatnonzero(active)
+            for row in rows:
+                self._workers[row].send("step", actions[row])
+            for row in rows:
+                self._outcomes[row] = self._workers[row].receive()
+        following, rewards, terminated, ended, current, successes = zip(
+            *self._outcomes, strict=True
         )
         step = Step(
             self.observations,
@@ -53,6 +70,7 @@ class EnvPool:
             np.array(rewards),
             np.array(terminated),
             np.array(ended),
+            np.array(successes),
         )
         self.just_reset = any(ended)
         self.observations = stack(current) if self.just_reset else step.next_observations

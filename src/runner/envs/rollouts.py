@@ -21,8 +21,8 @@ def random_actor(space: Space, width: int, *seed_path: int) -> Actor:
 
 def play(
     pool: EnvPool, actor: Actor, episodes: int, max_steps: int, *seed_path: int
-) -> Iterator[tuple[Step, np.ndarray]]:
-    """Steps, each with the episode number of every row, or -1 for a row that does not count.
+) -> Iterator[tuple[int, Step, np.ndarray]]:
+    """Steps, with their time and every row's episode number, or -1 if the row does not count.
 
     Each environment plays one episode a round, so short episodes are not over-represented.
     """
@@ -30,9 +30,9 @@ def play(
         pool.start(*seed_path, first)
         numbers = np.arange(first, first + len(pool))
         numbers[numbers >= episodes] = -1
-        for _ in range(max_steps):
-            step = pool.step(actor(pool.observations))
-            yield step, numbers
+        for time in range(max_steps):
+            step = pool.step(actor(pool.observations), numbers >= 0 if time else None)
+            yield time, step, numbers
             numbers = np.where(step.ended, -1, numbers)
             if (numbers < 0).all():
                 break

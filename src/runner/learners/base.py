@@ -17,7 +17,7 @@ from runner.envs.task import Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
 from runner.learners.actor import Actor, ActorNetwork
 from runner.learners.export.policy_io import PolicyIo
-from runner.learners.objective import Objective
+from runner.learners.objective import Cloning, Objective
 from runner.learners.setup import Setup
 from runner.learners.update import Update, choose_path, is_small_mlp
 
@@ -60,6 +60,9 @@ class Learner(ABC):
     def remarks(self) -> Iterator[str]:
         """What a user should know about how this learner runs."""
         yield f"Update: {self.path.description}."
+        if cloning := self.objective.cloning:
+            start = ", and the policy starts from cloning" if self.starts_cloned else ""
+            yield f"Cloning is on: its loss has the weight {cloning.weight:g}{start}."
         if any(has_pixels(part.space) for part in self.encoder.observations.vectors.values()):
             yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
         on_gpu = self.encoder.device.type == "cuda"
@@ -69,6 +72,19 @@ class Learner(ABC):
             and is_small_mlp(self.settings, self.encoder.observations)
         ):
             yield "A network this small usually trains faster with device=cpu than on the GPU."
+
+    @property
+    def starts_cloned(self) -> bool:
+        return bool(self.objective.cloning and self.objective.cloning.start_steps)
+
+    def clone_start(self, each_step: Callable[[], None]) -> None:
+        """What algo=bc does in that many steps. `each_step` may raise to stop."""
+        assert self.objective.cloning is not None
+        steps = min(self.objective.cloning.start_steps, self.setup.total_steps)
+        cloner = self.actor.cloner(Cloning(self.objective.cloning.expert), steps=1)
+        for step in range(steps):
+            each_step()
+            cloner.run(self.settings.learning_rate * self.settings.rate_factor(step, steps))
 
     def explore(self, observations: Observations) -> np.ndarray:
         """(N, ·) actions for `ActionCodec.to_env`."""

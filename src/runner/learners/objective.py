@@ -17,6 +17,7 @@ class Cloning:
     expert: Transitions
     weight: float = 1.0
     batch_size: int | None = None  # None takes the learner's
+    start_steps: int = 0  # of cloning alone, before the learner acts
 
 
 @dataclass(frozen=True)

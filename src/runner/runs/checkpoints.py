@@ -20,7 +20,6 @@ from runner.system.memory import is_out_of_memory
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # of checkpoints; the rest of a run folder has its own
-KEPT = 2
 _NAME = re.compile(r"step-\d{12}\.pt")
 
 
@@ -28,8 +27,8 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def save(self, step: int, state: dict[str, Any]) -> None:
-        """`state` holds plain containers, numbers, text, arrays and tensors."""
+    def save(self, step: int, state: dict[str, Any], keep: int | None = 2) -> None:
+        """`state` holds plain containers, numbers, text, arrays and tensors. None keeps all."""
         state = _map_leaves(state, _portable)
         content = {"format_version": FORMAT_VERSION, "sha256": _digest(state), "state": state}
         path = self._folder / f"step-{step:012d}.pt"
@@ -37,7 +36,7 @@ class Checkpoints:
             self._folder.mkdir(exist_ok=True)
             with atomic_path(path) as scratch, scratch.open("wb") as file:
                 torch.save(content, file)
-            for old in self.files()[:-KEPT]:
+            for old in self.files()[:-keep] if keep else ():
                 old.unlink()
 
     def load_latest(self) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +19,15 @@ from runner.runs.metrics import Row, read_rows
 FORMAT_VERSION = 1
 
 Status = Literal["finished", "failed", "interrupted"]
+
+# The field of a Result that holds the expert's value of each of the policy's figures.
+EXPERT_FIGURES = {
+    "return_mean": "expert_return",
+    "expert_distance": "expert_own_distance",
+    "episode_length": "expert_episode_length",
+    "terminated_share": "expert_terminated_share",
+    "success_rate": "expert_success_rate",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,19 @@ class Result:
     error: str | None = None
     signal: int | None = None
     format_version: int = FORMAT_VERSION
+    expert_distance: float | None = None
+    episode_length: float | None = None
+    terminated_share: float | None = None
+    success_rate: float | None = None
+    expert_own_distance: float | None = None
+    expert_episode_length: float | None = None
+    expert_terminated_share: float | None = None
+    expert_success_rate: float | None = None
+    policy_step: int | None = None  # the step of training that policy.zip is from
+    selection_steps: int | None = None  # environment steps that choosing it took
+    cloning: bool | None = None  # whether the policy was trained on the expert's actions
+    cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
+    advice: list[str] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
@@ -90,6 +112,7 @@ class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser().resolve()
         self.config_file = self.path / "config.yaml"
+        self.states_file = self.path / "states.npz"
         self.info_file = self.path / "run.json"
         self.result_file = self.path / "result.json"
         self.metrics_file = self.path / "metrics.jsonl"

@@ -3,11 +3,40 @@
 import shlex
 from pathlib import Path
 
-from runner.runs.folder import Result
+from runner.runs.folder import EXPERT_FIGURES, Result
+
+# The figures of a policy, with their labels and formats.
+FIGURES = {
+    "score": ("score", ".3f"),
+    "return_mean": ("return", ".1f"),
+    "expert_distance": ("expert distance", ".3f"),
+    "episode_length": ("episode length", ".0f"),
+    "terminated_share": ("terminated", ".0%"),
+    "success_rate": ("success rate", ".0%"),
+}
 
 
 def resume_command(folder: Path) -> str:
     return f"python -m runner {shlex.quote(f'resume={folder}')}"
+
+
+def verdict_table(result: Result) -> list[list[str]]:
+    """The saved policy beside its cloned start, the expert and a random policy. A header is first."""
+    values = vars(result)
+    columns = {
+        "policy": values,
+        "cloned start": result.cloned_start or {},
+        "expert": {name: values[field] for name, field in EXPERT_FIGURES.items()},
+        "random": {"return_mean": result.random_return},
+    }
+    names = [name for name in FIGURES if values[name] is not None]
+    columns = {k: v for k, v in columns.items() if any(v.get(name) is not None for name in names)}
+    table = [["", *columns]]
+    for name in names:
+        label, form = FIGURES[name]
+        figures = (column.get(name) for column in columns.values())
+        table.append([label, *("" if value is None else format(value, form) for value in figures)])
+    return table
 
 
 def summary(result: Result, folder: Path) -> str:
@@ -15,19 +44,16 @@ def summary(result: Result, folder: Path) -> str:
         return f"Interrupted at step {result.steps:,}. To go on:\n  {resume_command(folder)}"
     if result.status == "failed":
         return f"Failed at step {result.steps:,}. The run folder is {folder}"
-    rows = [
-        ("random return", result.random_return, ".1f"),
-        ("expert return", result.expert_return, ".1f"),
-        ("learner return", result.return_mean, ".1f"),
-        ("score", result.score, ".3f"),
-    ]
+    lines = [f"Finished {result.steps:,} steps in {result.train_seconds:.1f} s on {result.device}."]
+    if result.selection_steps:
+        lines.append(
+            f"The saved policy is that of step {result.policy_step:,}, which came closest to the "
+            f"demonstrations. Choosing it took {result.selection_steps:,} further steps."
+        )
+    for label, *cells in verdict_table(result):
+        lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
+    if result.score is None and result.return_mean is not None:
+        lines.append("The score is unknown: it needs an expert's return that beats a random one.")
     return "\n".join(
-        [
-            f"Finished {result.steps:,} steps in {result.train_seconds:.1f} s on {result.device}.",
-            *(
-                f"  {name:<15}{'unknown' if value is None else format(value, form):>10}"
-                for name, value, form in rows
-            ),
-            f"The policy and the record of the run are in {folder}",
-        ]
+        [*lines, *result.advice, f"The policy and the record of the run are in {folder}"]
     )

@@ -1,40 +1,42 @@
-"""Measuring the true return, on environments and random streams of its own."""
+"""The figures of a policy: its return, if there is a reward, and how it compares with the expert."""
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.schema import EvalConfig
-from runner.devices.generators import own_generators
-from runner.envs.episodic import Stream, derive_seed
-from runner.envs.instances import Instances
-from runner.envs.rollouts import Actor, play, random_actor
+from runner.envs.episodic import Stream
+from runner.envs.rollouts import Actor, random_actor
 from runner.envs.spaces import Space
 from runner.envs.task import Observations
 from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
+from runner.training.episodes import Episodes, Player
 
 log = logging.getLogger(__name__)
+
+Figures = dict[str, float]  # named as in result.json; what cannot be measured is left out
+
+_INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 5000, 5
 
 
 @dataclass(frozen=True)
 class Baselines:
-    random_return: float
-    expert_return: float | None
+    random_return: float | None = None
+    expert_return: float | None = None
 
-    def score(self, mean_return: float) -> float | None:
+    def score(self, mean_return: float | None) -> float | None:
         """0 is a random policy and 1 the expert, if the expert is the better of the two."""
-        if self.expert_return is None or self.expert_return <= self.random_return:
+        low, high = self.random_return, self.expert_return
+        if mean_return is None or low is None or high is None or high <= low:
             return None
-        return (mean_return - self.random_return) / (self.expert_return - self.random_return)
+        return (mean_return - low) / (high - low)
 
     def warn_if_no_scale(self) -> None:
-        if self.expert_return is not None and self.score(self.expert_return) is None:
+        if None not in vars(self).values() and self.score(self.expert_return) is None:
             log.warning(
                 f"The expert's return ({self.expert_return:.4g}) is no better than a random "
                 f"policy's ({self.random_return:.4g}), so the score is null. Check that the "
@@ -42,14 +44,11 @@ class Baselines:
             )
 
 
-def policy_actor(policy: BasePolicy, step: int = 0) -> Actor:
+def policy_actor(policy: BasePolicy) -> Actor:
     """The policy's most likely action."""
     space = policy.observation_space
 
     def act(observations: Observations) -> np.ndarray:
-        parts = observations.values() if isinstance(observations, dict) else [observations]
-        if not all(np.isfinite(part).all() for part in parts):
-            raise NotFiniteError("An observation in evaluation", step, FAULTY_ENVIRONMENT)
         actions = policy.predict(_with_axes(observations, space), deterministic=True)[0]
         return actions.astype(policy.action_space.dtype)
 
@@ -63,45 +62,60 @@ def _with_axes(observations: Any, space: Any) -> Any:
     return observations.reshape(-1, 1) if space.shape == (1,) else observations
 
 
+def interim_episodes(config: EvalConfig, episode_length: float) -> int:
+    """Of an evaluation in the middle of a run."""
+    affordable = max(_LEAST_INTERIM_EPISODES, round(_INTERIM_STEPS / episode_length))
+    return config.interim_episodes or min(config.episodes, affordable)
+
+
+@dataclass
 class Evaluator:
-    """Every evaluation plays the same episodes' seeds, and leaves training's streams alone."""
+    """Every evaluation plays the same episodes' seeds."""
 
-    def __init__(
-        self, instances: Instances, config: EvalConfig, seed: int, device: torch.device
-    ) -> None:
-        self._config, self._device = config, device
-        self._seed_path = seed, Stream.EVALUATION
-        self._warned, self._opened = False, ExitStack()
-        with own_generators(derive_seed(*self._seed_path), device):
-            self.pool = self._opened.enter_context(instances.pool(instances.width(config.episodes)))
+    player: Player
+    config: EvalConfig
+    needs_reward: bool = False  # so that a missing one is a fault
+    zero_counts: bool = False  # the reward is known to be sparse, so that zeros alone are a result
+    baselines: Baselines = Baselines()
+    each_step: Callable[[], None] = lambda: None
+    _warned: bool = False
 
-    def random_return(self, space: Space, each_step: Callable[[], None]) -> float:
-        if self._config.random_return is not None:
-            return self._config.random_return
-        actor = random_actor(space, len(self.pool), *self._seed_path)
-        return float(self.returns(actor, 0, each_step).mean())
+    def random_return(self, space: Space) -> float | None:
+        if self.config.random_return is not None:
+            return self.config.random_return
+        width = self.player.width(self.config.episodes)
+        returns = self.returns(
+            self.play(random_actor(space, width, self.player.seed, Stream.EVALUATION))
+        )
+        return None if returns is None else float(returns.mean())
 
-    def returns(
-        self, actor: Actor, step: int = 0, each_step: Callable[[], None] = lambda: None
-    ) -> np.ndarray:
-        """One return an episode. `step` is for messages, and `each_step` may raise to stop."""
-        episodes, limit = self._config.episodes, self._config.max_episode_steps
-        returns, ended = np.zeros(episodes), np.zeros(episodes, bool)
-        with own_generators(derive_seed(*self._seed_path), self._device):
-            for played, numbers in play(self.pool, actor, episodes, limit, *self._seed_path):
-                each_step()
-                rows = numbers >= 0
-                returns[numbers[rows]] += played.rewards[rows]
-                ended[numbers[rows]] = played.ended[rows]
-        if not np.isfinite(returns).all():
+    def play(self, actor: Actor, step: int = 0, count: int | None = None) -> Episodes:
+        count, limit = count or self.config.episodes, self.config.max_episode_steps
+        played = self.player.play(actor, count, limit, [Stream.EVALUATION], step, self.each_step)
+        if np.isinf(played.returns).any() or (self.needs_reward and np.isnan(played.returns).any()):
             raise NotFiniteError("The environment's reward in evaluation", step, FAULTY_ENVIRONMENT)
-        if not ended.all() and not self._warned:
+        if not played.ended.all() and not self._warned:
             self._warned = True
             log.warning(
                 f"Evaluation cut episodes off at {limit:,} steps. Give the environment a limit "
                 "(env.kwargs.max_episode_steps), or raise eval.max_episode_steps."
             )
-        return returns
+        return played
 
-    def close(self) -> None:
-        self._opened.close()
+    def returns(self, played: Episodes) -> np.ndarray | None:
+        """None if the environment has no reward: it gave None, NaN or nothing but zeros."""
+        silent = not (played.rewarded.any() or self.zero_counts or self.needs_reward)
+        return None if silent or np.isnan(played.returns).any() else played.returns
+
+    def figures(self, played: Episodes) -> Figures:
+        figures: dict[str, Any] = {}
+        if (returns := self.returns(played)) is not None:
+            figures = {"return_mean": returns.mean(), "return_std": returns.std()}
+            figures["score"] = self.baselines.score(returns.mean())
+        if reference := self.player.reference:
+            figures["expert_distance"] = played.distance(reference)
+        figures["episode_length"] = played.lengths.mean()
+        figures["terminated_share"] = played.terminated.mean()
+        if not np.isnan(played.successes).all():
+            figures["success_rate"] = (played.successes == 1).mean()
+        return {name: float(value) for name, value in figures.items() if value is not None}

@@ -5,7 +5,7 @@ import secrets
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir, closing, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner import tracking
@@ -24,6 +24,7 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
 from runner.runs.folder import Result, RunFolder, Status
 from runner.runs.summary import resume_command
+from runner.runs.verdict import advice
 from runner.system.console import run_log
 from runner.system.signals import Hung, Interrupted, StopRequest
 from runner.training.build import (
@@ -34,7 +35,7 @@ from runner.training.build import (
 )
 from runner.training.callbacks import Callback, Callbacks
 from runner.training.checks import checked_task
-from runner.training.evaluation import Baselines, Evaluator
+from runner.training.judging import Judge
 from runner.training.loop import Trainer
 from runner.training.normalisation import run_normaliser
 from runner.training.progress import RunProgress
@@ -165,32 +166,25 @@ class Experiment:
         check_same_demonstrations(self._info, demos_sha256, config)
         if demos is not None and config.demos.subsample > 1 and "data_sha256" not in self._info:
             self._info["data_sha256"] = data_sha256(config, task, device, launch.demo_arrays)
-        expert_return = None if demos is None else demos.return_mean
-        demos = demos if config.algo.needs() else None
+        imitated = demos if config.algo.needs() else None
 
         # Learner and algorithm. Initial weights must not depend on the number of threads.
         checkpoint = Checkpoints(folder.checkpoints).load_latest()
-        normaliser = run_normaliser(checkpoint, instances, task, demos, seed, device)
+        normaliser = run_normaliser(checkpoint, instances, task, imitated, seed, device)
         with threads(1):
-            algorithm = build_algorithm(config, task, normaliser, demos, device)
-        del demos  # they are on the device now
+            algorithm = build_algorithm(config, task, normaliser, imitated, device)
         learner = algorithm.learner
         count = config.threads or default_threads(learner.work(), device)
         resources.enter_context(threads(count))
         envs = resources.enter_context(instances.pool(config.env.n_envs))
-        evaluator = resources.enter_context(
-            closing(Evaluator(instances, config.eval, seed, device))
-        )
-        trainer = Trainer(config, algorithm, envs, evaluator, folder, launch.stop, callbacks)
+        judge = Judge(config, algorithm, instances, task, demos, launch.stop.check)
+        resources.callback(judge.close)
+        del demos, imitated  # all that is needed of them is on the device or with the judge
+        trainer = Trainer(config, algorithm, envs, judge, folder, launch.stop, callbacks)
 
         # The score's scale, and the point that training goes on from.
-        settings = baseline_settings(config)
-        same_evaluation = self._info.get("baseline_settings") == settings
-        if not (same_evaluation and "random_return" in self._info):
-            random_return = evaluator.random_return(task.action_space, launch.stop.check)
-            self._info |= {"random_return": random_return, "baseline_settings": settings}
-        baselines = Baselines(self._info["random_return"], expert_return)
-        baselines.warn_if_no_scale()
+        same_evaluation = self._info.get("baseline_settings") == baseline_settings(config)
+        self._info |= judge.set_scale(self._info)
         if checkpoint is not None:
             trainer.restore(checkpoint)
             log.info(f"Resuming from step {algorithm.steps:,}.")
@@ -205,7 +199,7 @@ class Experiment:
         # The input is sound, and only now does the folder change.
         log.info(f"Run {self._info['name']} in {folder.path}")
         log.info(f"Device: {choice.name} ({choice.reason}). Threads: {count}.")
-        for line in learner.remarks():
+        for line in (*learner.remarks(), *judge.remarks()):
             log.info(line)
         conditions = {
             "device": {"name": choice.name, "reason": choice.reason},
@@ -215,7 +209,8 @@ class Experiment:
             "cuda_graph": learner.path.graphed,
             "step_unit": algorithm.step_unit,
             "demos_sha256": demos_sha256,
-            "expert_return": expert_return,
+            "cloning": algorithm.clones,
+            **judge.expert,
             "env_function": task.fingerprint,
             "versions": provenance.versions(),
             "git": git,
@@ -224,23 +219,29 @@ class Experiment:
         warn_of_new_conditions(self._info, conditions)
         self._info |= conditions
         self._trainer = trainer
-        self._figures |= vars(baselines)
+        self._figures |= judge.expert | {
+            key: self._info[key] for key in ("random_return", "cloning")
+        }
         with recording("the record", folder.path):
             folder.result_file.unlink(missing_ok=True)
             trainer.rewind_folder()
             self._begin_record()
+            if judge.reference and not folder.states_file.exists():
+                judge.reference.save(folder.states_file)
 
-        with RunProgress(algorithm.steps, config.total_steps, launch.progress_bar) as progress:
-            trainer.train(baselines, progress)
+        steps = algorithm.steps, config.total_steps
+        with RunProgress(*steps, judge.expert, launch.progress_bar) as progress:
+            trainer.train(progress)
 
+        chosen, figures, states = judge.conclude()
+        weights = learner.export(chosen.weights)
         with launch.stop.saving(), recording("the policy", folder.path):
-            save_policy(learner, folder.policy_file)
-        final = trainer.position.evaluation
-        self._figures |= {
-            "return_mean": final["eval/return_mean"],
-            "return_std": final["eval/return_std"],
-            "score": final.get("eval/score"),
-            "weights_sha256": weights_sha256(learner.export() | algorithm.weights()),
+            save_policy(learner, weights, chosen.step, folder.policy_file)
+            if judge.reference:
+                judge.reference.save(folder.states_file, states)
+        self._figures |= figures | {
+            "cloned_start": trainer.position.cloned_start,
+            "weights_sha256": weights_sha256(weights | algorithm.weights()),
         }
 
     def _begin_record(self) -> None:
@@ -267,6 +268,9 @@ class Experiment:
             **self._figures,
             **details,
         )
+        if status == "finished":
+            rows, command = self._folder.read_metrics(), resume_command(self._folder.path)
+            result = replace(result, advice=advice(result, rows, command))
         if not self._recording and self._folder.holds_run():
             return result  # a resume that never began leaves the record alone
         # A run that has failed has given its one message.

@@ -10,7 +10,7 @@ from typing import Any
 
 from runner.algos.base import Algorithm
 from runner.config.schema import RunConfig
-from runner.devices.generators import generator_states, own_generators, restore_generators
+from runner.devices.generators import generator_states, restore_generators
 from runner.devices.transfer import to_floats
 from runner.envs.episodic import Stream
 from runner.envs.pool import EnvPool
@@ -23,7 +23,8 @@ from runner.runs.metrics import MetricsFile
 from runner.system.signals import Hung, Interrupted, StopRequest
 from runner.training import format_1
 from runner.training.callbacks import Callbacks
-from runner.training.evaluation import Baselines, Evaluator, policy_actor
+from runner.training.evaluation import Figures
+from runner.training.judging import Judge
 from runner.training.progress import RunProgress
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Position:
     evaluated_at: int = -1
     losses: dict[str, float] = field(default_factory=dict)  # of the latest updates
     evaluation: dict[str, float] = field(default_factory=dict)  # the latest
+    cloned_start: Figures | None = None
 
 
 class Trainer:
@@ -46,18 +48,18 @@ class Trainer:
         config: RunConfig,
         algorithm: Algorithm,
         envs: EnvPool,
-        evaluator: Evaluator,
+        judge: Judge,
         folder: RunFolder,
         stop: StopRequest,
         callbacks: Callbacks,
     ) -> None:
         self.algorithm, self.position = algorithm, Position()
-        self._config, self._envs, self._evaluator, self._stop = config, envs, evaluator, stop
+        self._config, self._envs, self._judge, self._stop = config, envs, judge, stop
         self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
         self._device = algorithm.learner.encoder.device
-        self._callbacks, self._saved_at = callbacks, 0
+        self._callbacks, self._saved_at, self._is_new = callbacks, 0, True
         self._seed_path = config.seed or 0, Stream.TRAINING
-        self._one_instance = evaluator.pool is envs
+        self._one_instance = judge.player.pool is envs
         # The environments' state when it was last asked for, and whether they have since been
         # taken from training: by an evaluation on the one instance, or by a hang.
         self._env_states: list[dict[str, Any]] = []
@@ -65,8 +67,7 @@ class Trainer:
         tenth = math.ceil(config.total_steps / 10)
         self._eval_every = tenth if config.eval.every is None else config.eval.every
         self._save_every = tenth if config.checkpoint.every is None else config.checkpoint.every
-        with own_generators(0, self._device):  # its initial weights are never used
-            self._policy = algorithm.learner.io.exported.policy(self._device)
+        self._select_every = (config.policy.every or tenth) if judge.selector else 0
 
     def start(self) -> None:
         self._envs.start(*self._seed_path)
@@ -77,7 +78,9 @@ class Trainer:
         if state["format_version"] == 1:
             saved = format_1.upgraded(saved, self.algorithm)
         self.algorithm.load_state_dict(saved)
-        self.position = Position(**state["position"])
+        self.position, self._is_new = Position(**state["position"]), False
+        if self._judge.selector:
+            self._judge.selector.load_state_dict(state["selector"])
         self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
         if not self._envs.restore(self._env_states, *self._seed_path):
             log.warning(
@@ -97,33 +100,44 @@ class Trainer:
         self._checkpoints.drop_after(self.algorithm.steps)
         self._metrics = MetricsFile(self._folder.metrics_file, self.position.logged_at)
 
-    def train(self, baselines: Baselines, progress: RunProgress) -> None:
+    def train(self, progress: RunProgress) -> None:
         """Until `total_steps`, or a callback. A signal raises Interrupted, after a checkpoint."""
+        if self._is_new:
+            self._prepare()
         try:
-            while not self._report(baselines, progress):
+            while not self._report(progress):
+                if self._selection_due and self._may_play:
+                    self._consider()
                 if self._crossed(self._saved_at, self._save_every):
                     self._save()
                 self._advance()
+            self._consider()
         except Interrupted:
             self._save()
             raise
         self._save()
 
+    def _prepare(self) -> None:
+        """The cloned start, if there is one. A run that is stopped in it starts over."""
+        with self._timed():
+            self.algorithm.start(self._stop.check)
+        if self.algorithm.learner.starts_cloned:
+            self._lend_envs()
+            self.position.cloned_start = self._judge.evaluate(in_full=True)
+
     def _advance(self) -> None:
         """Train until something else is due."""
         algorithm, total = self.algorithm, self._config.total_steps
-        intervals = self._config.log.every, self._eval_every, self._save_every
+        intervals = self._config.log.every, self._eval_every, self._save_every, self._select_every
         until = min(total, *((algorithm.steps // n + 1) * n for n in intervals if n))
-        decay_steps = self._config.learner.lr_decay * total
-        evaluation_waits = self._crossed(self.position.evaluated_at, self._eval_every)
+        waiting = self._crossed(self.position.evaluated_at, self._eval_every) or self._selection_due
         if self._envs_away:
             self._envs.restore(self._env_states, *self._seed_path)
             self._envs_away = False
         with self._timed():
             while algorithm.steps < until:
                 self._stop.check()
-                left = total - algorithm.steps
-                rate_factor = left / decay_steps if left < decay_steps else 1.0
+                rate_factor = self._config.learner.rate_factor(algorithm.steps, total)
                 try:
                     algorithm.advance(self._envs, rate_factor)
                 except NotFiniteError:
@@ -133,17 +147,16 @@ class Trainer:
                     self._env_states = [state | {"actions": None} for state in self._env_states]
                     self._envs_away = True
                     raise
-                if evaluation_waits and self._envs.just_reset:
+                if waiting and self._envs.just_reset:
                     return
 
-    def _report(self, baselines: Baselines, progress: RunProgress) -> bool:
+    def _report(self, progress: RunProgress) -> bool:
         """Log and evaluate, if either is due. True if the run ends here."""
         position, step = self.position, self.algorithm.steps
         finished = step >= self._config.total_steps
-        may_evaluate = not self._one_instance or self._envs.just_reset  # between episodes
-        evaluating = (may_evaluate and self._crossed(position.evaluated_at, self._eval_every)) or (
-            finished and position.evaluated_at != step
-        )
+        evaluating = (
+            self._may_play and self._crossed(position.evaluated_at, self._eval_every)
+        ) or (finished and position.evaluated_at != step)
         if not evaluating and not self._crossed(position.logged_at, self._config.log.every):
             return finished
         with self._timed():
@@ -152,11 +165,11 @@ class Trainer:
         if step:
             line["time/steps_per_second"] = step / position.seconds
         if evaluating:
-            line |= self._evaluate(baselines)
+            line |= self._evaluate(finished)
         if self._callbacks.ask_to_stop(line):
             finished = True
             if not evaluating:
-                line |= self._evaluate(baselines)
+                line |= self._evaluate(finished)
         with self._timed():
             with recording("the metrics", self._folder.path):
                 if step == position.logged_at:  # a resume with other intervals: one line a step
@@ -166,21 +179,37 @@ class Trainer:
             progress.show_row(line)
         return finished
 
-    def _evaluate(self, baselines: Baselines) -> dict[str, float]:
-        """Of the policy as it would be saved now."""
+    def _evaluate(self, finished: bool) -> dict[str, float]:
+        """Of the policy as it is now, whichever is saved in the end."""
         step = self.algorithm.steps
+        self._lend_envs()
+        known = None if step else self.position.cloned_start
+        figures = known or self._judge.evaluate(in_full=finished)
+        self.position.evaluation = {f"eval/{name}": value for name, value in figures.items()}
+        self.position.evaluated_at = step
+        return self.position.evaluation
+
+    def _consider(self) -> None:
+        if self._judge.selector:
+            self._lend_envs()
+            self._judge.selector.consider()
+
+    @property
+    def _selection_due(self) -> bool:
+        selector = self._judge.selector
+        return selector is not None and self._crossed(selector.considered_at, self._select_every)
+
+    @property
+    def _may_play(self) -> bool:
+        """A single instance is taken from training only between its episodes."""
+        return not self._one_instance or self._envs.just_reset
+
+    def _lend_envs(self) -> None:
+        """Before a policy plays."""
         self._check_weights()
-        self._policy.load_state_dict(self.algorithm.learner.export())
         if self._one_instance:
             self._note_envs()
             self._envs_away = True
-        returns = self._evaluator.returns(policy_actor(self._policy, step), step, self._stop.check)
-        mean = float(returns.mean())
-        figures = {"eval/return_mean": mean, "eval/return_std": float(returns.std())}
-        if (score := baselines.score(mean)) is not None:
-            figures["eval/score"] = score
-        self.position.evaluation, self.position.evaluated_at = figures, step
-        return figures
 
     def _save(self) -> None:
         with self._timed():
@@ -195,10 +224,11 @@ class Trainer:
                 "envs": self._env_states,
                 "generators": generator_states(self._device),
                 "position": asdict(self.position),
+                "selector": self._judge.selector and self._judge.selector.state_dict(),
             }
             with self._stop.saving(), recording("the metrics", self._folder.path):
                 self._metrics.sync()
-                self._checkpoints.save(self.algorithm.steps, state)
+                self._checkpoints.save(self.algorithm.steps, state, self._config.checkpoint.keep)
             self._saved_at = self.algorithm.steps
 
     def _note_envs(self) -> None:

@@ -3,26 +3,33 @@
 import time
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
 
+from runner.runs.folder import EXPERT_FIGURES
+from runner.runs.summary import FIGURES
 from runner.system.progress import Bar, Progress
-
-_FIGURES = {
-    "eval/return_mean": "return {:.1f}",
-    "eval/score": "score {:.2f}",
-    "time/steps_per_second": "{:,.0f} steps/s",
-}
 
 
 class RunProgress(Progress):
-    def __init__(self, first_step: int, total_steps: int, bar: bool) -> None:
+    def __init__(
+        self, first_step: int, total_steps: int, expert: Mapping[str, Any], bar: bool
+    ) -> None:
+        """`expert` has the expert's fields of a Result."""
         super().__init__(bar)
         self._first_step, self._total, self._began = first_step, total_steps, time.monotonic()
+        self._expert = {name: expert.get(field) for name, field in EXPERT_FIGURES.items()}
 
     def show_row(self, row: Mapping[str, float]) -> None:
         step, total = int(row["step"]), self._total
         parts = [f"step {step:,} of {total:,}"]
-        parts += [form.format(row[key]) for key, form in _FIGURES.items() if key in row]
+        for name, (label, form) in FIGURES.items():
+            if (value := row.get(f"eval/{name}")) is not None:
+                own = self._expert.get(name)
+                beside = "" if own is None else f" (expert {own:{form}})"
+                parts.append(f"{label} {value:{form}}{beside}")
+        if "time/steps_per_second" in row:
+            parts.append(f"{row['time/steps_per_second']:,.0f} steps/s")
         if self._first_step < step < total:
             left = (time.monotonic() - self._began) * (total - step) / (step - self._first_step)
             parts.append(f"{timedelta(seconds=round(left))} left")
-        self.show({"": Bar(step, total, parts[0])}, " | ".join(parts), "eval/return_mean" in row)
+        self.show({"": Bar(step, total, parts[0])}, " | ".join(parts), "eval/episode_length" in row)

@@ -87,7 +87,9 @@ def check_nothing_is_lost(folder: RunFolder) -> None:
 
 def baseline_settings(config: RunConfig) -> dict[str, Any]:
     """Those that a resume may change and that the random policy's return depends on."""
-    return config.eval.model_dump(exclude={"every"}) | {"subprocess": config.env.subprocess}
+    return config.eval.model_dump(exclude={"every", "interim_episodes"}) | {
+        "subprocess": config.env.subprocess
+    }
 
 
 def warn_of_new_conditions(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -27,17 +27,28 @@ from runner.envs.video import write_video
 from runner.errors import InputError
 from runner.learners.export.policy_file import build_policy, load_policy, policy_step
 from runner.runs.checkpoints import Checkpoints
-from runner.runs.folder import RunFolder
+from runner.runs.folder import EXPERT_FIGURES, RunFolder
+from runner.runs.summary import FIGURES
+from runner.training.distance import Reference
+from runner.training.episodes import Player
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What cannot be measured is None. Without a reward, `returns` is empty."""
+
     returns: list[float]
-    return_mean: float
+    return_mean: float | None
     interval: tuple[float, float] | None  # Student's 95% interval of the mean; None for one episode
     score: float | None
     policy_step: int  # the step of training that the policy is from
+    episodes: int
+    expert_distance: float | None
+    episode_length: float | None
+    terminated_share: float | None
+    success_rate: float | None
+    expert: dict[str, float | None]  # the expert's values of these figures
 
 
 @dataclass(frozen=True)
@@ -54,20 +65,30 @@ class SavedPolicy:
     def evaluate(self, episodes: int | None = None) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
         config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
+        result, info = self.folder.read_result(), self.folder.read_info()
+        known = (vars(result) if result else {}) | info
+        baselines = Baselines(known.get("random_return"), known.get("expert_return"))
+        file, count = self.folder.states_file, config.eval.episodes
+        reference = Reference.load(file) if file.exists() else None
         with (
             closing(Instances(self.factory)) as instances,
-            closing(Evaluator(instances, config.eval, self.seed, self.device)) as evaluator,
+            closing(Player(instances, count, self.seed, self.device, reference)) as player,
         ):
-            returns = evaluator.returns(self.actor)
-        mean, interval, score = float(returns.mean()), None, None
-        if len(returns) > 1:
-            margin = float(stats.t.ppf(0.975, len(returns) - 1) * stats.sem(returns))
-            interval = mean - margin, mean + margin
-        result = self.folder.read_result()
-        known = vars(result) if result else self.folder.read_info()
-        if known.get("random_return") is not None:
-            score = Baselines(known["random_return"], known.get("expert_return")).score(mean)
-        return Evaluation(returns.tolist(), mean, interval, score, self.step)
+            zero_counts = info.get("zero_is_a_return", True)
+            evaluator = Evaluator(player, config.eval, False, zero_counts, baselines)
+            played = evaluator.play(self.actor)
+        returns, figures, interval = evaluator.returns(played), evaluator.figures(played), None
+        if returns is not None and count > 1:
+            margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns))
+            interval = figures["return_mean"] - margin, figures["return_mean"] + margin
+        return Evaluation(
+            returns=[] if returns is None else returns.tolist(),
+            interval=interval,
+            policy_step=self.step,
+            episodes=count,
+            expert={name: known.get(field) for name, field in EXPERT_FIGURES.items()},
+            **{name: figures.get(name) for name in FIGURES},
+        )
 
     def __str__(self) -> str:
         return f"the policy of step {self.step:,}, from {self.origin}"
@@ -83,7 +104,7 @@ class SavedPolicy:
             closing(Instances(self.factory)) as instances,
             instances.pool(instances.width(episodes)) as pool,
         ):
-            for step, numbers in play(
+            for _, step, numbers in play(
                 pool, self.actor, episodes, limit, self.seed, Stream.RECORDING
             ):
                 for row in np.flatnonzero(numbers >= 0):
@@ -95,7 +116,7 @@ class SavedPolicy:
             observations=table.observations,
             actions=table.actions,
             next_observations=table.next_observations,
-            rewards=table.rewards,
+            **({} if np.isnan(table.rewards).any() else {"rewards": table.rewards}),
             terminals=table.terminated,
             timeouts=table.ended & ~table.terminated,
         )

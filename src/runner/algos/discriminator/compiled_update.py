@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from runner.algos.discriminator import update
+from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import ABSORBING_FLAG, DiscriminatorSettings, GailNetwork
 from runner.data.transitions import Transitions
 from runner.devices.transfer import to_device
@@ -47,7 +48,7 @@ _FLAG, _WANTED_GAP, _EASING_RATE = floats(ABSORBING_FLAG, update.WANTED_GAP, upd
 _SCORED_AT_ONCE = 64
 
 
-class Batches(NamedTuple):
+class Drawn(NamedTuple):
     expert: Matrix
     learner: Matrix
     absorbing: Mask
@@ -65,7 +66,7 @@ class Penalty(NamedTuple):
 
 class CompiledDiscriminator(update.Discriminator):
     def __init__(
-        self, network: GailNetwork, settings: DiscriminatorSettings, batches: update.Batches
+        self, network: GailNetwork, settings: DiscriminatorSettings, batches: Batches
     ) -> None:
         super().__init__(network, settings, batches)
         layers, size = [[name] for name in linears(network, "scorer")], batches.size
@@ -84,7 +85,7 @@ class CompiledDiscriminator(update.Discriminator):
             samples,
             build_mlp(self.adam.flat, layers, settings.activation_fn, 1),
             adam_state(self.adam),
-            Batches._make([*map(shared, drawn), self._read]),
+            Drawn._make([*map(shared, drawn), self._read]),
             Penalty(shared(self.penalty_weight), *limits, between, tangents),
             shared(self.logits),
             shared(self.absorbing_score),
@@ -168,7 +169,7 @@ def _train_on_batches(
     samples: Mlp,
     single: Mlp,
     adam: AdamState,
-    batches: Batches,
+    batches: Drawn,
     penalty: Penalty,
     logits: Matrix,
     absorbing_score: Vector,

@@ -122,8 +122,9 @@ class GailNetwork(Network):
 class AirlNetwork(Network):
     """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018)."""
 
-    def __init__(self, learner: Learner, settings: DiscriminatorSettings) -> None:
+    def __init__(self, learner: Learner, settings: DiscriminatorSettings, absorbing: bool) -> None:
         super().__init__()
+        self._absorbing = absorbing
         self._log_prob, self._gamma = learner.actor.network.log_prob, learner.settings.gamma
         codec, action_size = learner.encoder.observations, learner.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
@@ -142,7 +143,10 @@ class AirlNetwork(Network):
     def forward(self, inputs: Inputs) -> Tensor:
         size = len(inputs) // 3
         pair, state, following = inputs[:size], inputs[size:-size], inputs[-size:]
-        return self.reward(pair) + self._gamma * self.potential(following) - self.potential(state)
+        later = self.potential(following)
+        if not self._absorbing:  # nothing follows a termination, which the flag marks
+            later = later * (1 - following[0][:, -1].detach() / ABSORBING_FLAG)
+        return self.reward(pair) + self._gamma * later - self.potential(state)
 
     @torch.no_grad()
     def offset(self, batch: Transitions) -> Tensor:

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import DiscriminatorSettings, Network, absorb
-from runner.data.buffer import Buffer
 from runner.data.transitions import Transitions
-from runner.learners.update import batches_at_once
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
 
@@ -17,41 +16,6 @@ from runner.nn.flat import FlatParameters
 # differences. So its weight eases while the expert's mean logit leads by less than this.
 WANTED_GAP = 1.0
 EASING_RATE = 0.02
-
-
-class Batches:
-    """The random part of `count` updates, in fixed tensors, one batch after the other.
-
-    Where there are two rows, the first is the expert's and the second the learner's.
-    """
-
-    def __init__(
-        self,
-        expert: Buffer,
-        learner: Buffer,
-        settings: DiscriminatorSettings,
-        generator: torch.Generator,
-    ) -> None:
-        self._generator = generator
-        self.count, self.size = (
-            batches_at_once(settings.updates, expert.encoder),
-            settings.batch_size,
-        )
-        rows = self.count * self.size
-        self._samplers = [side.sampler(rows, generator) for side in (expert, learner)]
-        self.expert, self.learner = (sampler.batch for sampler in self._samplers)
-        new = self.expert.rows.new_zeros
-        self.absorbing_share = new(2, 1)  # the chance that a sample is the absorbing state
-        self.absorbing = new(2, rows, dtype=torch.bool)
-        self._uniform = new(3, rows)
-        self._chances = self._uniform[:2]
-        self.mix = self._uniform[2]  # where between the two the gradient is penalised
-
-    def draw(self) -> None:
-        for sampler in self._samplers:
-            sampler.draw()
-        self._uniform.uniform_(generator=self._generator)
-        torch.lt(self._chances, self.absorbing_share, out=self.absorbing)
 
 
 class Discriminator:

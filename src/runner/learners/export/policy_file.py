@@ -27,10 +27,13 @@ _SPACES = ("observation_space", "action_space")
 _DAMAGE = zipfile.BadZipFile, pickle.UnpicklingError, KeyError, ValueError, RuntimeError
 
 
-def save_policy(learner: Learner, path: Path) -> None:
+def save_policy(
+    learner: Learner, weights: Mapping[str, torch.Tensor], step: int, path: Path
+) -> None:
+    """`weights` are what the learner exported at that step."""
     model = learner.io.exported.model(torch.device("cpu"), **learner.sb3_settings())
-    model.policy.load_state_dict(learner.export())
-    model.num_timesteps = learner.steps
+    model.policy.load_state_dict(weights)
+    model.num_timesteps = step
     with atomic_path(path) as scratch:
         with scratch.open("wb") as file:
             model.save(file)

@@ -1,6 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
 from runner.learners.update import Update
+
+_CLONED_LOG_STD = -2.0
 
 
 class Sac(Learner):
@@ -86,8 +88,14 @@ class Sac(Learner):
         if self.settings.cuda_graph and not self.path.graphed:
             yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 
+    def clone_start(self, each_step: Callable[[], None]) -> None:
+        """Cloning trains the mean alone. The deviation starts small, to stay near the expert."""
+        super().clone_start(each_step)
+        self.model.actor.log_std.weight.detach().zero_()
+        self.model.actor.log_std.bias.detach().fill_(_CLONED_LOG_STD)
+
     def explore(self, observations: Observations) -> np.ndarray:
-        if self.steps < self.settings.learning_starts:
+        if self.steps < self.settings.learning_starts and not self.starts_cloned:
             return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))
         return super().explore(observations)
 

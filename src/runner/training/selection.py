@@ -1,0 +1,88 @@
+"""policy.select=closest: of the policies that training passes through, keep the most expert-like.
+
+The measure is the distance to the demonstrations. The episodes' rewards are never read.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from runner.config.schema import PolicyConfig
+from runner.envs.episodic import Stream
+from runner.learners.base import Learner
+from runner.training.distance import Reference
+from runner.training.episodes import Player
+
+_FINALISTS = 4
+_FINAL_FACTOR = 3  # a finalist plays this many times a candidate's episodes, on other seeds
+_LEAST_STEPS, _SHARE_OF_RUN = 4000, 1 / 20  # what a candidate plays by default
+
+
+class Candidate(NamedTuple):
+    step: int
+    weights: dict[str, Tensor]  # the learner's `final_weights`
+    distance: float = 0.0
+
+
+def episodes_for(config: PolicyConfig, total_steps: int, episode_length: float) -> int:
+    steps = max(_LEAST_STEPS, _SHARE_OF_RUN * total_steps)
+    return config.episodes or int(np.clip(min(steps, total_steps) / episode_length, 4, 20))
+
+
+class Selector:
+    """Every candidate plays the same seeds, so that the luck of a start favours none."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        player: Player,
+        reference: Reference,
+        episodes: int,
+        each_step: Callable[[], None],
+    ) -> None:
+        self._learner, self._player, self._reference = learner, player, reference
+        self._episodes, self._each_step = episodes, each_step
+        self._best: list[Candidate] = []
+        self.considered_at = -1
+        self.steps = 0  # taken in the environment
+
+    def consider(self) -> None:
+        """Try the policy as it would be saved now."""
+        candidate = Candidate(self._learner.steps, self._learner.final_weights())
+        if candidate.step != self.considered_at:
+            distance, steps = self._measure(candidate, self._episodes, 0)
+            best = [*self._best, candidate._replace(distance=distance)]
+            self._best = sorted(best, key=_closest_then_latest)[:_FINALISTS]
+            self.considered_at, self.steps = candidate.step, self.steps + steps
+
+    def choose(self) -> tuple[Candidate, int]:
+        """The closest finalist over all its episodes, and the steps that selection took in all."""
+        finalists, total = [], self.steps
+        for candidate in self._best:
+            distance, steps = self._measure(candidate, _FINAL_FACTOR * self._episodes, 1)
+            pooled = (candidate.distance + _FINAL_FACTOR * distance) / (1 + _FINAL_FACTOR)
+            finalists.append(candidate._replace(distance=pooled))
+            total += steps
+        return min(finalists, key=_closest_then_latest), total
+
+    def state_dict(self) -> dict[str, Any]:
+        best = [candidate._asdict() for candidate in self._best]
+        return {"best": best, "considered_at": self.considered_at, "steps": self.steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._best = [Candidate(**candidate) for candidate in state["best"]]
+        self.considered_at, self.steps = state["considered_at"], state["steps"]
+
+    def _measure(self, candidate: Candidate, episodes: int, stage: int) -> tuple[float, int]:
+        path, horizon = (Stream.SELECTION, stage), self._reference.horizon
+        with self._learner.playing(candidate.weights) as actor:
+            played = self._player.play(
+                actor, episodes, horizon, path, candidate.step, self._each_step
+            )
+        return played.distance(self._reference), int(played.lengths.sum())
+
+
+def _closest_then_latest(candidate: Candidate) -> tuple[float, int]:
+    return candidate.distance, -candidate.step

@@ -66,8 +66,8 @@ def test_done_on_the_last_few_rows(task, episodes, finals, times, with_ids):
 
 
 def test_repeated_flags_with_no_other_evidence_are_refused_with_both_remedies():
-    task = replace(TASK, max_episode_steps=30)
-    episodes = record(task, (30, 30))
+    task = replace(TASK, max_episode_steps=None)
+    episodes = record(replace(TASK, max_episode_steps=30), (30, 30))
     arrays = flat(episodes, "next_observations") | {"terminals": last_steps(episodes, 3)}
     with pytest.raises(InputError, match=r"ambiguous.*row 27.*terminals=null.*demos\.repair=false"):
         read(arrays, task)

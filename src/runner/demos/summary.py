@@ -14,6 +14,8 @@ from runner.demos.loading import combine, read
 from runner.demos.selection import finished_returns, select
 from runner.envs.task import Task
 
+_FIGURES = ("mean", "std", "min", "max")
+
 
 def summarise(
     config: DemosConfig, task: Task | None, seed: int, *, need_actions: bool = True
@@ -32,11 +34,8 @@ def summarise(
     except MisfitError as error:
         if task is None or context.deduced:
             raise
-        return summarise(config, None, seed) | {
-            "env": task.name,
-            "fits": False,
-            "problem": str(error),
-        }
+        misfit = {"env": task.name, "fits": False, "problem": str(error)}
+        return summarise(config, None, seed) | misfit
     episodes, returns = recording.episodes, finished_returns(recording)
     return {
         "path": str(config.path),
@@ -49,10 +48,7 @@ def summarise(
         "truncated": int((episodes.finished & ~episodes.terminated).sum()),
         "unfinished": int((~episodes.finished).sum()),
         **{f"length_{n}": getattr(episodes.length, n)().item() for n in ("min", "mean", "max")},
-        **{
-            f"return_{name}": float(getattr(returns, name)()) if len(returns) else None
-            for name in ("mean", "std", "min", "max")
-        },
+        **{f"return_{n}": float(getattr(returns, n)()) if len(returns) else None for n in _FIGURES},
         "fields": fields,
         "unused": recording.unused,
         "env": task and task.name,

@@ -85,9 +85,7 @@ def _episodes(leaves: dict[str, Any], where: str, names: Names, listed: bool) ->
     count = len(per_step[0])
     for name in (name for name, leaf in known.items() if _shape(leaf)[:1] != (count,)):
         raise InputError(f"{where}: '{name}' must have an item for each of the {count} episodes.")
-    known = {
-        name: leaf.read() if isinstance(leaf, Stored) else leaf for name, leaf in known.items()
-    }
+    known = {n: leaf.read() if isinstance(leaf, Stored) else leaf for n, leaf in known.items()}
     for n in range(count):
         yield _block({name: leaf[n] for name, leaf in known.items()}, f"{where}, episode {n}", True)
 

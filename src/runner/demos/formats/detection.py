@@ -82,10 +82,8 @@ def _gather(paths: list[Path], names: Names, skipped: list[str], named: bool) ->
     fields = _one_file_a_field(paths, names)
     for folder in dict.fromkeys(file.parent for file in fields):
         own = tuple(file for file in fields if file.parent == folder)
-        kind = _recognise(own[0])
-        yield Source(
-            folder, Format(f"{kind.name} folder", "", b"", None if kind is NPY else 5), own
-        )
+        growth = None if (kind := _recognise(own[0])) is NPY else 5
+        yield Source(folder, Format(f"{kind.name} folder", "", growth=growth), own)
     for path in (path for path in paths if path not in fields):
         if not named and (fields or not (path.is_dir() or _holds_demonstrations(path, names))):
             skipped.append(path.name)
@@ -107,19 +105,15 @@ def _one_file_a_field(paths: list[Path], names: Names) -> dict[Path, str | None]
     files = [path for path in paths if path.suffix.lower() in _FIELD_SUFFIXES.split()]
     found = {f: names.field(f.stem) or names.field(names.split(f.stem)[1]) for f in files}
     plain = any(f.suffix == ".npy" and names.field(f.stem) == "observations" for f in files)
-    if "observations" in found.values() and (
-        len({*found.values(), None}) > 2 or (plain and paths[1:])
-    ):
-        return {file: field for file, field in found.items() if field or file.suffix == ".npy"}
-    return {}
+    several = len({*found.values(), None}) > 2 or (plain and len(paths) > 1)
+    whole = several and "observations" in found.values()
+    return {f: field for f, field in found.items() if whole and (field or f.suffix == ".npy")}
 
 
 def _field(path: Path, names: Names) -> Any:
     with reading(path):
         if (kind := _recognise(path)) is NPY:
-            return member(
-                path, str(path), bool(names.field(path.stem) or names.split(path.stem)[1])
-            )
+            return member(path, str(path), names.field(path.stem) or names.split(path.stem)[1])
         [data] = kind.reader.read(path, None)
     return data.entries["array"] if isinstance(data, Block) else data
 
@@ -134,8 +128,6 @@ def _holds_demonstrations(path: Path, names: Names) -> bool:
 def _recognise(path: Path, strict: bool = True) -> Format:
     with path.open("rb") as file:
         head = file.read(4096)
-    for problem in (
-        text for start, text in _UNREADABLE.items() if strict and re.match(start, head)
-    ):
-        raise InputError(f"{path} {problem}")
+    for start in (start for start in _UNREADABLE if strict and re.match(start, head)):
+        raise InputError(f"{path} {_UNREADABLE[start]}")
     return next(each for each in FILES if re.match(each.signature, head, re.DOTALL))

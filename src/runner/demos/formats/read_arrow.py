@@ -32,13 +32,12 @@ def read(path: Path, names: Names) -> Iterator[Block]:
         whole = entries(table, str(path))
     else:
         file, whole = pq.ParquetFile(path), {}
-        for column in file.schema_arrow.names:  # its first row gives a column's shape
-            for row in islice(file.iter_batches(1, columns=[column]), 1):
-                for name, first in entries(row, str(path)).items():
+        count = file.metadata.num_rows
+        for row in islice(file.iter_batches(1), 1):  # the first row gives the shapes
+            for column in row.schema.names:
+                for name, first in _leaves(column, row[column], str(path)):
                     read = partial(_parquet_column, file, column, name, first, str(path))
-                    whole[name] = Stored(
-                        (file.metadata.num_rows, *first.shape[1:]), first.dtype, read
-                    )
+                    whole[name] = Stored((count, *first.shape[1:]), first.dtype, read)
     rows = {name: replace(each, shape=each.shape[1:]) for name, each in whole.items()}
     scalar = any(not rows[n].shape for n in rows if names.field(n, True) in ("actions", "rewards"))
     if not path.is_dir() or not len(table) or scalar or is_step(rows, names):

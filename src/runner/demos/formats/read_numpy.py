@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from runner.demos.blocks import Stored, listing
+from runner.demos.blocks import Stored
 from runner.demos.formats.read_pickle import unpickle
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
@@ -24,7 +24,7 @@ def read(path: Path, names: Names) -> Iterator[Any]:
             yield _archive(zipfile.ZipFile(file), path, names)
 
 
-def member(path: Any, where: str, wanted: bool) -> Any:
+def member(path: Any, where: str, wanted: object) -> Any:
     """An npy file, on the disk or in an archive. A pickled one is opened only if it is wanted."""
     with path.open("rb") as file:
         first = npy.read_magic(file) == (1, 0)
@@ -38,19 +38,11 @@ def _archive(archive: zipfile.ZipFile, path: Path, names: Names) -> dict[str, An
     members = archive.namelist()
     files = {name[:-4]: zipfile.Path(archive, name) for name in members if name.endswith(".npy")}
     if members and not files:
-        raise InputError(
-            f"{path} is a zip archive of {listing(members, 3)}, with no NumPy arrays. Unpack it, "
-            "or if it is a spreadsheet, save it as CSV."
-        )
+        raise InputError(f"{path} is a zip archive with no arrays. Unpack it, or save it as CSV.")
     named = any(names.field(name) == "observations" for name in files)
-    entries = {
-        name: member(file, f"{path}: '{name}'", not named or bool(names.field(name)))
-        for name, file in files.items()
-    }
-    if "format_version" in entries:
-        version = entries.pop("format_version").read()
-        if version.dtype.kind in "iu":
-            check_format(version.max(), path)
+    entries = {n: member(files[n], f"{path}: {n}", not named or names.field(n)) for n in files}
+    if "format_version" in entries and (stamp := entries.pop("format_version")).dtype.kind in "iu":
+        check_format(stamp.read().max(), path)
     if {"obs", "acts", "terminal", "indices"} <= entries.keys():
         # imitation's `indices` holds the row of `acts` at which each episode but the first begins.
         steps = entries["acts"].shape[0]

@@ -57,8 +57,8 @@ def fitted(
         if parts and (own.keys() - parts.keys() or (len(parts) > 1 and space.shape is not None)):
             held = {key or name: field.values.shape[1:] for key, field in parts.items()}
             raise MisfitError(
-                f"{[*parts.values()][0].where}: the {name} are {held}, but {what} are {space}. "
-                f"{_OTHER_ENV}, or name their parts in demos.keys."
+                f"{next(iter(fields.values())).where}: the {name} are {held}, but {what} are "
+                f"{space}. {_OTHER_ENV}, or name their parts in demos.keys."
             )
         for key, part in own.items() if parts else ():
             target = name if part is space else f"{name}/{key}"
@@ -78,9 +78,7 @@ def _fit(field: Field, space: Space, what: str, table: bool, context: Context) -
     low, high = limits(space, what)
     found, values = field.values.shape[1:], conformed(field.values, space, table)
     if values is None:
-        remedy = (
-            "Save choices, or one-hot rows" if found == (sum(categories(space)),) else _OTHER_ENV
-        )
+        remedy = "Save whole choices, or one-hot rows" if categories(space) else _OTHER_ENV
         raise MisfitError(
             f"{field.where}: each row of {field.name} has shape {found}, but {what} have shape "
             f"{space.shape}. {remedy}."

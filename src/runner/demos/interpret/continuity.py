@@ -32,25 +32,28 @@ class Continuity:
 
     def motion(self, rows: np.ndarray) -> str:
         """Whether the states change `smooth`ly after `rows`, or `leap` as at a reset."""
-        if len(sizes := self.sizes(rows[sample(len(rows))])):
-            low, high = np.quantile(sizes, (0.25, 0.75))
-            return "leap" if low > 1.6 else "smooth" if high < 1.4 else "unknown"
-        return "unknown"
+        low, high = np.quantile([*self._sizes(rows[sample(len(rows))], 1)] or np.nan, (0.25, 0.75))
+        return "leap" if low > 1.6 else "smooth" if high < 1.4 else "unknown"
 
-    def sizes(self, rows: np.ndarray) -> np.ndarray:
-        """The change after each row, over that of the row before or of a large ordinary step.
+    def restarts(self) -> bool:
+        """Whether the states ever leap back to where they began."""
+        step, home = (self._sizes(np.arange(10_000), origin) for origin in (1, 0))
+        return bool(((step > 3) & (home < step / 2)).any())
 
-        It is empty if the states move too fast to tell a step from a reset.
+    def _sizes(self, rows: np.ndarray, origin: int) -> np.ndarray:
+        """How far each successor is from its row, or with `origin` 0 from the first row.
+
+        The unit is the change on the step before, or on a large ordinary step if that is more.
+        There are no sizes if the states move too fast to tell a step from a reset.
         """
         usual, rows = sample(len(self.then[0])), rows[rows < len(self.then[0])]
         usual = usual[~np.isin(usual, np.add.outer(self._marked, (-1, 0, 1)))]
         if len(usual) < 8 or not (spread := _thinned(self.now, usual).std(axis=0)).any():
             return np.empty(0)
-        ordinary, before, asked = (
-            np.abs(_thinned(self.then, at) - _thinned(self.now, at))[:, spread > 0]
-            @ (1 / spread[spread > 0] / np.count_nonzero(spread))
-            for at in (usual, np.maximum(rows - 1, 0), rows)
-        )
+        weights = 1 / np.where(spread > 0, spread, np.inf) / np.count_nonzero(spread)
+        pairs = (usual, usual), (rows - 1, rows - 1), (rows * origin, rows)
+        changes = (np.abs(_thinned(self.then, b) - _thinned(self.now, a)) for a, b in pairs)
+        ordinary, before, asked = (change @ weights for change in changes)
         large = np.maximum(np.quantile(ordinary, 0.9), before * (rows > 0))
         return asked / (large + 1e-9) if np.median(ordinary) < 0.6 else np.empty(0)
 

@@ -40,18 +40,17 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
         context.decide("Episodes end where next observations jump", "no mark shows every end")
     cuts = _cuts(last, limit) if untimed else np.empty(0, int)
     motion = states.motion(cuts) if fixing and len(cuts) else "smooth"
-    if fixing and marks and _lengths(last).max() - 1 == limit and states.motion(cuts) != "leap":
-        pass  # one row too many is rather a vector environment's reset
-    elif len(cuts) and (
-        motion == "leap" or (marks and (motion != "smooth" or not states.recorded))
-    ):
+    timed_out = motion == "leap" or (marks and (motion != "smooth" or not states.recorded))
+    # One row too many is rather a vector environment's reset.
+    idle = fixing and marks and motion != "leap" and _lengths(last).max() - 1 == limit
+    if len(cuts) and timed_out and not idle:
         last[cuts] = True
         context.warn(
             f"no flag marks time limits, so episodes were cut at the step limit of {limit}. "
             "Add 'timeouts' if that is wrong."
         )
     elif not marks and last.sum() == 1:
-        leaps = fixing and not listed and (states.sizes(np.arange(10_000)) > 3).any()
+        leaps = fixing and not listed and states.restarts()
         if known := not leaps and (states.recorded or not len(cuts)):
             context.decide("All the rows are one episode", "nothing marks or shows an end")
         else:

@@ -19,7 +19,8 @@ def repair(
     flagged = np.any([*flags.values()], axis=0)
     states, doubted = Continuity(fields, np.flatnonzero(flagged | last)), False
     rows = np.flatnonzero(flagged[1:] & ~last[1:] & ~last[:-1])  # the rows before a flag
-    if len(rows) and not flagged[rows].any() and _are_starts(rows, states):
+    early = len(rows) and rows[0] + 1 == context.limit and not flagged[-1]
+    if len(rows) and not flagged[rows].any() and (early or _are_starts(rows, states)):
         flags |= {name: np.r_[values[1:], False] for name, values in flags.items()}
         context.decide("Each flag ends the row before it", "that is where the states are reset")
     for name in sorted(flags.keys() & {"terminals", "dones"}):
@@ -31,18 +32,22 @@ def repair(
         if declared and _is_padding(rows + 1, states):
             raise flag.error(
                 f"is ambiguous: the observations stand still after {flag.place(rows[0])}. Remove "
-                f"padding, or add 'episode_lengths'. If it is a goal, set demos.keys.{flag.role}=null."
+                f"padding, or add 'episode_lengths'. For a goal, set demos.keys.{flag.role}=null."
             )
         lengths, repeated = np.diff(marked, prepend=-1), values[rows + 1]
         if not repeated.any() and (certain[rows + 1].all() or states.motion(rows + 1) == "leap"):
             continue  # the reset comes a step late
         exact = states.recorded and states.chance() < 0.02
-        odd = declared or lengths[lengths > 1].sum() > 10 * (lengths > 1).sum()
+        others = lengths[lengths > 1]  # one-step episodes are odd among long ones, more so if many
+        odd = declared or others.sum() > len(others) * (5 if len(lengths) > 2 * len(others) else 10)
         flags[name] = values.copy()
         # First the flags within a run, then those that close one.
-        for group, within in ((rows[repeated], True), (rows[~repeated], False)):
+        closing = marked[np.diff(marked, append=-1) != 1]
+        at_limit = closing[np.diff(closing, prepend=-1) == context.limit]
+        for group, within in ((rows[repeated], 1), (np.setdiff1d(rows[~repeated], at_limit), 0)):
             evidence = {
                 "it is set on successive rows": odd and repeated.any() and (within or doubted),
+                "the episodes then last to the step limit": within and len(at_limit) > 1,
                 "the file's own episodes go on": declared,
                 "the next observations run on": exact and (within or not last[jumps].all()),
             }

@@ -46,7 +46,7 @@ def _deduce(block: Block, task: Task | None) -> dict[str, str]:
         found = list(_readings(block, heads, task)) if task and numbered else []
     found = [each for each in found if "actions" in each] or found
     keys = [{field: position for field, (position, _) in each.items()} for each in found]
-    if len(keys) == 1:
+    if len(keys) == 1 and not _reward_may_be_flag(found[0]):
         return keys[0]
     settings = [",".join(map(":".join, each.items())) for each in keys[:4]]
     example = "observations:0:3,actions:3" if numbered else "observations:[NAME,...],actions:NAME"
@@ -56,6 +56,11 @@ def _deduce(block: Block, task: Task | None) -> dict[str, str]:
         + " or ".join(f"'demos.keys={{{each}}}'" for each in settings or [example])
         + (" with the right positions or ranges of columns." if numbered and not keys else ".")
     )
+
+
+def _reward_may_be_flag(reading: Reading) -> bool:
+    typed = any(values.dtype == bool for _, values in reading.values())
+    return "rewards" in reading and set(reading["rewards"][1].flat) == {0, 1} and not typed
 
 
 def _readings(block: Block, heads: list[str], task: Task) -> Iterator[Reading]:
@@ -86,11 +91,12 @@ def _readings(block: Block, heads: list[str], task: Task) -> Iterator[Reading]:
 def _could_be(field: str, values: np.ndarray, space: spaces.Space | None, flat: bool) -> bool:
     scalar, rises = values.size == len(values), np.diff(values.ravel().astype(float))
     flag = scalar and np.isin(values, (0, 1)).all()
+    counts = scalar and len(rises) > 9 and values.sum() > 1  # steps, episodes or seconds, perhaps
+    if counts and ((rises == 1).mean() > 0.8 or 0 <= rises.min() < rises.max()):
+        return False
     if field in _FIELDS[4:]:  # ends are rare, and no recording begins with one
         ends = values.ravel() == (field != "masks")
         return bool(flag and 0.3 >= ends.mean() >= (field == "masks") / len(ends) and not ends[0])
-    if scalar and len(rises) > 9 and ((rises == 1).mean() > 0.8 or 0 <= rises.min() < rises.max()):
-        return False  # it counts steps, episodes or seconds
     if space is None or (flag and (values.dtype == bool or space.dtype == "f4")):
         return space is None and scalar and values.dtype != bool
     if (rows := conformed(values, space, flat)) is None:

@@ -90,12 +90,9 @@ class Names:
         """A label and a field's name: `expert_states` has `expert`, and `obs_7` has `7`."""
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)[:12]
         for i, j in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
-            field = self._field_of.get(stem := plain("".join(words[i:j])))
-            if (
-                field
-                and stem not in _WEAK
-                and (j == len(words) or not field.startswith("episode_"))
-            ):
+            stem = plain("".join(words[i:j]))
+            field = "" if stem in _WEAK else self._field_of.get(stem, "")
+            if field and (j == len(words) or not field.startswith("episode_")):
                 return "_".join(words[:i] + words[j:]), "_".join(words[i:j])
         return name, ""
 

@@ -18,8 +18,8 @@ from runner.errors import InputError
 class Recording:
     where: str
     fields: dict[str, Field]  # observations, next_observations (or their /KEY), actions, rewards
-    # A record an episode: what `find_ends` gives, its first row (`start`), that of its observations
-    # (`frame`), whether the last step's successor is known (`has_final`), `total` reward, `success`.
+    # For each episode: what `find_ends` gives, its first row (`start`) and observation (`frame`),
+    # whether its last step's successor is known (`has_final`), its `total` reward and `success`.
     episodes: np.recarray
     table: bool
     unused: list[str]

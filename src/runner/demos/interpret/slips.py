@@ -23,8 +23,7 @@ def mend(recording: Recording, context: Context) -> None:
     paid = rewards.scalars() != 0 if rewards else np.zeros(e.start[-1] + 1, bool)
     idle = after & ~paid[e.start] & (repeats | ~e.has_final)
     if idle.sum() > after.sum() / 2:
-        motion = states.motion(e.frame[idle])
-        evidence = 2 * (motion == "leap") + int(repeats.any() and motion != "smooth")
+        evidence = 2 * (states.motion(e.frame[idle]) == "leap") + int(repeats.any())
         evidence += int(rewards is not None and (~paid).sum() <= after.sum())
         evidence += (e.length[idle] - 1 == context.limit).any() or (e.length[idle] == 1).all()
         if evidence > 1:
@@ -56,10 +55,8 @@ def _check_frozen(recording: Recording, states: Continuity, context: Context) ->
     moves = np.min([np.mean([differ(a, r, b, r + by) for r in probes], 0) for a, b, by in sides], 0)
     frozen = moves <= np.where(e.known, 0, 0.15)
     if e.length[frozen].sum() >= 12:
-        cause = (
-            f"the observations of {frozen.sum()} episodes are the same from step to step, as when "
-            "one array is appended again and again. Record a copy of each"
-        )
+        what = f"the observations of {frozen.sum()} episodes are the same from step to step, as "
+        what += "when one array is appended again and again. Record a copy of each"
         if frozen.all():
-            raise InputError(f"{recording.where}: {cause}, or set demos.repair=false.")
-        context.warn(f"{cause}.")
+            raise InputError(f"{recording.where}: {what}, or set demos.repair=false.")
+        context.warn(f"{what}.")

@@ -34,16 +34,15 @@ def about_bounds(recording: Recording, task: Task) -> Iterator[str]:
         if outside := (least < low).any() or (most > high).any():
             wrong = (field.values < low) | (field.values > high)
             rows, at = wrong.reshape(len(wrong), -1).any(axis=1).sum(), wrong.argmax() % low.size
+            bounds = f"not in [{space.low.flat[at]:g}, {space.high.flat[at]:g}]"
+            where = f"in {rows} of {len(field)} rows ({field.first(wrong)}, {bounds})"
             effect = "Training clips them" if name == "actions" else "Check their order and units"
-            yield (
-                f"{name} lie outside the bounds in {rows} of {len(field)} rows ({field.first(wrong)}"
-                f", not in [{space.low.flat[at]:g}, {space.high.flat[at]:g}]). {effect}."
-            )
+            yield f"{name} lie outside the bounds {where}. {effect}."
         peak, wider = np.abs([least, most]).max(), np.abs([space.low, space.high]).max() > 1.1
         # A gentle expert also stays within [-1, 1], but has no reason to come close to its edge.
         scaled = space.is_bounded() and peak <= 1 + 1e-6 and (outside or (wider and peak > 0.8))
         if name == "actions" and scaled:
             yield (
-                f"actions look scaled to [-1, 1], but the environment's run from {space.low.min():g} "
-                f"to {space.high.max():g}. If so, save low + (action + 1) / 2 * (high - low)."
+                f"actions look scaled to [-1, 1], but the bounds are {space.low.min():g} and "
+                f"{space.high.max():g}. If so, save low + (action + 1) / 2 * (high - low)."
             )

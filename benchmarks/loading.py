@@ -88,10 +88,10 @@ def write_npz(path: Path, case: str, count: int) -> int:
 
 def write_images(path: Path, case: str, count: int) -> int:
     arrays = transitions(count)[1]
-    for name in ("observations", "next_observations"):
-        arrays[name] = np.random.default_rng(len(name)).integers(
-            256, size=(count, *FRAME), dtype="u1"
-        )
+    shape = (count // LENGTH, LENGTH + 1, *FRAME)
+    frames = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    arrays["observations"] = frames[:, :-1].reshape(-1, *FRAME)
+    arrays["next_observations"] = frames[:, 1:].reshape(-1, *FRAME)
     if "next" not in case:
         del arrays["next_observations"]
     return write_as(path, case, arrays)

@@ -24,7 +24,8 @@ def find_blocks(data: Any, where: str, names: Names, listed: bool = False) -> It
     elif not any(_shape(data)[:1]):
         raise InputError(f"{where} holds no arrays. Record at least one episode.")
     elif _is_list(data) and all(is_step(item, names) for item in data[:100]):
-        yield from _groups(_flatten(_transpose(map(_flatten, data))), where, names, listed)
+        steps = (step if hasattr(step, "keys") else dict(enumerate(step)) for step in data)
+        yield from _groups(_flatten(_transpose(steps)), where, names, listed)
     elif _is_list(data) and (_is_ragged(data) or _is_episode(data[0], names)):
         for number, item in enumerate(data):
             yield from find_blocks(item, f"{where}, episode {number}", names, listed=True)

@@ -39,8 +39,8 @@ FILES = (
     Format("HDF5", "read_hdf5", rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n"),
     Format("Parquet", "read_arrow", b"PAR1"),
     Format("pickle", "read_pickle", _PICKLE, growth=3),
-    JSON := Format("JSON", "read_json", _JSON, growth=5),
-    CSV := Format("CSV", "read_csv", growth=5),  # with no signature, it takes what is left
+    JSON := Format("JSON", "read_json", _JSON, growth=10),
+    CSV := Format("CSV", "read_csv", growth=12),  # with no signature, it takes what is left
 )
 _UNREADABLE = {
     rb"\Z": "is empty (0 bytes). Copy or save it again.",
@@ -82,7 +82,7 @@ def _gather(paths: list[Path], names: Names, skipped: list[str], named: bool) ->
     fields = _one_file_a_field(paths, names)
     for folder in dict.fromkeys(file.parent for file in fields):
         own = tuple(file for file in fields if file.parent == folder)
-        growth = None if (kind := _recognise(own[0])) is NPY else 5
+        growth = None if (kind := _recognise(own[0])) is NPY else kind.growth
         yield Source(folder, Format(f"{kind.name} folder", "", growth=growth), own)
     for path in (path for path in paths if path not in fields):
         if not named and (fields or not (path.is_dir() or _holds_demonstrations(path, names))):

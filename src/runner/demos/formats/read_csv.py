@@ -96,7 +96,7 @@ def _parse(lines: list[str], above: int, sep: str, width: int, path: Path) -> tu
 
     body = [line.rstrip(f"{sep} ") * kept(line) for line in lines[above:]]
     options: Any = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
-    text, pattern = io.StringIO("\n".join(["", *body, ""])), sep.replace(" ", r"\s+")
+    text, pattern = io.BytesIO("\n".join(["", *body, ""]).encode()), sep.replace(" ", r"\s+")
     try:
         table = pd.read_csv(text, sep=pattern, names=range(width), dtype=str, **options)[1:]
     except pd.errors.ParserError as error:

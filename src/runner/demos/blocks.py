@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -23,8 +23,7 @@ class Stored:
     read: Callable[[], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Arrays that belong together: a whole flat file, or one episode of a file that lists them."""
 
     where: str  # how messages name it
@@ -52,9 +51,7 @@ def reading(where: object) -> Iterator[None]:
         raise InputError(f"{where} does not fit in memory. Split it into files.") from None
     except Exception as error:  # each library has its own kinds, and damage can raise any
         cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
-        raise InputError(
-            f"{where} cannot be read ({cause}). It is cut off or damaged: copy or save it again."
-        ) from None
+        raise InputError(f"{where} is cut off or damaged ({cause}). Save it again.") from None
 
 
 def read_text(path: Path, most: int = -1) -> str:

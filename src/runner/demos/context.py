@@ -9,7 +9,7 @@ class Context:
     def __init__(self, config: DemosConfig, task: Task | None) -> None:
         self.config, self.task = config, task  # `inspect` may have no task
         self.limit = task.max_episode_steps if task else None
-        self.names = Names(config.keys, task, config.repair)
+        self.names = Names(config, task)
         self.decisions: list[str] = []  # a sentence each, with its reason
         self.warnings: list[str] = []
         self.deduced: dict[tuple[str, ...], dict[str, str]] = {}  # the keys of unnamed arrays

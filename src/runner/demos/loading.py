@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.config.schema import DemosConfig
 from runner.demos.blocks import Block, listing
-from runner.demos.capacity import check_device, within_room
+from runner.demos.capacity import DEVICE, check, within_room
 from runner.demos.context import Context
 from runner.demos.demonstrations import Demonstrations
 from runner.demos.formats.containers import find_blocks
@@ -30,10 +30,7 @@ def load(
     device_bytes: int | None = None,
     arrays: Any = None,
 ) -> Demonstrations:
-    """Read `config.path` for `task`, or else `arrays`, whose memory the result may share.
-
-    `device_bytes` is the room on the device that trains.
-    """
+    """Read `config.path`, or else `arrays` and share their memory. `device_bytes` are free."""
     context, where = Context(config, task), "The demonstration data"
     if arrays is None:
         where, blocks = str(config.path), within_room(find_sources(context), context, device_bytes)
@@ -43,7 +40,7 @@ def load(
     demos = select(recording, config.subsample, seed, task)
     for warning in context.warnings:
         log.warning("%s: %s", where, warning)
-    check_device(where, demos.nbytes, device_bytes)
+    check(where, demos.nbytes, device_bytes, DEVICE)
     return demos
 
 

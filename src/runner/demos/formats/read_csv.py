@@ -4,21 +4,32 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from runner.demos.blocks import Block, Stored, read_text
-from runner.demos.formats.cells import has_decimal_comma, numbers
+from runner.demos.formats.read_arrow import to_array
 from runner.demos.interpret.fields import read_field
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
-_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|\[.*\]|true|false", re.IGNORECASE)
+_NUMBER = re.compile(r"(?i)[-+]?([\d.,]+(e[-+]?\d+)?|inf|nan)|\[.*\]|true|false|#?(n/a|[\w/]+[!?])")
 _NUMBERED = re.compile(r",?0[,;\t]1\b[\d,;\t]*\n.*\d\.\d")  # pandas' header for unnamed columns
+# Spreadsheets write truth values in their user's language.
+_WORDS = {
+    "1": "true|yes|t|y|wahr|vrai|verdadero|vero|waar|verdadeiro",
+    "0": "false|no|f|n|falsch|faux|falso|onwaar",
+    "nan": "|na|n/a|#n/a|null|none",
+}
+_DECIMAL = "[-+−]?[\\d{}' \xa0\u202f]*[{}]\\d+(?:[eE][-+]?\\d+)?"
+# Thousands are grouped beyond doubt only by spaces, or before the other mark.
+_GROUPED = r"[-+]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ ']\d{3})+(?:[.,]\d+)?)"
 
 
 def holds_demonstrations(path: Path, names: Names) -> bool:
@@ -42,11 +53,11 @@ def read(path: Path, names: Names | None) -> Iterator[Block]:
     columns = [(t or f"column {n}", table[n]) for n, t in enumerate(titles) if t or not any(titles)]
     fields = {title: bare or (names and names.field(title, True)) for title, _ in columns}
     numeric = {t: cells for t, cells in columns if fields[t] and fields[t] != "episode_ids"}
-    comma, entries = has_decimal_comma(numeric, str(path), sep, rows), {}
+    comma, entries = _has_decimal_comma(numeric, str(path), sep, rows), {}
     for title, cells in columns:
         if fields[title] and title in entries:
             raise InputError(f"{path} is ambiguous: it has two columns '{title}'. Rename one.")
-        convert = partial(numbers, cells, f"{path}: '{title}'", rows, comma)
+        convert = partial(_numbers, cells, f"{path}: '{title}'", rows, comma)
         convert = cells.to_numpy if fields[title] == "episode_ids" else convert
         entries[title] = Stored((len(rows),), np.dtype(float), convert)
     if bare:
@@ -69,7 +80,7 @@ def _find_table(lines: list[str], names: Names | None) -> Any:
         own = [(sep != " " and sep in line) or not re.search("[,;\t|]", line) for line in lines]
         rows = {n: _split(line, sep) for n, line in enumerate(lines) if own[n] and line.strip()}
         counts = {n: sum(bool(_NUMBER.fullmatch(c)) for c in rows[n]) for n in rows}
-        data = [n for n in rows if counts[n] > len(rows[n]) / 2 and lines[n][0] != "#"]
+        data = [n for n in rows if counts[n] > len(rows[n]) / 2 and lines[n][:2] != "# "]
         for n, cells in rows.items():
             known = sum(bool(names and names.field(cell, True)) for cell in cells)
             if known > best and re.search(r"\d", "".join(lines[n + 1 :])):
@@ -117,3 +128,36 @@ def _parse(lines: list[str], above: int, sep: str, width: int, path: Path) -> tu
         if span == 1 and (sep == " " or not whole):
             raise refusal(start + 1, f"fewer than {width} cells; perhaps the file is cut off")
     return table[filled], starts[filled] + 1
+
+
+def _has_decimal_comma(columns: dict[str, Any], where: str, sep: str, lines: Any) -> bool:
+    """A file has one decimal mark throughout."""
+    seen, clear = dict[str, str](), sep == ";"
+    for mark, other in (",.", ".,"):
+        for name, cells in columns.items() if mark == "," or seen else ():
+            if (marked := cells.str.fullmatch(_DECIMAL.format(other, mark))).any():
+                row = marked.argmax()
+                seen.setdefault(mark, f"'{name}' is {cells.iloc[row]} at line {lines[row]}")
+                clear |= not cells[marked].str.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}").all()
+    if seen and ("." in seen or not clear):
+        raise InputError(
+            f"{where} is ambiguous: {', and '.join(seen.values())}, so a comma or a point may "
+            "separate thousands. Save it with one decimal mark and no thousands separators."
+        )
+    return bool(seen)
+
+
+def _numbers(cells: Any, what: str, lines: Any, comma: bool) -> np.ndarray:
+    """Floats, or else the text, for the caller to name the cell that is no number."""
+    with suppress(pa.ArrowInvalid):
+        return to_array(pa.array(cells).cast(pa.float64()), what)
+    text = cells.str.normalize("NFKC").str.replace("−", "-")
+    if text[:1].str.match(r"\[|\(.*(?:, |,\))").all():  # how pandas writes a column of arrays
+        vectors = text.str.lower().str.replace(r"[\[\](),]", " ", regex=True).str.split()
+        text = to_array(pa.array(vectors), what, lines)
+        return np.where(text == "true", "1", np.where(text == "false", "0", text))
+    grouped = text.str.replace("[. ']" if comma else "[, ']", "", regex=True)
+    text = text.mask(text.str.fullmatch(_GROUPED), grouped).str.replace(",", "." if comma else ",")
+    for value, words in _WORDS.items():
+        text = text.mask(text.str.lower().isin(words.split("|")), value)
+    return text.to_numpy(object)

@@ -20,10 +20,8 @@ def open_file(path: Path) -> Any:
     try:
         import h5py
     except ImportError:
-        raise InputError(
-            f"{path} is an HDF5 file, and reading one needs h5py, from the extra "
-            "gail-runner[hdf5]. In the project's clone, run: pip install -e '.[hdf5]'"
-        ) from None
+        remedy = "In the project's clone, run: pip install -e '.[hdf5]'"
+        raise InputError(f"{path} is an HDF5 file, which needs h5py. {remedy}") from None
     return h5py.File(path, "r", locking=False)  # clusters often cannot lock
 
 

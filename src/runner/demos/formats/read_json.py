@@ -23,7 +23,8 @@ def read(path: Path, names: Names | None) -> Iterator[Any]:
         try:
             item, end = json.JSONDecoder(object_hook=_as_list).raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise InputError(f"{path} is not JSON, or is cut off: {error}. Correct it.") from None
+            near = text[max(0, error.pos - 15) : error.pos + 15]
+            raise InputError(f"{path} is not JSON: {error}, near {near!r}. Correct it.") from None
         items.append(item)
     yield items if len(items) > 1 else items[0]
 

@@ -22,11 +22,9 @@ TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\
 
 def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
-        if re.match(TORCH, file.peek(), re.DOTALL):
-            yield _load_torch(file, str(path))
-            return
-        items = [unpickle(file, str(path))]
-        while file.peek(1):  # a recording loop may dump one episode after another
+        torch = re.match(TORCH, file.peek(), re.DOTALL)
+        items = [(_load_torch if torch else unpickle)(file, str(path))]
+        while not torch and file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
     yield items if len(items) > 1 else items[0]
 
@@ -49,9 +47,8 @@ def _load_torch(file: IO[bytes], where: str) -> Any:
 
 def refusal(where: str, what: str) -> InputError:
     return InputError(
-        f"{where} holds {what}, and only plain dicts, lists, numbers and arrays are read, since "
-        "anything else can run code. If you trust the file, load it yourself and convert it: "
-        "numpy.savez('demos.npz', observations=..., actions=..., terminals=..., timeouts=...)."
+        f"{where} holds {what}, and anything but plain data can run code. If you trust the file, "
+        "load it yourself and save it with numpy.savez('demos.npz', observations=..., actions=...)."
     )
 
 
@@ -80,10 +77,8 @@ for _core in ("numpy.core", "numpy._core"):
     NUMPY_STAND_INS[f"{_core}.multiarray._reconstruct"] = _Array
     NUMPY_STAND_INS[f"{_core}.multiarray.scalar"] = lambda dtype, data: _Array(data, dtype, (), "C")
     NUMPY_STAND_INS[f"{_core}.numeric._frombuffer"] = _Array
-_CONTAINERS = {
-    f"{kind.__module__}.{kind.__name__}": kind
-    for kind in (list, dict, tuple, set, frozenset, OrderedDict, defaultdict, deque)
-}
+_KINDS = (list, dict, tuple, set, frozenset, OrderedDict, defaultdict, deque)
+_CONTAINERS = {f"{kind.__module__}.{kind.__name__}": kind for kind in _KINDS}
 
 
 class _Unpickler(pickle.Unpickler):
@@ -128,8 +123,6 @@ def build(loaded: Any, where: str) -> Any:
         if kind.itemsize == 0:
             return ""
         values = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, kind)
-        if axes is not None:
-            return values.reshape(shape).transpose(axes)
-        return values.reshape(shape, order=order)[()]
+        return values.reshape(shape, order="C" if axes else order).transpose(axes)[()]
 
     return visit(loaded)

@@ -14,10 +14,7 @@ MARKS = (*FLAGS, "episode_starts", "episode_ids", "episode_lengths")
 
 
 def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Context) -> Flags:
-    """Each episode's `length`, and whether it is `terminated`, `finished` and `known` to be one.
-
-    `steps` has one row a transition, and a `listed` block is presented as one episode.
-    """
+    """Each episode's `length`, and whether it is `terminated`, `finished` and `known` to be one."""
     limit, marks = context.limit, {name: fields[name].name for name in MARKS if name in fields}
     last, flags = _marked(fields, steps)  # true on the last row of an episode
     doubted, fixing = False, context.config.repair
@@ -45,10 +42,7 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
     idle = fixing and marks and motion != "leap" and _lengths(last).max() - 1 == limit
     if len(cuts) and timed_out and not idle:
         last[cuts] = True
-        context.warn(
-            f"no flag marks time limits, so episodes were cut at the step limit of {limit}. "
-            "Add 'timeouts' if that is wrong."
-        )
+        context.warn(f"episodes were cut at the step limit of {limit}. If wrong, add 'timeouts'.")
     elif not marks and last.sum() == 1:
         leaps = fixing and not listed and states.restarts()
         if known := not leaps and (states.recorded or not len(cuts)):
@@ -61,10 +55,7 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
 
     head = last[:-1][:256]
     if states.recorded and (states.jumps(slice(256)) & ~head).sum() > max(1, len(head) / 2):
-        context.warn(
-            "its rows do not follow one another. If they are shuffled, thinned out or "
-            "interleaved, episodes and returns are wrong. Save whole episodes in order."
-        )
+        context.warn("its rows do not follow one another, so returns may be wrong. Sort them.")
     lengths = _lengths(last)
     flags = {name: values[last] for name, values in flags.items()}
     terminated, finished = _outcomes(flags, lengths, doubted, context)

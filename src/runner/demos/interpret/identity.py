@@ -19,19 +19,15 @@ Reading = dict[str, tuple[str, np.ndarray]]  # each field's position, and its va
 
 
 def identify(block: Block, context: Context) -> Matched:
-    config, names, deduced = context.config, context.names, dict[str, str]()
-    matched = names.match(block)
-    if not any(name.startswith("observations") for name in matched):
-        if (layout := tuple(block.entries)) not in context.deduced:  # episodes share one reading
-            context.deduced[layout] = _deduce(block, context.task)
-        deduced = context.deduced[layout]
-        names = Names({**deduced, **config.keys}, context.task, config.repair)
-        matched = names.match(block)
+    names, deduced = context.names, dict[str, str]()
+    if not any(name.startswith("observations") for name in (matched := names.match(block))):
+        layout = tuple(block.entries)  # the episodes of a list share one reading
+        deduced = context.deduced.get(layout) or _deduce(block, context.task)
+        context.deduced[layout] = deduced
+        matched = Names(context.config, context.task, **deduced).match(block)
     sizes = {name: prod(each.shape) for name in matched for each in matched[name].values()}
     if sizes.get("masks", 0) > min(sizes.get(name, np.inf) for name in ("rewards", "actions")):
         del matched["masks"]  # they say which actions are allowed
-    if not config.only_successful:
-        matched.pop("successes", None)
     for name, (first, *rest) in matched.items():
         why = "demos.keys says so" if name in names.given else "of its name"
         why = "no other reading fits the spaces and the values" if name in deduced else why

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gymnasium import spaces
 
+from runner.config.schema import DemosConfig
 from runner.demos.blocks import Block, Stored, listing
 from runner.envs.task import Task
 from runner.errors import InputError
@@ -47,11 +48,8 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower().replace("'", "prime"))
 
 
-_FIELD_OF = {
-    plain(name): field
-    for field, names in SYNONYMS.items()
-    for name in (field, *names.split(), *LETTERS.get(field, "").split())
-}
+_SPELLINGS = {f: f"{f} {names} {LETTERS.get(f, '')}".split() for f, names in SYNONYMS.items()}
+_FIELD_OF = {plain(name): field for field, names in _SPELLINGS.items() for name in names}
 _WEAK = {"", *(plain(name) for names in LETTERS.values() for name in names.split())}
 
 
@@ -65,14 +63,16 @@ class _Meaning(NamedTuple):
 class Names:
     """The synonyms, as `demos.keys` and the observation space amend them."""
 
-    def __init__(self, keys: Mapping[str, Any], task: Task | None, repair: bool) -> None:
+    def __init__(self, config: DemosConfig, task: Task | None, **deduced: str) -> None:
         self.task, space = task, task and task.observation_space
         parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
         self.space_keys = [key for key in parts if key]
         self.row_shapes = {part.shape for part in parts.values() if part is not None}
-        lists = {_target(field): to if isinstance(to, list) else [to] for field, to in keys.items()}
+        keys = [*deduced.items(), *config.keys.items()]
+        lists = {_target(field): to if isinstance(to, list) else [to] for field, to in keys}
         self.given = {field: [str(n) for n in to if n is not None] for field, to in lists.items()}
-        ignored = {*self.given, *([] if repair else ["masks", "last_rows"])}
+        ignored = [*self.given, *["successes"] * (not config.only_successful)]
+        ignored += [] if config.repair else ["masks", "last_rows"]
         self._field_of = {name: field for name, field in _FIELD_OF.items() if field not in ignored}
         self._named: dict[str, str] = {}
         for target, given in self.given.items():

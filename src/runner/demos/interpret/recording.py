@@ -75,7 +75,7 @@ def interpret(block: Block, context: Context) -> Recording:
 def _masks_as_flags(fields: dict[str, Field]) -> None:
     """A mask is 0 where an episode ends, so that nothing is bootstrapped from what follows."""
     masks, dones = fields.pop("masks", None), fields.get("dones")
-    if masks is None or "terminals" in fields or not np.isin(masks.values, (0, 1)).all():
+    if not masks or {*fields} & {"terminals", "episode_lengths"} or {*masks.values.flat} != {0, 1}:
         return
     ended = masks.values == 0
     if ended.mean() > 0.5 and ended.size > 10 and not dones:

@@ -24,7 +24,8 @@ def find_blocks(data: Any, where: str, names: Names, listed: bool = False) -> It
     elif not any(_shape(data)[:1]):
         raise InputError(f"{where} holds no arrays. Record at least one episode.")
     elif _is_list(data) and all(is_step(item, names) for item in data[:100]):
-        yield from _groups(_flatten(_transpose(map(_flatten, data))), where, names, listed)
+        steps = (step if hasattr(step, "keys") else dict(enumerate(step)) for step in data)
+        yield from _groups(_flatten(_transpose(steps)), where, names, listed)
     elif _is_list(data) and (_is_ragged(data) or _is_episode(data[0], names)):
         for number, item in enumerate(data):
             yield from find_blocks(item, f"{where}, episode {number}", names, listed=True)
@@ -85,9 +86,7 @@ def _episodes(leaves: dict[str, Any], where: str, names: Names, listed: bool) ->
     count = len(per_step[0])
     for name in (name for name, leaf in known.items() if _shape(leaf)[:1] != (count,)):
         raise InputError(f"{where}: '{name}' must have an item for each of the {count} episodes.")
-    known = {
-        name: leaf.read() if isinstance(leaf, Stored) else leaf for name, leaf in known.items()
-    }
+    known = {n: leaf.read() if isinstance(leaf, Stored) else leaf for n, leaf in known.items()}
     for n in range(count):
         yield _block({name: leaf[n] for name, leaf in known.items()}, f"{where}, episode {n}", True)
 

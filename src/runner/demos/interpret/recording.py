@@ -18,8 +18,8 @@ from runner.errors import InputError
 class Recording:
     where: str
     fields: dict[str, Field]  # observations, next_observations (or their /KEY), actions, rewards
-    # A record an episode: what `find_ends` gives, its first row (`start`), that of its observations
-    # (`frame`), whether the last step's successor is known (`has_final`), `total` reward, `success`.
+    # For each episode: what `find_ends` gives, its first row (`start`) and observation (`frame`),
+    # whether its last step's successor is known (`has_final`), its `total` reward and `success`.
     episodes: np.recarray
     table: bool
     unused: list[str]
@@ -75,7 +75,7 @@ def interpret(block: Block, context: Context) -> Recording:
 def _masks_as_flags(fields: dict[str, Field]) -> None:
     """A mask is 0 where an episode ends, so that nothing is bootstrapped from what follows."""
     masks, dones = fields.pop("masks", None), fields.get("dones")
-    if masks is None or "terminals" in fields or not np.isin(masks.values, (0, 1)).all():
+    if not masks or {*fields} & {"terminals", "episode_lengths"} or {*masks.values.flat} != {0, 1}:
         return
     ended = masks.values == 0
     if ended.mean() > 0.5 and ended.size > 10 and not dones:

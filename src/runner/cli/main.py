@@ -11,7 +11,7 @@ from types import ModuleType
 from runner.errors import InputError, RunError
 from runner.system.console import log_to_stderr
 
-COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui")
+COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui", "doctor")
 _SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
 
 HELP = """\
@@ -30,6 +30,7 @@ Usage:
   python -m runner sync run=RUN_DIR                       send MLflow what it missed
   python -m runner report runs=SWEEP_DIR out=FILE.html
   python -m runner ui                                     open MLflow on this folder's runs
+  python -m runner doctor device=cuda [json=true]         check a device before a long run
 
 Choices (the default first):
   algo          gail, airl, bc, rl

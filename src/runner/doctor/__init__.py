@@ -1,0 +1,1 @@
+"""`doctor`: short runs that show whether a device trains correctly, and how fast."""

@@ -14,11 +14,12 @@ import torch
 from runner.devices.transfer import to_device, to_numpy
 from runner.errors import InputError
 from runner.runs.disk import recording
-from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
+from runner.runs.folder import atomic_path, check_format
 from runner.system.memory import is_out_of_memory
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 2  # of checkpoints; the rest of a run folder has its own
 KEPT = 2
 _NAME = re.compile(r"step-\d{12}\.pt")
 
@@ -91,7 +92,7 @@ class _Damaged(Exception):
 def _read(path: Path) -> dict[str, Any]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
-        check_format(content["format_version"], path)
+        check_format(content["format_version"], path, FORMAT_VERSION)
         whole = _digest(content["state"]) == content["sha256"]
     except InputError:
         raise
@@ -102,7 +103,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise _Damaged(f"it cannot be read, {type(error).__name__}") from None
     if not whole:
         raise _Damaged("its checksum does not match")
-    return content["state"]
+    return content["state"] | {"format_version": content["format_version"]}
 
 
 def _is_whole_archive(path: Path) -> bool:

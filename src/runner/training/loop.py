@@ -21,6 +21,7 @@ from runner.runs.disk import recording
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import MetricsFile
 from runner.system.signals import Hung, Interrupted, StopRequest
+from runner.training import format_1
 from runner.training.callbacks import Callbacks
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 from runner.training.progress import RunProgress
@@ -72,7 +73,10 @@ class Trainer:
         self._env_states = self._envs.state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.algorithm.load_state_dict(state["algorithm"])
+        saved = state["algorithm"]
+        if state["format_version"] == 1:
+            saved = format_1.upgraded(saved, self.algorithm)
+        self.algorithm.load_state_dict(saved)
         self.position = Position(**state["position"])
         self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
         if not self._envs.restore(self._env_states, *self._seed_path):

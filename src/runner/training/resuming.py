@@ -16,7 +16,7 @@ from runner.runs.folder import RunFolder
 log = logging.getLogger(__name__)
 
 _CONDITIONS = (
-    *("device.name", "threads", "hardware.cpu", "hardware.gpu"),
+    *("device.name", "threads", "update", "hardware.cpu", "hardware.gpu"),
     *("versions.torch", "versions.gail-runner", "env_function"),
 )
 

@@ -20,7 +20,8 @@ Reading = dict[str, tuple[str, np.ndarray]]  # each field's position, and its va
 
 def identify(block: Block, context: Context) -> Matched:
     names, deduced = context.names, dict[str, str]()
-    if not any(name.startswith("observations") for name in (matched := names.match(block))):
+    matched = names.match(block)
+    if not any(name.startswith("observations") for name in matched):
         layout = tuple(block.entries)  # the episodes of a list share one reading
         deduced = context.deduced.get(layout) or _deduce(block, context.task)
         context.deduced[layout] = deduced

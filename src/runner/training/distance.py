@@ -103,13 +103,19 @@ def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
     A pair costs the root mean square of its differences, up to FAR. A row of NaN is a missing state.
     """
     count = min(POINTS, np.lcm(len(first), len(second)))
-    first, second = (rows[np.arange(count) * len(rows) // count] for rows in (first, second))
+    first, second = (rows[_spread(len(rows), count)] for rows in (first, second))
     costs = np.fmin(cdist(first, second) / np.sqrt(first.shape[1]), FAR)
     return float(costs[linear_sum_assignment(costs)].mean())
 
 
 def _evenly(size: int, most: int) -> np.ndarray:
-    return np.arange(min(size, most)) * size // min(size, most)
+    return _spread(size, min(size, most))
+
+
+def _spread(size: int, count: int) -> np.ndarray:
+    """One row of each of `count` equal parts. A fixed stride could fall in step with a gait."""
+    offsets = np.random.default_rng(0).random(count) if size > count else 0
+    return ((np.arange(count) + offsets) * size // count).astype(int)
 
 
 def _values(codec: ObservationCodec, observations: Observations) -> np.ndarray:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Figures = dict[str, float]  # named as in result.json; what cannot be measured is left out
 
-_INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 5000, 5
+_INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 3000, 2
 
 
 @dataclass(frozen=True)

@@ -184,7 +184,7 @@ class Trainer:
         step = self.algorithm.steps
         self._lend_envs()
         known = None if step else self.position.cloned_start
-        figures = known or self._judge.evaluate(in_full=finished)
+        figures = known or self._judge.evaluate(in_full=finished and not self._judge.selector)
         self.position.evaluation = {f"eval/{name}": value for name, value in figures.items()}
         self.position.evaluated_at = step
         return self.position.evaluation

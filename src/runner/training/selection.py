@@ -15,8 +15,8 @@ from runner.learners.base import Learner
 from runner.training.distance import Reference
 from runner.training.episodes import Player
 
-_FINALISTS = 4
-_FINAL_FACTOR = 3  # a finalist plays this many times a candidate's episodes, on other seeds
+_FINALISTS = 3
+FINAL_FACTOR = 2  # a finalist plays this many times a candidate's episodes, on other seeds
 _LEAST_STEPS, _SHARE_OF_RUN = 4000, 1 / 20  # what a candidate plays by default
 
 
@@ -61,8 +61,8 @@ class Selector:
         """The closest finalist over all its episodes, and the steps that selection took in all."""
         finalists, total = [], self.steps
         for candidate in self._best:
-            distance, steps = self._measure(candidate, _FINAL_FACTOR * self._episodes, 1)
-            pooled = (candidate.distance + _FINAL_FACTOR * distance) / (1 + _FINAL_FACTOR)
+            distance, steps = self._measure(candidate, FINAL_FACTOR * self._episodes, 1)
+            pooled = (candidate.distance + FINAL_FACTOR * distance) / (1 + FINAL_FACTOR)
             finalists.append(candidate._replace(distance=pooled))
             total += steps
         return min(finalists, key=_closest_then_latest), total

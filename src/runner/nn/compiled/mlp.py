@@ -179,8 +179,7 @@ def times_slope(delta: Matrix, hidden: Matrix, uses_tanh: bool) -> None:
             d[i] *= ONE - h[i] * h[i]
     else:
         for i in range(len(d)):
-            value = d[i]
-            d[i] = ZERO if h[i] <= ZERO else value
+            d[i] *= _is_on(h[i])
 
 
 @subroutine
@@ -199,8 +198,13 @@ def _activate(hidden: Matrix, uses_tanh: bool) -> None:
             h[i] = tanh(h[i])
     else:
         for i in range(len(h)):
-            value = h[i]
-            h[i] = ZERO if value < ZERO else value  # in this order a NaN stays
+            h[i] *= _is_on(h[i])
+
+
+@subroutine
+def _is_on(value: Float) -> Float:
+    """ReLU's slope. As a factor it keeps a NaN, and needs no masked store, which AMD makes slow."""
+    return np.float32(value > ZERO)
 
 
 @subroutine

@@ -197,6 +197,27 @@ class Faulty(Hover):
         return observation, reward, *rest
 
 
+class Rewardless(gymnasium.RewardWrapper):
+    def __init__(self, env, value=None):
+        super().__init__(env)
+        self.value = value
+
+    def reward(self, reward):
+        return self.value
+
+
+class Reporting(gymnasium.Wrapper):
+    """Says in `info` whether the episode has terminated."""
+
+    def __init__(self, env, key="is_success"):
+        super().__init__(env)
+        self.key = key
+
+    def step(self, action):
+        *outcome, _ = self.env.step(action)
+        return *outcome, {self.key: outcome[2]}
+
+
 class Negated(gymnasium.RewardWrapper):
     def reward(self, reward):
         return -reward

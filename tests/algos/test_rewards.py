@@ -23,7 +23,7 @@ def trained(*words):
 @pytest.mark.parametrize("absorbing", [True, False])
 def test_a_terminal_transition_also_earns_the_absorbing_state(kind, of_d, absorbing):
     settings = [f"algo.reward={kind}", f"algo.absorbing={absorbing}", "learner.gamma=0.9"]
-    algorithm = trained(*tiny(), *custom("Reach"), *settings)
+    algorithm = trained(*tiny(), *custom("Reach"), *settings, "algo.absorbing_state=shared")
     batch = algorithm.expert.buffer.storage
     mlp = algorithm.discriminator.network.scorer.mlp
     own = of_d(mlp(torch.cat([batch.obs_action, torch.zeros(len(batch), 1)], 1)).sigmoid())[:, 0]
@@ -39,6 +39,24 @@ def test_each_termination_counts_as_a_horizon_of_absorbing_samples():
     transitions = len(tasks.expert_arrays("Reach", 20)["actions"])
     share = algorithm.discriminator.batches.absorbing_share[0].item()
     assert share == pytest.approx(20 * 10 / (transitions + 20 * 10))
+
+
+def test_endings_are_drawn_as_often_as_absorbing_samples_would_be():
+    words = ["learner.gamma=0.9", "algo.discriminator.batch_size=2000"]
+    batches = trained(*tiny(), *custom("Reach"), *words).discriminator.batches
+    others = len(tasks.expert_arrays("Reach", 20)["actions"]) - 20
+    assert not batches.absorbing.any()
+    expected = 20 * 11 / (others + 20 * 11)  # once as itself, and ten times as what follows
+    assert batches.expert.terminated.mean().item() == pytest.approx(expected, abs=0.03)
+
+
+def test_the_experts_endings_are_replayed_without_next_observations():
+    arrays = dict(tasks.expert_arrays("Reach", 20))
+    del arrays["next_observations"]
+    np.savez("ends.npz", **arrays)
+    algorithm, _ = assemble(*tiny(), *custom("Reach"), "demos.path=ends.npz")
+    replayed = algorithm.learner.objective.expert_replay
+    assert (len(replayed), replayed.terminated.sum()) == (len(arrays["actions"]), 20)
 
 
 def test_sac_stores_no_reward_and_asks_for_a_fresh_one():

@@ -8,6 +8,7 @@ import torch
 from running import assemble, tiny
 
 both_paths = pytest.mark.parametrize("fast", [True, False])
+SHARED = "algo.absorbing_state=shared"
 ONE_UNIT = ["algo.discriminator.net_arch=[1]", "algo.discriminator.activation_fn=relu"]
 
 
@@ -34,8 +35,10 @@ def softplus(x):
     "words, expected",
     [
         # γ = 0.75, so the absorbing state counts γ / (1 − γ) = 3 times.
-        (["algo.reward=logit"], [5, 5 + 3 * -2]),
-        (["algo.reward=positive"], [softplus(5), softplus(5) + 3 * softplus(-2)]),
+        ([SHARED], [5, 5 + 3 * -2]),
+        ([SHARED, "algo.reward=positive"], [softplus(5), softplus(5) + 3 * softplus(-2)]),
+        (["algo.absorbing_state=last"], [5, 5 + 3 * 5]),
+        (["algo.absorbing_state=last", "algo.reward_clip=2"], [2, 2 + 3 * 2]),
         (["algo.absorbing=false"], [5, 5]),
     ],
 )
@@ -52,13 +55,13 @@ def test_gails_rewards(words, expected, fast):
 @both_paths
 def test_the_reward_without_actions_is_of_both_observations(fast):
     words = ["algo.state_only=true", "algo.absorbing=false", f"learner.fast={fast}"]
-    algorithm, _ = assemble(*tiny(), *ONE_UNIT, *words)
+    algorithm, _ = assemble(*tiny(), *ONE_UNIT, *words, "algo.reward_clip=null")
     set_weights(algorithm.discriminator.network, [1.0, 0, 0, 10, 0, 0, 0], 0.0, 1.0, 0.0)
     assert algorithm.reward(two_transitions(algorithm)).tolist() == [21, 21]
 
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
-def test_airls_reward(learner):
+def test_airls_reward_gives_a_terminal_state_no_potential(learner):
     words = ["learner.gamma=0.75", "algo.absorbing=false"]
     algorithm, _ = assemble(*tiny("airl", learner), *ONE_UNIT, *words)
     network = algorithm.discriminator.network
@@ -69,7 +72,7 @@ def test_airls_reward(learner):
         for parameter in algorithm.learner.model.policy.parameters():
             parameter.detach().zero_()
         bonus = 0.125 + 0.5 * math.log(2 * math.pi)
-    expected = [3 + 0.75 * 4 - 2 + bonus, 3 + 0.75 * 8 - 2 + bonus]
+    expected = [3 + 0.75 * 4 - 2 + bonus, 3 - 2 + bonus]
     assert algorithm.reward(two_transitions(algorithm)).tolist() == pytest.approx(expected)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from runner.nn.compiled.products import LARGEST_TILED
@@ -105,6 +105,7 @@ widths = st.lists(st.integers(1, 70), min_size=1, max_size=3)
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would take many minutes
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(widths, widths, st.integers(2, 150), st.sampled_from(["relu", "tanh"]), st.booleans())

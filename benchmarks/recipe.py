@@ -1,0 +1,159 @@
+"""The default recipe on tasks that it has no setting for, with its controls.
+
+Every policy is scored under stock SB3, on 20 episodes whose seeds no run has seen. Runs and scores
+are kept in --out, and one that is there is not made again.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import torch
+from stable_baselines3 import PPO, SAC
+
+from common import ONE_THREAD, command, header, row
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import RunFolder
+
+PAIRS = ("demos.episodes=4", "demos.subsample=20")
+FRESH_SEEDS = range(50_000, 50_020)
+
+
+class Task(NamedTuple):
+    env_id: str
+    learner: str
+    steps: int
+    words: tuple[str, ...] = ()
+    demos: str | None = None  # None is the file that is named after the environment
+
+
+TASKS = {
+    "hopper": Task("Hopper-v5", "sac", 30_000, PAIRS),
+    "halfcheetah": Task("HalfCheetah-v5", "sac", 30_000, PAIRS),
+    "walker2d": Task("Walker2d-v5", "sac", 200_000, PAIRS),
+    "lander": Task("LunarLanderContinuous-v3", "sac", 30_000),
+    "lander-ppo": Task("LunarLander-v3", "ppo", 400_000),
+    "humanoid": Task("Humanoid-v5", "sac", 200_000),
+    "door": Task(
+        "gymnasium_robotics:AdroitHandDoor-v1",
+        "sac",
+        150_000,
+        ("env.kwargs.max_episode_steps=270",),
+    ),
+    "pendulum": Task("Pendulum-v1", "sac", 8000, demos="bundled:pendulum"),
+    "pendulum-ppo": Task("Pendulum-v1", "ppo", 153_600, demos="bundled:pendulum"),
+    "cartpole": Task("CartPole-v1", "ppo", 102_400, demos="bundled:cartpole"),
+    # `scripted_experts.py` records these. The recipe was not tuned on them.
+    "car": Task("MountainCarContinuous-v0", "sac", 30_000),
+    "acrobot": Task("Acrobot-v1", "ppo", 200_000),
+    "reacher": Task("Reacher-v5", "sac", 30_000),
+}
+PLAIN_STEPS = {"hopper": 160_000, "halfcheetah": 80_000, "walker2d": 300_000}
+
+
+def settings(name: str, variant: str, demos: Path) -> list[str]:
+    task = TASKS[name]
+    path = task.demos or demos / f"{task.env_id.split(':')[-1]}.npz"
+    steps = f"total_steps={task.steps}"
+    own = {
+        "default": [steps],
+        "bc": ["algo=bc", "eval.every=0"],
+        "frozen": [steps, "algo.discriminator.learning_rate=1e-30", "eval.every=0"],
+        "plain": [f"total_steps={PLAIN_STEPS.get(name)}", "+tuned=scarce_gail", "eval.every=0"],
+    }
+    words = ["env=custom", f"env.id={task.env_id}", f"demos.path={path}", f"learner={task.learner}"]
+    return [*words, *task.words, *own[variant], "tracking.enabled=false"]
+
+
+def mean_return(model: Any, envs: list[gymnasium.Env]) -> float:
+    playing = {env: env.reset(seed=seed)[0] for env, seed in zip(envs, FRESH_SEEDS, strict=True)}
+    total = 0.0
+    while playing:
+        actions = model.predict(np.array(list(playing.values())), deterministic=True)[0]
+        for env, action in zip(list(playing), actions, strict=True):
+            playing[env], reward, terminated, truncated, _ = env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                del playing[env]
+    return total / len(envs)
+
+
+def measure(path: Path, words: list[str]) -> dict[str, float]:
+    note = path.with_suffix(".json")
+    if not note.exists():
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = subprocess.Popen(command(path, words), env=ONE_THREAD, **quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"This failed: {' '.join(command(path, words))}")
+        figures = scores(RunFolder(path)) | {"seconds": usage.ru_utime + usage.ru_stime}
+        note.write_text(json.dumps(figures))
+    return json.loads(note.read_text())
+
+
+def scores(folder: RunFolder) -> dict[str, float]:
+    """Of policy.zip, and of the last policy, which is in the last checkpoint."""
+    torch.set_num_threads(1)
+    result, config = folder.read_result(), folder.read_config()
+    envs = [gymnasium.make(config.env.id, **config.env.kwargs) for _ in FRESH_SEEDS]
+    model = (SAC if config.learner.name == "sac" else PPO).load(folder.policy_file, device="cpu")
+    saved = last = mean_return(model, envs)
+    if result.policy_step != result.steps:
+        checkpoint = Checkpoints(folder.checkpoints).load_latest()
+        model.policy.load_state_dict(checkpoint["policy"]["weights"])
+        last = mean_return(model, envs)
+    low, span = result.random_return, result.expert_return - result.random_return
+    return {
+        "saved": (saved - low) / span,
+        "last": (last - low) / span,
+        "selection_steps": result.selection_steps,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("demos", type=Path, help="a folder with Hopper-v5.npz and the others")
+    parser.add_argument("--out", type=Path, default=Path("outputs/recipe"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
+    parser.add_argument(
+        "--variants", nargs="+", default=["default", "bc"], help="also frozen and plain"
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time, one core each")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        jobs = {
+            (name, variant): [
+                pool.submit(
+                    measure,
+                    arguments.out / f"{name}-{variant}-{seed}",
+                    [*settings(name, variant, arguments.demos), f"seed={seed}"],
+                )
+                for seed in arguments.seeds
+            ]
+            for name in arguments.tasks
+            for variant in arguments.variants
+        }
+        header("Task", "Variant", "Median", "Saved", "Last", "CPU seconds", "Selection steps")
+        for key, futures in jobs.items():
+            runs = [future.result() for future in futures]
+            values = {name: [run[name] for run in runs] for name in runs[0]}
+            row(
+                *key,
+                f"**{statistics.median(values['saved']):.2f}**",
+                *(", ".join(f"{s:.2f}" for s in values[name]) for name in ("saved", "last")),
+                *(f"{statistics.median(values[n]):,.0f}" for n in ("seconds", "selection_steps")),
+            )
+
+
+if __name__ == "__main__":
+    main()

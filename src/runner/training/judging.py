@@ -18,7 +18,7 @@ from runner.training.distance import Reference
 from runner.training.episodes import Episodes, Player
 from runner.training.evaluation import Baselines, Evaluator, Figures, interim_episodes, policy_actor
 from runner.training.resuming import baseline_settings
-from runner.training.selection import FINAL_FACTOR, Candidate, Selector, episodes_for
+from runner.training.selection import Candidate, Selector, episodes_for, most_episodes
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Judge:
         length = (demos and demos.episode_length) or task.max_episode_steps or 1000
         tried = episodes_for(config.policy, config.total_steps, length) if self._selects else 0
         self._interim = interim_episodes(config.eval, length)
-        most = max(config.eval.episodes, self._interim, FINAL_FACTOR * tried)
+        most = max(config.eval.episodes, self._interim, tried and most_episodes(tried))
         self.player = Player(instances, most, config.seed, encoder.device, self.reference)
         needs_reward, sparse = learner.objective.uses_task_reward, _has_sparse_reward(demos)
         self.evaluator = Evaluator(

@@ -108,3 +108,34 @@ def test_only_successful_takes_a_flag_of_steps_or_of_episodes():
         read(ARRAYS, LONG, only_successful=True)
     demos = read(ARRAYS, LONG, only_successful=True, keys={"successes": "terminals"})
     assert_holds(demos, EPISODES[1:3])
+
+
+def test_the_success_rate_counts_each_episodes_last_flag():
+    only_at_ends = {49: False, 72: True, 74: True, 124: True}
+    rates = [
+        (0.5, {"success": [0, 1, 1, 0]}),
+        (0.25, {"is_success": np.isin(np.arange(125), (60, 74))}),  # the second one loses the goal
+        (0.75, {"infos": [{"is_success": only_at_ends.get(row)} for row in range(125)]}),
+        (None, {}),
+    ]
+    for rate, flags in rates:
+        assert read(ARRAYS | flags, LONG, subsample=7).success_rate == rate
+    assert read(ARRAYS | rates[0][1], LONG, episodes=3).success_rate == 2 / 3
+    one_lacks_it = [EPISODES[0].arrays(), EPISODES[1].arrays() | {"success": True}]
+    assert read(one_lacks_it, LONG).success_rate is None
+
+
+@pytest.mark.parametrize("flags", [0.9, [1, 0, 1], ["yes", "no", "no", "yes"], np.ones((4, 2))])
+def test_an_unreadable_success_flag_is_refused_only_if_it_is_needed(flags, caplog):
+    demos = read(ARRAYS | {"success": flags}, LONG)
+    assert_holds(demos, EPISODES)
+    assert demos.success_rate is None
+    assert "success rate is unknown" in caplog.text
+    with pytest.raises(InputError, match="'success'"):
+        read(ARRAYS | {"success": flags}, LONG, only_successful=True)
+
+
+def test_success_in_a_files_name_is_a_label(tmp_path):
+    for name, array in ARRAYS.items():
+        np.save(tmp_path / f"success_{name}.npy", array)
+    assert_holds(read(tmp_path, LONG), EPISODES)

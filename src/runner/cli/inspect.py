@@ -103,4 +103,6 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     if summary["return_mean"] is None:
         rewarded = "rewards" in summary["fields"]
         facts["Return"] = "unknown" if rewarded else "unknown: there are no rewards"
+    if summary["success_rate"] is not None:
+        facts["Success"] = "{success_rate:.0%} of the episodes"
     return facts | {"Not used": "{ignored}"} if summary["unused"] else facts

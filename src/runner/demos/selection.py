@@ -34,7 +34,13 @@ def passing(recording: Recording, context: Context) -> np.ndarray:
         )
     if least is not None and "rewards" not in recording.fields:
         raise InputError(f"demos.min_return needs rewards. Add them to {recording.where}.")
-    return e.success & (least is None or (e.total >= least) & e.finished)
+    if config.only_successful and np.isnan(e.success).any():
+        raise InputError(
+            f"{recording.where} has no flag of success, or several, and demos.only_successful "
+            "needs one. Name it with demos.keys.successes=NAME, or use demos.min_return."
+        )
+    reached = e.reached | (not config.only_successful)
+    return reached & (least is None or (e.total >= least) & e.finished)
 
 
 def join(recordings: list[Recording], context: Context) -> Recording:
@@ -95,16 +101,20 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
             rows = np.union1d(now, now + has_next)
             now = np.searchsorted(rows, now)
     frames = {n: fields.pop(n).values[rows] for n in list(fields) if n not in steps}
-    mean = float(returns.mean()) if len(returns := finished_returns(recording)) else None
-    figures = len(e), mean, float(e.terminated.sum() / e.length.sum())
-    length = float(e.length.mean()) if e.known.all() else None
     return Demonstrations(
-        frames, now, has_next, actions, rewards, terminals, timeouts, *figures, length
+        *(frames, now, has_next, actions, rewards, terminals, timeouts),
+        episodes=len(e),
+        return_mean=over_finished(e, "total"),
+        termination_rate=float(e.terminated.sum() / e.length.sum()),
+        episode_length=float(e.length.mean()) if e.known.all() else None,
+        success_rate=over_finished(e, "success"),
     )
 
 
-def finished_returns(recording: Recording) -> np.ndarray:
-    return recording.episodes.total[recording.episodes.finished & ("rewards" in recording.fields)]
+def over_finished(episodes: np.recarray, column: str, figure: str = "mean") -> float | None:
+    """A figure of the finished episodes, or None if an episode lacks the value."""
+    values = episodes[column][episodes.finished & ~np.isnan(episodes[column]).any()]
+    return float(getattr(values, figure)()) if len(values) else None
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:

@@ -11,10 +11,8 @@ from runner.demos.formats.detection import find_sources
 from runner.demos.interpret.compatibility import MisfitError
 from runner.demos.interpret.fields import Field
 from runner.demos.loading import combine, read
-from runner.demos.selection import finished_returns, select
+from runner.demos.selection import over_finished, select
 from runner.envs.task import Task
-
-_FIGURES = ("mean", "std", "min", "max")
 
 
 def summarise(
@@ -36,7 +34,7 @@ def summarise(
             raise
         misfit = {"env": task.name, "fits": False, "problem": str(error)}
         return summarise(config, None, seed) | misfit
-    episodes, returns = recording.episodes, finished_returns(recording)
+    episodes = recording.episodes
     return {
         "path": str(config.path),
         "formats": list(dict.fromkeys(source.format.name for source in sources)),
@@ -48,7 +46,8 @@ def summarise(
         "truncated": int((episodes.finished & ~episodes.terminated).sum()),
         "unfinished": int((~episodes.finished).sum()),
         **{f"length_{n}": getattr(episodes.length, n)().item() for n in ("min", "mean", "max")},
-        **{f"return_{n}": float(getattr(returns, n)()) if len(returns) else None for n in _FIGURES},
+        **{f"return_{n}": over_finished(episodes, "total", n) for n in ("mean", "std", "min", "max")},
+        "success_rate": over_finished(episodes, "success"),
         "fields": fields,
         "unused": recording.unused,
         "env": task and task.name,

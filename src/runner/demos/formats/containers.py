@@ -84,9 +84,10 @@ def _episodes(leaves: dict[str, Any], where: str, names: Names, listed: bool) ->
         yield _block(leaves, where, listed)
         return
     count = len(per_step[0])
-    for name in (name for name, leaf in known.items() if _shape(leaf)[:1] != (count,)):
+    odd = [name for name, leaf in known.items() if _shape(leaf)[:1] != (count,)]
+    for name in (name for name in odd if names.field(name) != "successes"):
         raise InputError(f"{where}: '{name}' must have an item for each of the {count} episodes.")
-    known = {n: leaf.read() if isinstance(leaf, Stored) else leaf for n, leaf in known.items()}
+    known = {n: v.read() if isinstance(v, Stored) else v for n, v in known.items() if n not in odd}
     for n in range(count):
         yield _block({name: leaf[n] for name, leaf in known.items()}, f"{where}, episode {n}", True)
 

@@ -33,9 +33,9 @@ _GROUPED = r"[-+]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ ']\d{3})+(?:[
 
 
 def holds_demonstrations(path: Path, names: Names) -> bool:
-    """Whether text of unknown purpose has known columns over numbers."""
+    """Whether text of unknown purpose has a column of observations over numbers."""
     found = _find_table(read_text(path, 4096).split("\n"), names)
-    return bool(found) and sum(bool(names.field(title, True)) for title in found[2]) > 1
+    return bool(found) and any(names.field(title, True) == "observations" for title in found[2])
 
 
 def read(path: Path, names: Names | None) -> Iterator[Block]:

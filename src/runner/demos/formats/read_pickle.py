@@ -123,6 +123,8 @@ def build(loaded: Any, where: str) -> Any:
         if kind.itemsize == 0:
             return ""
         values = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, kind)
-        return values.reshape(shape, order="C" if axes else order).transpose(axes)[()]
+        if axes is not None:
+            return values.reshape(shape).transpose(axes)
+        return values.reshape(shape, order=order)[()]
 
     return visit(loaded)

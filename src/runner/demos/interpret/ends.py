@@ -58,11 +58,11 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
         context.warn("its rows do not follow one another, so returns may be wrong. Sort them.")
     lengths = _lengths(last)
     flags = {name: values[last] for name, values in flags.items()}
-    terminated, finished = _outcomes(flags, lengths, doubted, context)
+    terminated, finished = _outcomes(flags, lengths, doubted, context) if known else (False, False)
     if not marks and len(lengths) > 1 and not context.config.ends:  # perhaps loose transitions
         finished = lengths >= (limit or 2)
-    ends = {"terminated": terminated & known, "finished": finished & known}
-    return ends | {"length": lengths, "known": np.full(len(lengths), known)}
+    ends = {"length": lengths, "terminated": terminated, "finished": finished, "known": known}
+    return {name: np.full(len(lengths), values) for name, values in ends.items()}
 
 
 def _outcomes(

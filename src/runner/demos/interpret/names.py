@@ -71,8 +71,7 @@ class Names:
         keys = [*deduced.items(), *config.keys.items()]
         lists = {_target(field): to if isinstance(to, list) else [to] for field, to in keys}
         self.given = {field: [str(n) for n in to if n is not None] for field, to in lists.items()}
-        ignored = [*self.given, *["successes"] * (not config.only_successful)]
-        ignored += [] if config.repair else ["masks", "last_rows"]
+        ignored = [*self.given, *([] if config.repair else ["masks", "last_rows"])]
         self._field_of = {name: field for name, field in _FIELD_OF.items() if field not in ignored}
         self._named: dict[str, str] = {}
         for target, given in self.given.items():
@@ -92,7 +91,8 @@ class Names:
         for i, j in sorted(combinations(range(len(words) + 1), 2), key=lambda at: at[0] - at[1]):
             stem = plain("".join(words[i:j]))
             field = "" if stem in _WEAK else self._field_of.get(stem, "")
-            if field and (j == len(words) or not field.startswith("episode_")):
+            label = field.startswith("episode_") or (field == "successes" and name[-1].isalpha())
+            if field and (j == len(words) or not label):
                 return "_".join(words[:i] + words[j:]), "_".join(words[i:j])
         return name, ""
 
@@ -112,7 +112,8 @@ class Names:
             if meaning and meaning.field not in found:
                 candidates[meaning.field][name] = meaning
         for field, meanings in candidates.items():
-            found = _choose(block, field, meanings) | found
+            if field != "successes" or len(meanings) == 1:  # training can do without them
+                found = _choose(block, field, meanings) | found
 
         for target, given in self.given.items():
             if given and not any(target in (name, name.partition("/")[0]) for name in found):

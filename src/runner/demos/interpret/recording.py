@@ -9,7 +9,7 @@ from runner.demos.context import Context
 from runner.demos.interpret.ends import FLAGS, MARKS, find_ends
 from runner.demos.interpret.fields import Field, check_same_length, count_rows, parts_of, read_field
 from runner.demos.interpret.identity import identify
-from runner.demos.interpret.names import OBSERVED
+from runner.demos.interpret.names import OBSERVED, Matched
 from runner.demos.interpret.stacks import is_stacked, unstack
 from runner.errors import InputError
 
@@ -19,7 +19,8 @@ class Recording:
     where: str
     fields: dict[str, Field]  # observations, next_observations (or their /KEY), actions, rewards
     # For each episode: what `find_ends` gives, its first row (`start`) and observation (`frame`),
-    # whether its last step's successor is known (`has_final`), its `total` reward and `success`.
+    # whether its last step's successor is known (`has_final`), its `total` reward, and whether its
+    # success flag is ever set (`reached`) and is so in the end (`success`, which may be NaN).
     episodes: np.recarray
     table: bool
     unused: list[str]
@@ -27,6 +28,16 @@ class Recording:
 
 def interpret(block: Block, context: Context) -> Recording:
     matched = identify(block, context)
+    try:
+        return _recording(block, matched, context)
+    except InputError as error:
+        if context.config.only_successful or not matched.pop("successes", None):
+            raise
+        context.warn(f"the expert's success rate is unknown. {error}")
+        return _recording(block, matched, context)
+
+
+def _recording(block: Block, matched: Matched, context: Context) -> Recording:
     fields = {name: read_field(block, name, entries) for name, entries in matched.items()}
     context.warn(*block.warnings)
     _masks_as_flags(fields)
@@ -64,8 +75,7 @@ def interpret(block: Block, context: Context) -> Recording:
     ends |= {"has_final": (extra or bool(then)) & ends["known"], "total": np.full(count, np.nan)}
     if "rewards" in data:
         ends["total"] = np.add.reduceat(data["rewards"].scalars(), starts, dtype=np.float64)
-    wanted = context.config.only_successful
-    ends["success"] = _successes(fields, lengths, block.where) if wanted else lengths > 0
+    ends["reached"], ends["success"] = _successes(fields.get("successes"), lengths)
     episodes = np.rec.fromarrays(list(ends.values()), names=list(ends))
     used = {part for each in matched.values() for n in each for part in (n, n.partition("[")[0])}
     unused = [name for name in block.entries if name not in used]
@@ -130,12 +140,15 @@ def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None
     return replace(observed, values=observed.values[:count])
 
 
-def _successes(fields: dict[str, Field], lengths: np.ndarray, where: str) -> np.ndarray:
-    """Whether the flag, which is one a step, an observation or an episode, is ever set."""
+def _successes(flag: Field | None, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each episode's flag is ever set, and whether the last one that it has is."""
+    if flag is None:
+        return np.zeros(len(lengths), bool), np.full(len(lengths), np.nan)
+    given = ~np.isnan(values := flag.scalars())  # many tasks report it on the last step only
+    flag.require(np.isin(values, (0, 1)) | ~given, "a flag must be true, false, 1 or 0")
     for sizes in (lengths, lengths + 1, np.ones_like(lengths)):
-        if (flag := fields.get("successes")) and len(flag) == sizes.sum():
-            return np.logical_or.reduceat(flag.flags(), sizes.cumsum() - sizes)
-    raise InputError(
-        f"{where} has no flag of success for each step or episode, which demos.only_successful "
-        "needs. Name one with demos.keys.successes=NAME, or use demos.min_return."
-    )
+        if len(flag) == sizes.sum():
+            rows = np.arange(1, len(flag) + 1) * np.array([given, values == 1])
+            last_given, last_set = np.maximum.reduceat(rows, sizes.cumsum() - sizes, axis=1)
+            return last_set > 0, 1.0 * (last_set > 0) * (last_set == last_given)
+    raise flag.error(f"has {len(flag)} rows. Save one flag a step, or one an episode.")

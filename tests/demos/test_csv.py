@@ -109,6 +109,7 @@ def stray_quotes(row=ROWS[0], header=HEADER):
         (stray_quotes(), "line 4 has a stray quote, which swallows 6 more lines"),
         (stray_quotes("[1 2 3],0", "obs,act"), "line 4 has a stray quote"),
         (HEADER, "has no rows"),
+        ("(0.5),(0.25),1\n0.5,0.25,1\n", r"'column 0' is '\(0\.5\)' at line 1"),
         (CLEAN.replace("observations_1", "other"), "but no number 1"),
         (CLEAN.replace("observations_1", "observations_0"), "two columns 'observations_0'"),
         ('{"obs": [1, 2],\n"actions": [1, 2}', "is not JSON.*line 2"),

@@ -19,7 +19,11 @@ from runner.demos.interpret.fields import read_field
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
-_NUMBER = re.compile(r"(?i)[-+]?([\d.,]+(e[-+]?\d+)?|inf|nan)|\[.*\]|true|false|#?(n/a|[\w/]+[!?])")
+# What stands for a value, if a damaged one, and so is no column's title.
+_NUMBER = re.compile(
+    r"(?i)[-+−]?([\d.,]+(e[-+]?\d+)?|inf|nan)|[^a-z]*\d\.\d[^a-z]*"
+    r"|\[.*\]|true|false|#?(n/a|[\w/]+[!?])"
+)
 _NUMBERED = re.compile(r",?0[,;\t]1\b[\d,;\t]*\n.*\d\.\d")  # pandas' header for unnamed columns
 # Spreadsheets write truth values in their user's language.
 _WORDS = {

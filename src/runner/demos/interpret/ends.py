@@ -55,7 +55,10 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
 
     head = last[:-1][:256]
     if states.recorded and (states.jumps(slice(256)) & ~head).sum() > max(1, len(head) / 2):
-        context.warn("its rows do not follow one another, so returns may be wrong. Sort them.")
+        context.warn(
+            "its rows do not follow one another. If they are shuffled, thinned out or "
+            "interleaved, episodes and returns are wrong. Save whole episodes in order."
+        )
     lengths = _lengths(last)
     flags = {name: values[last] for name, values in flags.items()}
     terminated, finished = _outcomes(flags, lengths, doubted, context) if known else (False, False)

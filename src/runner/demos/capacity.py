@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
 from runner.demos.blocks import Block
 from runner.demos.context import Context
@@ -21,11 +21,14 @@ def within_room(sources: list[Source], context: Context, room: int | None) -> It
     filtered = config.min_return is not None or config.only_successful
     # A block is at least one episode, so later ones will not be read.
     wanted = config.episodes if config.episodes and not filtered else sys.maxsize
-    for source in takewhile(lambda _: count < wanted, sources):
+    for source in sources:
+        if count >= wanted:
+            break
         if growth := source.format.growth:
             peak += growth * sum(file.stat().st_size for file in source.fields or [source.path])
-        count += bool(growth)
-        for block in islice(source.blocks(context.names), 0 if growth else wanted - count):
+            count += 1
+            continue
+        for block in islice(source.blocks(context.names), wanted - count):
             known = [s for n, s in block.entries.items() if context.names.field(n, block.table)]
             count += 1
             for stored in known or block.entries.values():

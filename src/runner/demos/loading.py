@@ -57,9 +57,11 @@ def read(blocks: Iterable[Block], context: Context) -> list[Recording]:
 
 def combine(recordings: list[Recording], need_actions: bool, context: Context) -> Recording:
     """The chosen episodes, in the layout of the task if there is one."""
-    for each in recordings if (task := context.task) else ():
-        each.fields = fitted(each.fields, each.table, task, need_actions, context)
-        if need_actions and "actions" not in each.fields:
+    task = context.task
+    for each in recordings:
+        if task:
+            each.fields = fitted(each.fields, each.table, task, need_actions, context)
+        if task and need_actions and "actions" not in each.fields:
             raise MisfitError(
                 f"{each.where} has no actions, and the names {listing(each.unused)} are unknown. "
                 "Set demos.keys.actions=NAME, or learn without them with algo.state_only=true."

@@ -46,7 +46,10 @@ def summarise(
         "truncated": int((episodes.finished & ~episodes.terminated).sum()),
         "unfinished": int((~episodes.finished).sum()),
         **{f"length_{n}": getattr(episodes.length, n)().item() for n in ("min", "mean", "max")},
-        **{f"return_{n}": over_finished(episodes, "total", n) for n in ("mean", "std", "min", "max")},
+        **{
+            f"return_{n}": over_finished(episodes, "total", n)
+            for n in ("mean", "std", "min", "max")
+        },
         "success_rate": over_finished(episodes, "success"),
         "fields": fields,
         "unused": recording.unused,

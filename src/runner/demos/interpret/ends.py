@@ -123,7 +123,7 @@ def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, Flags]:
     if ids and len(ids) > 1 and "streams" not in fields:
         # An id may come back only after its episode's end flag, as when files were joined.
         flagged, unfinished = _any(flags, last), set()
-        for end in np.flatnonzero(last):
+        for end in np.flatnonzero(last).tolist():
             if ids.values[end].item() in unfinished:
                 raise ids.error(
                     f"is ambiguous: it comes back to an earlier episode by {ids.place(end)}, so "

@@ -64,7 +64,7 @@ class Names:
     """The synonyms, as `demos.keys` and the observation space amend them."""
 
     def __init__(self, config: DemosConfig, task: Task | None, **deduced: str) -> None:
-        self.task, space = task, task and task.observation_space
+        self.task, space = task, task.observation_space if task else None
         parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
         self.space_keys = [key for key in parts if key]
         self.row_shapes = {part.shape for part in parts.values() if part is not None}
@@ -164,7 +164,7 @@ def _pick(wanted: str, entries: Mapping[str, Stored]) -> dict[str, Stored]:
         return {name: entries[name]}
     if not span or any(name.startswith(f"{wanted}/") for name in entries):
         return {}
-    first, stop = int(span["first"] or 0), span["stop"] and int(span["stop"])
+    first, stop = int(span["first"] or 0), int(span["stop"]) if span["stop"] else None
     columns = slice(first, stop if span["to"] else first + 1 or None)
     if len(entries) > 1 and not span["name"]:
         return dict(list(entries.items())[columns])

@@ -76,7 +76,7 @@ def _recording(block: Block, matched: Matched, context: Context) -> Recording:
     if "rewards" in data:
         ends["total"] = np.add.reduceat(data["rewards"].scalars(), starts, dtype=np.float64)
     ends["reached"], ends["success"] = _successes(fields.get("successes"), lengths)
-    episodes = np.rec.fromarrays(list(ends.values()), names=list(ends))
+    episodes = np.rec.fromarrays(list(ends.values()), [(n, v.dtype) for n, v in ends.items()])
     used = {part for each in matched.values() for n in each for part in (n, n.partition("[")[0])}
     unused = [name for name in block.entries if name not in used]
     return Recording(block.where, data, episodes, block.table, unused)

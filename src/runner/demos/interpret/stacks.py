@@ -23,7 +23,7 @@ def is_stacked(fields: dict[str, Field], task: Task | None) -> bool:
         return True
     if fields.keys() & {name, "actions", "rewards"} - has_steps:
         return False
-    if (space := task and part_of(task.observation_space, name)) is None:
+    if task is None or (space := part_of(task.observation_space, name)) is None:
         return "rewards" not in fields and observed.ndim == 3 and observed.dtype != np.uint8
     return conformed(observed, space) is None and conformed(observed[0], space) is not None
 

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tasks import Hover
+from tasks import Hover, Reach
 
 
 class Shared(Hover):
@@ -110,6 +110,14 @@ class Stuck(Hover):
         return super().step(action)
 
 
+class Unpaid(Reach):
+    """It has no reward, and says whether the goal was reached."""
+
+    def step(self, action):
+        observation, _, arrived, truncated, _ = super().step(action)
+        return observation, None, arrived, truncated, {"is_success": arrived}
+
+
 class Far(gymnasium.ObservationWrapper):
     """Observations in float64 and far from zero, as map coordinates are."""
 
@@ -122,7 +130,7 @@ class Far(gymnasium.ObservationWrapper):
         return observation.astype(float) + self.offset
 
 
-for _task in (Shared, Noisy, Robot, Curriculum, SavedCurriculum, Gauge, Stuck):
+for _task in (Shared, Noisy, Robot, Curriculum, SavedCurriculum, Gauge, Stuck, Unpaid):
     gymnasium.register(f"{_task.__name__}-v0", _task, max_episode_steps=10)
 
 

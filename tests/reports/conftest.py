@@ -8,6 +8,7 @@ from runner.reports.comparison import compare
 from runner.reports.records import read_records
 from runner.reports.table import render_table
 from runner.runs.folder import Result, RunFolder
+from runner.runs.summary import FIGURES
 
 
 @pytest.fixture
@@ -20,6 +21,7 @@ def add_run(sweep):
     """Write the next numbered run of `sweep`. Its score is return / `expert`.
 
     `typed` are settings from the command line; `curve` holds (step, seconds, return).
+    Further keywords are fields of the result. Its figures are 3 at step 0, and 2 at the last.
     """
 
     def add(
@@ -33,7 +35,7 @@ def add_run(sweep):
         curve=None,
         expert=100.0,
         status="finished",
-        error=None,
+        **fields,
     ):
         sweep.mkdir(exist_ok=True)
         folder = RunFolder(sweep / str(len(list(sweep.iterdir()))))
@@ -60,12 +62,14 @@ def add_run(sweep):
         curve = curve or [(0, 0.0, 0.0), (1000, 10.0, final)]
         lines = [{"step": 0, "train_seconds": 0.0, "train/loss": 1.0}]
         lines += [{"step": s, "train_seconds": t, "eval/return_mean": r} for s, t, r in curve]
+        for line, value in ((lines[1], 3.0), (lines[-1], 2.0)):
+            line |= {f"eval/{name}": value for name in fields if name in FIGURES}
         folder.metrics_file.write_text("".join(json.dumps(line) + "\n" for line in lines))
         if status:
             steps, seconds, _ = curve[-1]
-            score = final / expert if expert else None
+            score = final / expert if expert and final is not None else None
             figures = {"return_mean": final, "expert_return": expert, "score": score}
-            folder.write_result(Result(status, steps, seed, "cpu", seconds, error=error, **figures))
+            folder.write_result(Result(status, steps, seed, "cpu", seconds, **figures, **fields))
         return folder
 
     return add

@@ -1,40 +1,19 @@
 """The page, the figure and the command."""
 
-import base64
 import os
 import shutil
 import subprocess
 import sys
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 from matplotlib.image import imread
 
+from reports.pages import Page, svg_texts
 from runner.cli.report import main
 from runner.errors import InputError
 from runner.reports import save_curves, write_report
 
 AWKWARD = "<script>alert(1)</script>$\\frac{$&日本"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.pieces = set(), [], []
-        self.feed(html)
-        self.text = " ".join(" ".join(self.pieces).split())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.pieces.append(data)
-
-
-def svg_texts(svg):
-    return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
 def test_the_page_shows_the_figures_needs_no_other_file_and_repeats(add_run, sweep, capsys):
@@ -66,8 +45,7 @@ def test_users_names_stay_text_in_the_page_and_the_figure(add_run, sweep):
     page = Page(write_report([sweep], sweep / "report.html")[0].read_text())
     assert "script" not in page.tags
     assert f"demos.path={AWKWARD}" in page.text
-    (image,) = (link for link in page.links if link.startswith("data:image"))
-    texts = svg_texts(base64.b64decode(image.partition(",")[2]))
+    (texts,) = map(svg_texts, page.images)
     assert {AWKWARD, f"demos.path={AWKWARD}", 'demos.path="b\\u0001"', "expert"} <= set(texts)
 
 

@@ -184,6 +184,8 @@ class Life(RuleBasedStateMachine):
         assert stored.is_relative_to(self.project)
         for name in ["config.yaml", "metrics.jsonl"] + ["policy.zip"] * (self.status == "finished"):
             assert (stored / name).read_bytes() == (self.folder.path / name).read_bytes()
+        if self.status == "finished":
+            assert run.data.metrics["result/return_mean"] == result.return_mean
         if result:
             assert result.mlflow_run_id == run.info.run_id
             assert json.loads((stored / "result.json").read_text()) == vars(result)

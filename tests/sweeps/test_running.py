@@ -31,7 +31,9 @@ def family(uri):
 def test_a_job_with_bad_input_fails_alone_and_the_table_says_so(user):
     output = user.finish(user.start_sweep("total_steps=-1,400"), status=1)
     assert re.search(r"0 +total_steps=-1 +failed", output)
-    assert re.search(rf"1 +total_steps=400 +finished +400 .* {user.result(1)['score']:.3f}", output)
+    assert re.search(
+        rf"1 +total_steps=400 +finished +on +400 .* {user.result(1)['score']:.3f}", output
+    )
     assert "total_steps=-1 is not allowed" in user.log(0)
     assert "total_steps=-1 is not allowed" in user.result(0)["error"]
     assert "total_steps=-1" in RunFolder(user.sweep / "0").read_info()["overrides"]

@@ -66,6 +66,43 @@ def test_steps_that_a_resume_wrote_again_are_not_doubled(folder, client, uri):
     assert run.info.status == "FINISHED" and "result.error" not in run.data.tags
 
 
+def test_the_saved_policy_is_told_from_the_last_and_the_expert_stands_beside(folder, client):
+    def points(key):
+        return [(p.step, p.value) for p in client.get_metric_history(run.info.run_id, key)]
+
+    def end(step, distance, policy_step):
+        row = {"step": step, "train_seconds": 9, "eval/expert_distance": 0.9}
+        with folder.metrics_file.open("a") as file:
+            file.write(json.dumps(row | {"eval/success_rate": 0.0}) + "\n")
+        figures = {"expert_distance": distance, "policy_step": policy_step, "success_rate": 1.0}
+        figures |= {"steps": step, "cloned_start": {"expert_distance": 0.5}}
+        folder.write_result(replace(result(), **figures))
+        sync(folder.path)
+        sync(folder.path)
+        return runs(client)[0]
+
+    folder.write_info({"expert_own_distance": 0.1, "expert_success_rate": None})
+    end(400, 0.3, policy_step=300)
+    run = end(500, 0.2, policy_step=100)
+    shown = run.data.metrics
+    assert (shown["eval/expert_distance"], shown["result/expert_distance"]) == (0.9, 0.2)
+    assert (shown["eval/success_rate"], shown["result/success_rate"]) == (0, 1)
+    assert (shown["result/policy_step"], shown["cloned_start/expert_distance"]) == (100, 0.5)
+    assert points("result/expert_distance") == [(400, 0.3), (500, 0.2)]
+    assert points("expert/expert_distance") == [(400, 0.1), (500, 0.1)]
+    assert not {"result/score", "result/return_mean", "expert/success_rate"} & set(shown)
+
+
+@pytest.mark.parametrize(("weight", "said"), [("0.0", "false"), ("0.5", "true")])
+def test_a_run_of_the_release_says_whether_it_cloned(weight, said, uri, client):
+    stored = shutil.copytree(Path(__file__).parents[1] / "runs/format-1/finished", Path("old"))
+    config = stored / "config.yaml"
+    config.write_text(config.read_text().replace("bc_weight: 0.0", f"bc_weight: {weight}"))
+    sync(stored, f"tracking.uri={uri}", f"tracking.experiment={EXPERIMENT}")
+    (run,) = runs(client)
+    assert (run.data.tags["result.cloning"], run.data.metrics["result/policy_step"]) == (said, 48)
+
+
 def test_every_setting_that_a_resume_may_change_is_a_tag():
     params = dict.fromkeys([*MAY_CHANGE, "seed"], "1")
     assert set(setting_tags(params)) == {f"config.{name}" for name in MAY_CHANGE}

@@ -43,7 +43,9 @@ def output_of(process, status=0):
 
 
 def points_in(client, run):
-    histories = [client.get_metric_history(run.info.run_id, key) for key in run.data.metrics]
+    derived = ("expert/", "result/", "cloned_start/")
+    keys = [key for key in run.data.metrics if not key.startswith(derived)]
+    histories = [client.get_metric_history(run.info.run_id, key) for key in keys]
     return sorted((p.key, p.step, p.value) for history in histories for p in history)
 
 

@@ -118,6 +118,14 @@ class ObservationCodec:
             return np.empty((len(parts[next(iter(self.parts))]), 0), np.float32)
         return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
 
+    def names(self) -> list[str]:
+        """Of the vector's columns."""
+        return [
+            f"{key or 'observation'}[{index}]"
+            for key, part in self.vectors.items()
+            for index in range(part.flatten.size)
+        ]
+
     def images(self, observations: Observations) -> dict[str, np.ndarray]:
         """(N, C, H, W) uint8 for each image."""
         parts = self._by_key(observations)

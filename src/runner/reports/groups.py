@@ -13,6 +13,7 @@ from runner.config.schema import within
 from runner.reports.labels import DEFAULT, differences, show
 from runner.reports.records import Record
 from runner.reports.statistics import Estimate, estimate_band, estimate_iqm
+from runner.runs.summary import FIGURES
 
 # These cannot change a result.
 BOOKKEEPING = ("tracking", "checkpoint", "log")
@@ -41,29 +42,29 @@ class Group:
 
     @property
     def counts_gradient_steps(self) -> bool:
-        return self.runs[0].step_unit == "gradient" or self.runs[0].settings["algo.name"] == "bc"
+        return self.runs[0].step_unit == "gradient"
 
     @property
     def median_seconds(self) -> float | None:
         seconds = self.figures("train_seconds")
         return float(np.median(seconds)) if seconds else None
 
-    @cached_property
-    def final_return(self) -> Estimate:
-        return estimate_iqm(self.strata("return_mean"))
+    @property
+    def cloning(self) -> bool:
+        return any(run.cloning for run in self.runs)
 
     @cached_property
-    def final_score(self) -> Estimate | None:
-        scored = len(self.figures("score")) == len(self.runs)
-        return estimate_iqm(self.strata("score")) if scored else None
+    def finals(self) -> dict[str, Estimate]:
+        """The IQM of each figure that all the runs' saved policies have."""
+        names = (name for name in FIGURES if len(self.figures(name)) == len(self.runs))
+        return {name: estimate_iqm(self.strata(name)) for name in names}
 
-    @cached_property
-    def curve(self) -> list[dict[str, Any]]:
-        """The return over the steps that all seeds cover, interpolated between evaluations.
+    def curve(self, figure: str) -> list[dict[str, Any]]:
+        """A figure over the steps that all seeds cover, interpolated between evaluations.
 
         A point has `step`, the median `train_seconds` to get there, and an Estimate's fields.
         """
-        tables = [np.transpose(run.evaluations) for run in self.runs if run.evaluations]
+        tables = [np.transpose(points) for run in self.runs if (points := run.curve(figure))]
         if not tables:
             return []
         first = max(table[0, 0] for table in tables)

@@ -6,11 +6,21 @@ from collections.abc import Sequence
 
 import jinja2
 
-from runner.reports.comparison import LEADERS, Comparison, Environment
+from runner.reports.comparison import LEADERS, Comparison
 from runner.reports.groups import BOOKKEEPING, Group, result_settings
 from runner.reports.labels import show, within
 from runner.reports.plots import colours, draw_curves
+from runner.reports.run_details import run_details
+from runner.reports.run_plot import draw_run
 from runner.reports.statistics import RESAMPLES, Estimate
+from runner.runs.summary import FIGURES
+
+_DECIMALS = dict.fromkeys(FIGURES, 3) | {
+    "return_mean": None,
+    "episode_length": 0,
+    "terminated_share": 2,
+    "success_rate": 2,
+}
 
 
 def render_page(comparison: Comparison, title: str, cautions: Sequence[str], table: str) -> str:
@@ -23,6 +33,7 @@ def render_page(comparison: Comparison, title: str, cautions: Sequence[str], tab
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "extent": _extent, "settings": _settings}
+    run = run_details(comparison.records[0]) if len(comparison.records) == 1 else None
     return templates.get_template("page.html.jinja").render(
         comparison=comparison,
         title=title,
@@ -31,12 +42,15 @@ def render_page(comparison: Comparison, title: str, cautions: Sequence[str], tab
         leaders=LEADERS,
         resamples=RESAMPLES,
         colours=lambda environment: colours(comparison, environment),
-        curves=lambda environment: _image(comparison, environment),
+        curves=lambda environment: _image(draw_curves(comparison, [environment], "svg")),
+        labels={name: label for name, (label, _) in FIGURES.items()},
+        decimals=_DECIMALS,
+        run=run,
+        run_curves=run and run.panels and _image(draw_run(run)),
     )
 
 
-def _image(comparison: Comparison, environment: Environment) -> str:
-    svg = draw_curves(comparison, [environment], "svg")
+def _image(svg: bytes) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
@@ -53,7 +67,7 @@ def _number(value: float | None, decimals: int | None = None) -> str:
 def _extent(estimates: Sequence[Estimate]) -> tuple[float, float]:
     """The ends of an axis on which all the intervals fit."""
     ends = [end for e in estimates for end in (e.low, e.value, e.high) if end is not None]
-    low, high = min(ends), max(ends)
+    low, high = min(ends, default=0), max(ends, default=0)
     margin = 0.0 if high > low else max(1.0, abs(low))
     return low - margin, high + margin
 

@@ -3,7 +3,9 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
@@ -14,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from runner.reports.comparison import LEADERS, Comparison, Environment
-from runner.reports.groups import Group
+from runner.runs.summary import FIGURES
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -36,16 +38,26 @@ _LEGEND_LETTERS = 105
 
 def draw_curves(comparison: Comparison, environments: Sequence[Environment], kind: str) -> bytes:
     """The contents of an image file, of a `kind` in FORMATS."""
-    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
-        if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with plot_style(kind):
         heights = [3.6 + 0.22 * _legend_shape(environment)[1] for environment in environments]
         figure = Figure(figsize=(10, sum(heights)), layout="constrained")
         rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for row, environment in zip(rows, environments, strict=True):
             _draw_row(row, environment, colours(comparison, environment))
-        image = io.BytesIO()
-        figure.savefig(image, format=kind, dpi=160, metadata=_UNDATED[kind])
+        return image_of(figure, kind)
+
+
+@contextmanager
+def plot_style(kind: str) -> Iterator[None]:
+    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
+        if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def image_of(figure: Figure, kind: str) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, dpi=160, metadata=_UNDATED[kind])
     return image.getvalue()
 
 
@@ -62,24 +74,24 @@ def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str
     only_cloning = all(group.counts_gradient_steps for group in environment.leaders)
     legend: list[tuple[Artist, str]] = []
     for group in environment.leaders:
-        colour, label = colour_of[group.label], group.label
-        _draw_curve(by_time, "train_seconds", group, colour)
-        if group.counts_gradient_steps and not only_cloning:
+        colour, label, curve = colour_of[group.label], group.label, environment.curves[group.label]
+        _draw_curve(by_time, "train_seconds", curve, colour)
+        if not group.counts_gradient_steps or only_cloning:
+            _draw_curve(by_steps, "step", curve, colour)
+        elif final := group.finals.get(environment.figure):
             # Cloning takes no environment steps, so here it is a level for the others to reach.
-            by_steps.axhline(group.final_return.value, color=colour, linestyle=":")
+            by_steps.axhline(final.value, color=colour, linestyle=":")
             label += " (dotted: final)"
-        else:
-            _draw_curve(by_steps, "step", group, colour)
         legend.append((Line2D([], [], color=colour), textwrap.fill(label, _LEGEND_LETTERS)))
 
-    if experts := environment.expert_returns:
+    if experts := environment.expert_values(environment.figure):
         for axes in (by_steps, by_time):
             for level in {experts[0], experts[-1]}:
                 line = axes.axhline(level, color="0.2", linestyle="--", linewidth=1)
         legend.append((line, "expert" if len(experts) == 1 else "expert (lowest, highest)"))
 
     by_steps.set_xlabel("gradient steps" if only_cloning else "environment steps")
-    by_steps.set_ylabel("return (IQM, 95% interval)")
+    by_steps.set_ylabel(f"{FIGURES[environment.figure][0]} (IQM, 95% interval)")
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_time.set_xlabel("training time (s)")
     row.suptitle(environment.name)
@@ -87,11 +99,11 @@ def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str
     row.legend(handles, labels, loc="outside lower center", ncols=_legend_shape(environment)[0])
 
 
-def _draw_curve(axes: Axes, against: str, group: Group, colour: str) -> None:
-    x, values = ([point[name] for point in group.curve] for name in (against, "value"))
+def _draw_curve(axes: Axes, against: str, curve: list[dict[str, Any]], colour: str) -> None:
+    x, values = ([point[name] for point in curve] for name in (against, "value"))
     axes.plot(x, values, color=colour, marker="o" if len(x) == 1 else "")
-    lows = [point["value" if point["low"] is None else "low"] for point in group.curve]
-    highs = [point["value" if point["high"] is None else "high"] for point in group.curve]
+    lows = [point["value" if point["low"] is None else "low"] for point in curve]
+    highs = [point["value" if point["high"] is None else "high"] for point in curve]
     if len(x) == 1:
         axes.vlines(x, lows, highs, color=colour)
     else:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from runner.config.schema import flatten
 from runner.errors import InputError
 from runner.reports.labels import show
-from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format
+from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format, used_cloning
 
 
 class _Part(BaseModel):
@@ -29,21 +29,41 @@ class _Identity(_Part, title="config.yaml"):
     seed: int
 
 
-class Outcome(_Part, title="result.json"):
+class _Figures(_Part):
+    return_mean: float | None = None
+    score: float | None = None
+    expert_distance: float | None = None
+    episode_length: float | None = None
+    terminated_share: float | None = None
+    success_rate: float | None = None
+
+
+class Outcome(_Figures, title="result.json"):
+    """The figures are those of the saved policy."""
+
     status: Status
     steps: int | None = None
     train_seconds: float | None = None
-    return_mean: float | None = None
+    random_return: float | None = None
     expert_return: float | None = None
-    score: float | None = None
+    expert_own_distance: float | None = None
+    expert_episode_length: float | None = None
+    expert_terminated_share: float | None = None
+    expert_success_rate: float | None = None
+    policy_step: int | None = None
+    cloned_start: dict[str, float] | None = None
+    advice: list[str] = []
     error: str | None = None
     format_version: int = FORMAT_VERSION
 
 
-class _Evaluation(_Part, title="metrics.jsonl"):
-    step: int
-    train_seconds: float
-    return_mean: float = Field(alias="eval/return_mean")
+class Evaluation(_Figures, title="metrics.jsonl"):
+    """The figures are those of the policy as it was at `step`."""
+
+    model_config = ConfigDict(alias_generator=lambda name: f"eval/{name}")
+
+    step: int = Field(alias="step")
+    train_seconds: float = Field(alias="train_seconds")
 
 
 class _Info(_Part, title="run.json"):
@@ -55,6 +75,7 @@ class _Info(_Part, title="run.json"):
 
 
 _SHORT_HASH = 8
+_EVALUATED = {f"eval/{name}" for name in _Figures.model_fields}
 _WORDS = TypeAdapter(list[str], config=ConfigDict(title=".hydra/overrides.yaml"))
 
 
@@ -63,20 +84,27 @@ class Record:
     """One folder. `status` is a result's, or `unfinished`, `damaged` or `repeat`."""
 
     name: str
+    folder: RunFolder
     status: str = "unfinished"
     note: str = ""
     label: str = ""
     task: str = ""  # the environment, and whatever else makes its returns unlike other runs'
     data: str | None = None  # a short hash of the demonstrations that is the same for all seeds
-    step_unit: str | None = None  # version 0.2.0 did not record it
+    step_unit: str = "environment"  # or "gradient"
+    cloning: bool | None = None  # whether the policy was trained on the expert's actions
     outcome: Outcome | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # empty without a sound config.yaml
     overrides: list[str] = field(default_factory=list)
-    evaluations: list[tuple[int, float, float]] = field(default_factory=list)  # step, time, return
+    evaluations: list[Evaluation] = field(default_factory=list)
 
     @property
     def env(self) -> str:
         return show(self.settings["env.id"])
+
+    def curve(self, figure: str) -> list[tuple[int, float, float]]:
+        """The step, the training time and the value of each evaluation that has `figure`."""
+        points = ((e.step, e.train_seconds, getattr(e, figure)) for e in self.evaluations)
+        return [point for point in points if point[2] is not None]
 
 
 def read_records(roots: Sequence[Path]) -> list[Record]:
@@ -121,7 +149,7 @@ def _find(path: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _read(folder: RunFolder, name: str) -> Record:
-    record = Record(name)
+    record = Record(name, folder)
     try:
         _fill(record, folder)
         return record
@@ -139,8 +167,9 @@ def _read(folder: RunFolder, name: str) -> Record:
 
 def _fill(record: Record, folder: RunFolder) -> None:
     """Read file after file, so that `record` keeps what came before one that is damaged."""
-    info = _Info.model_validate(folder.read_info())
-    record.overrides, record.step_unit = info.overrides, info.step_unit
+    stored_info = folder.read_info()
+    info = _Info.model_validate(stored_info)
+    record.overrides = info.overrides
     hydra_overrides = folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
         settings = flatten(folder.read_settings())
@@ -149,6 +178,9 @@ def _fill(record: Record, folder: RunFolder) -> None:
             record.settings["env.id"] += f"#{info.env_function[:_SHORT_HASH]}"
         data = info.demos_sha256 if settings.get("demos.subsample") == 1 else info.data_sha256
         record.data = data and data[:_SHORT_HASH]
+        by_name = "gradient" if settings["algo.name"] == "bc" else "environment"
+        record.step_unit = info.step_unit or by_name  # version 0.2.0 did not record it
+        record.cloning = used_cloning(stored_info, settings)
     elif not record.overrides and hydra_overrides.is_file():
         record.overrides = _WORDS.validate_python(yaml.safe_load(hydra_overrides.read_text()))
 
@@ -159,16 +191,15 @@ def _fill(record: Record, folder: RunFolder) -> None:
     check_format(outcome.format_version, folder.result_file)
     if outcome.status == "finished" and not record.settings:
         raise InputError(f"{folder.config_file} is missing. Restore it from a copy.")
-    if outcome.status == "finished" and outcome.return_mean is None:
-        raise InputError(f"{folder.result_file} has no return_mean. Restore it from a copy.")
+    if outcome.status == "finished" and outcome.return_mean is outcome.episode_length is None:
+        raise InputError(f"{folder.result_file} has no figures. Restore it from a copy.")
     record.outcome, record.status, record.note = outcome, outcome.status, outcome.error or ""
     if outcome.status == "interrupted" and not record.note:
         record.note = "It was stopped early. resume= continues it."
 
     if outcome.status == "finished":
-        rows = [row for row in folder.read_metrics() if "eval/return_mean" in row]
+        rows = [row for row in folder.read_metrics() if not _EVALUATED.isdisjoint(row)]
         if not rows:
             raise InputError(f"{folder.metrics_file} is missing or holds no evaluation.")
-        checked = map(_Evaluation.model_validate, rows)
-        latest = {each.step: (each.step, each.train_seconds, each.return_mean) for each in checked}
-        record.evaluations = sorted(latest.values())
+        latest = {each.step: each for each in map(Evaluation.model_validate, rows)}
+        record.evaluations = [latest[step] for step in sorted(latest)]

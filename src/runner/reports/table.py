@@ -8,11 +8,13 @@ from typing import Any
 
 from runner.reports.comparison import Comparison
 from runner.reports.records import Record
+from runner.runs.summary import FIGURES
 
 COLUMNS = (
     *("kind", "env", "setting", "versus", "metric", "value", "low", "high", "runs"),
-    *("step", "train_seconds", "seed", "status", "folder", "note"),
+    *("step", "train_seconds", "seed", "status", "folder", "note", "cloning", "policy_step"),
 )
+_FIGURES = list(dict.fromkeys(["return_mean", *FIGURES]))
 
 Row = dict[str, Any]
 
@@ -33,40 +35,48 @@ def _inert(cell: Any) -> Any:
     return cell
 
 
+def _metric(figure: str) -> str:
+    return figure.removesuffix("_mean")
+
+
 def _rows(comparison: Comparison) -> Iterator[Row]:
     for environment in (comparison.overall, *comparison.environments):
         env = environment.name
+        figures = [figure for figure in _FIGURES if figure in environment.figures]
         for group in environment.groups:
             row = {"kind": "iqm", "env": env, "setting": group.label, "runs": len(group.runs)}
-            if env:  # returns and times cannot be compared across environments
+            row["cloning"] = group.cloning
+            if env:  # times cannot be compared across environments
                 row["train_seconds"] = group.median_seconds
-                yield row | {"metric": "return"} | asdict(group.final_return)
-            if group.final_score:
-                yield row | {"metric": "score"} | asdict(group.final_score)
+            for figure in filter(group.finals.__contains__, figures):
+                yield row | {"metric": _metric(figure)} | asdict(group.finals[figure])
         for (x, y), estimate in environment.improvements.items():
             row = {"kind": "improvement", "env": env, "setting": x, "versus": y}
-            yield row | {"metric": "return" if env else "score"} | asdict(estimate)
-        for value in environment.expert_returns if env else ():
-            yield {"kind": "expert", "env": env, "metric": "return", "value": value}
+            yield row | {"metric": _metric(environment.figure)} | asdict(estimate)
+        for figure in figures:
+            for value in environment.expert_values(figure):
+                yield {"kind": "expert", "env": env, "metric": _metric(figure), "value": value}
 
     for record in comparison.records:
         yield from _run_rows(record)
 
     for environment in comparison.environments:
         for group in environment.leaders:
-            row = {"kind": "curve", "env": group.env, "setting": group.label, "metric": "return"}
-            row["runs"] = sum(bool(run.evaluations) for run in group.runs)
-            yield from (row | point for point in group.curve)
+            row = {"kind": "curve", "env": group.env, "setting": group.label}
+            row["metric"] = _metric(environment.figure)
+            row["runs"] = sum(bool(run.curve(environment.figure)) for run in group.runs)
+            yield from (row | point for point in environment.curves[group.label])
 
 
 def _run_rows(record: Record) -> Iterator[Row]:
-    row: Row = {"kind": "run", "setting": record.label, "metric": "return"}
+    """Every folder has a row for its return, even if that is empty."""
+    row: Row = {"kind": "run", "setting": record.label, "cloning": record.cloning}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
     if settings := record.settings:
         row |= {"env": record.task, "seed": settings["seed"]}
     if outcome := record.outcome:
         row |= {"step": outcome.steps, "train_seconds": outcome.train_seconds}
-        row["value"] = outcome.return_mean
-    yield row
-    if outcome and outcome.score is not None:
-        yield row | {"metric": "score", "value": outcome.score}
+        row["policy_step"] = outcome.policy_step
+    for figure in _FIGURES:
+        if (value := getattr(outcome, figure, None)) is not None or figure == "return_mean":
+            yield row | {"metric": _metric(figure), "value": value}

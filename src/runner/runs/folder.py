@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ import filelock
 import yaml
 
 from runner.config.migrate import stored_config, upgraded
-from runner.config.schema import RunConfig, Source, validate
+from runner.config.schema import RunConfig, Source, flatten, validate
 from runner.errors import InputError
 from runner.runs.metrics import Row, read_rows
 
@@ -68,6 +68,12 @@ class Result:
         if self.signal is not None:
             return 128 + self.signal
         return 0 if self.status == "finished" else 1
+
+
+def used_cloning(info: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
+    """From run.json and the flat settings. Version 0.2.0 has only the latter to say it."""
+    by_settings = settings.get("algo.name") == "bc" or settings.get("algo.bc_weight")
+    return bool(info.get("cloning", by_settings))
 
 
 @contextmanager
@@ -194,6 +200,9 @@ class RunFolder:
         if not self.result_file.exists():
             return None
         values = self._read(self.result_file)
+        if "cloning" not in values and self.holds_run():  # version 0.2.0
+            values["cloning"] = used_cloning({}, flatten(self.read_as_stored()))
+            values["policy_step"] = values.get("steps") if values.get("weights_sha256") else None
         try:
             return Result(**values)
         except TypeError as error:

@@ -1,7 +1,9 @@
 """A run's closing words."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from runner.runs.folder import EXPERT_FIGURES, Result
 
@@ -16,18 +18,31 @@ FIGURES = {
 }
 
 
+def direction(figure: str) -> int:
+    """1 if more of it is better, and −1 if less is."""
+    return -1 if figure == "expert_distance" else 1
+
+
+def headline(figures: Mapping[str, Any], prefix: str = "") -> str:
+    """The score, or what stands in for it, from a result or from a row of metrics."""
+    known = {name: figures.get(prefix + name) for name in FIGURES}
+    for names in (["score"], ["success_rate", "expert_distance"], ["return_mean"]):
+        if found := [(*FIGURES[name], known[name]) for name in names if known[name] is not None]:
+            return ", ".join(f"{label} {value:{form}}" for label, form, value in found)
+    return ""
+
+
 def resume_command(folder: Path) -> str:
     return f"python -m runner {shlex.quote(f'resume={folder}')}"
 
 
-def verdict_table(result: Result) -> list[list[str]]:
-    """The saved policy beside its cloned start, the expert and a random policy. A header is first."""
-    values = vars(result)
+def verdict_table(values: Mapping[str, Any]) -> list[list[str]]:
+    """A result's policy beside its cloned start, the expert and chance. A header is first."""
     columns = {
         "policy": values,
-        "cloned start": result.cloned_start or {},
+        "cloned start": values["cloned_start"] or {},
         "expert": {name: values[field] for name, field in EXPERT_FIGURES.items()},
-        "random": {"return_mean": result.random_return},
+        "random": {"return_mean": values["random_return"]},
     }
     names = [name for name in FIGURES if values[name] is not None]
     columns = {k: v for k, v in columns.items() if any(v.get(name) is not None for name in names)}
@@ -45,12 +60,14 @@ def summary(result: Result, folder: Path) -> str:
     if result.status == "failed":
         return f"Failed at step {result.steps:,}. The run folder is {folder}"
     lines = [f"Finished {result.steps:,} steps in {result.train_seconds:.1f} s on {result.device}."]
+    if result.cloning:
+        lines.append("Cloning was on: the policy was trained on the expert's actions.")
     if result.selection_steps:
         lines.append(
             f"The saved policy is that of step {result.policy_step:,}, which came closest to the "
             f"demonstrations. Choosing it took {result.selection_steps:,} further steps."
         )
-    for label, *cells in verdict_table(result):
+    for label, *cells in verdict_table(vars(result)):
         lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
     if result.score is None and result.return_mean is not None:
         lines.append("The score is unknown: it needs an expert's return that beats a random one.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import read_rows, whole_lines
+from runner.runs.summary import headline
 from runner.sweeps.outcomes import Outcome, outcome_of
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.system.progress import Bar, Progress
@@ -39,7 +40,7 @@ class _Watch:
     def read_metrics(self) -> None:
         with suppress(InputError):
             for row, end in read_rows(self.folder.metrics_file, self._metrics_offset):
-                note = f"score {row['eval/score']:.2f}" if "eval/score" in row else self.bar.note
+                note = headline(row, "eval/") or self.bar.note
                 self.bar, self._metrics_offset = Bar(row["step"], self.bar.total, note), end
 
     def has_new_result(self) -> bool:
@@ -90,8 +91,8 @@ class SweepProgress(Progress):
             detail = f": {outcome.error}"
         elif result and outcome.status != "finished":
             detail = f" at step {result.steps:,}"
-        elif result and result.score is not None:
-            detail = f", score {result.score:.3f}"
+        elif result and (figures := headline(vars(result))):
+            detail = f", {figures}"
         self._say(f"{outcome.job.name} {outcome.status}{detail}")
 
     def _say(self, news: str | None) -> None:

@@ -1,37 +1,56 @@
-"""A sweep's closing words: every job's status and score, and what to do next."""
+"""A sweep's closing words: every job's status and figures, and what to do next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
-from runner.runs.summary import resume_command
+from runner.runs.folder import EXPERT_FIGURES
+from runner.runs.summary import FIGURES, resume_command
 from runner.sweeps.outcomes import Outcome
 from runner.sweeps.plan import SweepFolder
 
-# The heading of each figure, with its field in result.json and its format.
-_FIGURES = {
+# The heading and the format of each field of result.json that has a column, if a job has it.
+_COLUMNS = {
     "steps": ("steps", ","),
-    "return": ("return_mean", ".1f"),
-    "score": ("score", ".3f"),
-    "train s": ("train_seconds", ".1f"),
+    **{name: FIGURES[name] for name in ("return_mean", *FIGURES)},
+    "train_seconds": ("train s", ".1f"),
 }
 
 
+def _table(outcomes: Sequence[Outcome]) -> Table:
+    results = [vars(outcome.result) if outcome.result else {} for outcome in outcomes]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
+    for heading in ("job", "settings", "status", "cloning"):
+        table.add_column(heading, overflow="fold")
+    names = [name for name in _COLUMNS if any(each.get(name) is not None for each in results)]
+    for name in names:
+        table.add_column(_COLUMNS[name][0], overflow="fold", justify="right")
+    for outcome, result in zip(outcomes, results, strict=True):
+        cloning = {True: "on", False: "off", None: ""}[result.get("cloning")]
+        cells = (_span(name, [result.get(name)]) for name in names)
+        table.add_row(outcome.job.folder, outcome.job.name, outcome.status, cloning, *cells)
+    fields = {name: EXPERT_FIGURES.get(name, "") for name in names}
+    expert = [_span(name, [each.get(field) for each in results]) for name, field in fields.items()]
+    if any(expert):
+        table.add_row("", "expert", "", "", *expert)
+    return table
+
+
+def _span(name: str, values: Sequence[float | None]) -> str:
+    """A value, or the lowest and the highest of several."""
+    known = sorted(value for value in values if value is not None)
+    ends = (format(value, _COLUMNS[name][1]) for value in known[:1] + known[-1:])
+    return " to ".join(dict.fromkeys(ends))
+
+
 def print_summary(sweep: SweepFolder, outcomes: Sequence[Outcome], reported: bool) -> None:
-    words = [Column(heading, overflow="fold") for heading in ("job", "settings", "status")]
-    numbers = [Column(heading, overflow="fold", justify="right") for heading in _FIGURES]
-    table = Table(*words, *numbers, box=box.SIMPLE_HEAD, show_edge=False)
-    for outcome in outcomes:
-        figures = [(getattr(outcome.result, key, None), form) for key, form in _FIGURES.values()]
-        cells = ["" if value is None else format(value, form) for value, form in figures]
-        table.add_row(outcome.job.folder, outcome.job.name, outcome.status, *cells)
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 10_000  # a log keeps a job on one line
-    console.print(table)
+    console.print(_table(outcomes))
 
     failures = defaultdict(list)
     for outcome in outcomes:

@@ -1,4 +1,4 @@
-"""A run's settings, provenance and result as MLflow params and tags."""
+"""A run's settings, provenance and result as MLflow params, tags and metrics."""
 
 import hashlib
 import json
@@ -8,7 +8,9 @@ from dataclasses import asdict
 from typing import Any
 
 from runner.config.schema import MAY_CHANGE, flatten, within
-from runner.runs.folder import Result
+from runner.runs.folder import EXPERT_FIGURES, Result
+from runner.runs.metrics import Row
+from runner.runs.summary import FIGURES
 from runner.tracking.uri import redact
 
 RESULT_PREFIX = "result."
@@ -55,6 +57,19 @@ def result_tags(result: Result) -> dict[str, str]:
     left_out = ("mlflow_run_id", "format_version")
     values = {k: v for k, v in asdict(result).items() if v is not None and k not in left_out}
     return as_fields(values, RESULT_PREFIX)
+
+
+def result_metrics(result: Result) -> dict[str, float]:
+    """Of the saved policy. The last point of `eval/...` is that of the last policy instead."""
+    values = {f"result/{name}": getattr(result, name) for name in (*FIGURES, "policy_step")}
+    values |= {f"cloned_start/{name}": (result.cloned_start or {}).get(name) for name in FIGURES}
+    return {name: float(value) for name, value in values.items() if value is not None}
+
+
+def expert_metrics(row: Row, info: Mapping[str, Any]) -> dict[str, Any]:
+    """The expert's value of each figure in `row`, from run.json: a level beside each curve."""
+    fields = EXPERT_FIGURES.items()
+    return {f"expert/{name}": info.get(field) for name, field in fields if f"eval/{name}" in row}
 
 
 def _as_text(value: Any) -> str:

@@ -26,7 +26,7 @@ class Mirror:
 
     def __init__(self, store: Store, folder: RunFolder, experiment: str) -> None:
         self._store, self._client, self._folder = store, store.client, folder
-        info = folder.read_info()
+        self._info = info = folder.read_info()
         self._run = store.open_run(folder.path, experiment, info.get("name") or folder.path.name)
         self.run_id: str = self._run.info.run_id
         self.points_sent = 0
@@ -69,6 +69,7 @@ class Mirror:
         self._store.log(self.run_id, tags=fields.provenance_tags(folder.read_info()) | tags)
         self._store.attach(self.run_id, [*written[1:], folder.info_file, folder.log_file])
         if result:
+            self._send_result(result, ended)
             linked = asdict(replace(result, mlflow_run_id=self.run_id))
             self._store.attach_texts(self.run_id, {"result.json": json.dumps(linked, indent=2)})
         self._store.delete_twins(self._run)
@@ -80,6 +81,16 @@ class Mirror:
         self._note_run_id()
         return status
 
+    def _send_result(self, result: Result, ended: float) -> None:
+        """At the run's last step, not the policy's: MLflow shows the point of the highest step."""
+        shown = self._run.data.metrics
+        points = [
+            (name, value, round(1000 * ended), result.steps)
+            for name, value in fields.result_metrics(result).items()
+            if shown.get(name) != value or result.steps not in self._stored[name]
+        ]
+        self._store.log(self.run_id, points)
+
     def _stored_steps(self, key: str) -> set[int]:
         steps = {point.step for point in self._client.get_metric_history(self.run_id, key)}
         self._store.watchdog.reset()
@@ -90,6 +101,7 @@ class Mirror:
         try:
             for row, end in read_rows(file, self._offset):
                 step = int(row.pop("step"))
+                row |= fields.expert_metrics(row, self._info)
                 # The clock of training, not of sending: curves against time are then true after
                 # a resume or a late sync, and the store drops a point that arrives twice.
                 timestamp = self._run.info.start_time + round(1000 * row["train_seconds"])

@@ -33,6 +33,7 @@ class Reference:
     endings: np.ndarray  # (M, F) the states from which episodes terminated
     ends_early: bool  # whether most of the expert's episodes terminate
     horizon: int  # the steps of an episode that count
+    names: Sequence[str] = ()  # (F,) for reports
 
     @classmethod
     def of(
@@ -55,7 +56,7 @@ class Reference:
         ample = round(4 * demos.episode_length) if demos.episode_length else _UNKNOWN_LENGTH
         horizon = min(limit or ample, ample if ends_early else _LONGEST)
         states, endings = ((rows - mean) / deviation for rows in (states, endings))
-        return cls(mean, deviation, states, endings, ends_early, horizon)
+        return cls(mean, deviation, states, endings, ends_early, horizon, _names(codec))
 
     def features(self, codec: ObservationCodec, observations: Observations) -> np.ndarray:
         return ((_values(codec, observations) - self.mean) / self.deviation).astype(np.float32)
@@ -110,6 +111,15 @@ def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
 
 def _evenly(size: int, most: int) -> np.ndarray:
     return np.arange(min(size, most)) * size // min(size, most)
+
+
+def _names(codec: ObservationCodec) -> list[str]:
+    cells = [
+        f"{key or 'image'}[channel {channel}, cell {row},{column}]"
+        for key, shape in codec.image_shapes.items()
+        for channel, row, column in np.ndindex(shape[0], _IMAGE_CELLS, _IMAGE_CELLS)
+    ]
+    return codec.names() + cells
 
 
 def _values(codec: ObservationCodec, observations: Observations) -> np.ndarray:

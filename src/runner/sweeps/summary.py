@@ -27,7 +27,8 @@ def _table(outcomes: Sequence[Outcome]) -> Table:
         table.add_column(heading, overflow="fold")
     names = [name for name in _COLUMNS if any(each.get(name) is not None for each in results)]
     for name in names:
-        table.add_column(_COLUMNS[name][0], overflow="fold", justify="right")
+        heading = _COLUMNS[name][0].replace(" ", "\n")
+        table.add_column(heading, overflow="fold", justify="right")
     for outcome, result in zip(outcomes, results, strict=True):
         cloning = {True: "on", False: "off", None: ""}[result.get("cloning")]
         cells = (_span(name, [result.get(name)]) for name in names)

@@ -1,6 +1,8 @@
-"""Compare runs on one page, with a CSV file beside it. plot= also saves the learning curves.
+"""Show how one run went, or compare several, on one page with a CSV file beside it.
 
 Usage: python -m runner report runs=DIR[,DIR...] [out=FILE.html] [plot=FILE.png|FILE.svg|FILE.pdf]
+
+plot= also saves the learning curves.
 """
 
 import os

@@ -70,10 +70,11 @@ class EpisodicEnv:
     def identity(self) -> tuple[int, int]:
         return os.getpid(), id(self._env.unwrapped)
 
-    def check(self, seed: int) -> None:
-        check_interface(self._env, seed)
+    def check(self, seed: int) -> bool:
+        gives_reward = check_interface(self._env, seed)
         self._when_new = self._state_dicts()
         _stored(self._when_new)
+        return gives_reward
 
     def start(self, path: tuple[int, ...]) -> Any:
         """Begin the series of episodes that `path` seeds, with the state of a new environment."""

@@ -18,17 +18,17 @@ OLD_API = (
 )
 
 
-def check_interface(env: gymnasium.Env[Any, Any], seed: int) -> None:
-    """Reset `env` and take one random step."""
+def check_interface(env: gymnasium.Env[Any, Any], seed: int) -> bool:
+    """Reset `env` and take one random step. False if its reward is None."""
     try:
-        _check(env, seed=seed)
+        return _check(env, seed=seed)
     except (TypeError, ValueError, LookupError, AssertionError, gymnasium.error.Error):
         if env.unwrapped is not env:  # wrappers stumble over these faults with no word of them
             _check(env.unwrapped, seed=seed, options=None)
         raise
 
 
-def _check(env: gymnasium.Env[Any, Any], **arguments: Any) -> None:
+def _check(env: gymnasium.Env[Any, Any], **arguments: Any) -> bool:
     try:
         inspect.signature(env.reset).bind(**arguments)
     except TypeError as error:
@@ -43,6 +43,7 @@ def _check(env: gymnasium.Env[Any, Any], **arguments: Any) -> None:
         raise _old_api("step does not return five values")
     _check_observation(step[0], env.observation_space, "step")
     _check_reward(step[1])
+    return step[1] is not None
 
 
 def _check_observation(observation: Any, space: Space, method: str) -> None:

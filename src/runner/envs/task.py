@@ -17,3 +17,4 @@ class Task:
     action_space: spaces.Space[Any]
     max_episode_steps: int | None
     fingerprint: str | None = None  # of an environment function, whose name says nothing
+    gives_reward: bool = True  # False once a step has given None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
         task = first.ask("describe")
         ObservationCodec(task.observation_space)
         plugin_class("learner", config.learner.target).check_actions(ActionCodec(task.action_space))
-        first.ask("check", derive_seed(seed, Stream.CHECKS))
+        task = replace(task, gives_reward=first.ask("check", derive_seed(seed, Stream.CHECKS)))
         if instances.limit == 1:
             return task
         try:
@@ -55,6 +56,14 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
                 "harm, set env.instances to the number that may be open, such as 100."
             )
     return task
+
+
+def check_reward(task: Task, needed: bool) -> None:
+    if needed and not task.gives_reward:
+        raise InputError(
+            "The environment's reward is None, and it must be one number, because these settings "
+            "train on it. Give the environment a reward, or imitate demonstrations with algo=gail."
+        )
 
 
 class _Trace(NamedTuple):

@@ -34,7 +34,7 @@ from runner.training.build import (
     load_demonstrations,
 )
 from runner.training.callbacks import Callback, Callbacks
-from runner.training.checks import checked_task
+from runner.training.checks import check_reward, checked_task
 from runner.training.judging import Judge
 from runner.training.loop import Trainer
 from runner.training.normalisation import run_normaliser
@@ -174,6 +174,7 @@ class Experiment:
         with threads(1):
             algorithm = build_algorithm(config, task, normaliser, imitated, device)
         learner = algorithm.learner
+        check_reward(task, learner.objective.uses_task_reward)
         count = config.threads or default_threads(learner.work(), device)
         resources.enter_context(threads(count))
         envs = resources.enter_context(instances.pool(config.env.n_envs))

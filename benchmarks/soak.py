@@ -13,6 +13,7 @@ import random
 import signal
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import torch._dynamo  # noqa: F401  (every optimiser imports it, so do that once)
@@ -23,6 +24,7 @@ from runner.config.schema import RunConfig
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
+from runner.training.recorder import Recorder
 from runner.training.saved_policy import open_policy
 
 CASES = list(
@@ -107,8 +109,11 @@ def soak(kills: int, seed: int, path: Path) -> Counter[str]:
             spawn(settings(*case, demos), unbroken[case]).join()
         return unbroken[case]
 
-    with open_policy(reference(("hopper", "rl", "ppo")).path) as policy:
-        policy.record(5, demos)  # any demonstrations will do
+    with (
+        open_policy(reference(("hopper", "rl", "ppo")).path) as policy,
+        closing(Recorder(demos)) as recorder,
+    ):
+        policy.record(5, recorder)  # any demonstrations will do
     dice, landed = random.Random(seed), Counter[str]()
     for number, case in enumerate(itertools.cycle(CASES)):
         if landed.total() >= kills:

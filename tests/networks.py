@@ -17,3 +17,19 @@ class Sound(BaseFeaturesExtractor):
 class Careless(Sound):
     def forward(self, observations):
         return super().forward(observations) * torch.ones(self.features_dim)
+
+
+class Restless(Sound):
+    """Its output drifts with a count that tracing does not see."""
+
+    calls = 0
+
+    def forward(self, observations):
+        Restless.calls += 1
+        return super().forward(observations) + Restless.calls % 7
+
+
+class Choosy(Sound):
+    def forward(self, observations):
+        features = super().forward(observations)
+        return features if observations.sum() > 0 else -features

@@ -46,9 +46,22 @@ class Run:
         """On the CPU. `predict(observation, deterministic=True)` gives (action, None)."""
         return load_policy(RunFolder(self.folder).policy_file, torch.device("cpu"))
 
-    def evaluate(self, episodes: int | None = None, seed: int | None = None) -> Evaluation:
-        with open_policy(self.folder, seed=seed, env_function=self.env) as policy:
-            return policy.evaluate(episodes)
+    def evaluate(
+        self,
+        episodes: int | None = None,
+        seed: int | None = None,
+        settings: Settings | None = None,
+        deterministic: bool = True,
+    ) -> Evaluation:
+        """`settings` may change the environment, as {"env.kwargs.g": 12} does."""
+        changes, _ = _with_demos(settings, None)
+        with open_policy(self.folder, seed=seed, env_function=self.env, changes=changes) as policy:
+            return policy.evaluate(episodes, deterministic)
+
+    def export(self, out: Path | str) -> None:
+        """Write the policy as .onnx or .pt2."""
+        with open_policy(self.folder, env_function=self.env) as policy:
+            policy.export(Path(out).expanduser())
 
 
 def train(

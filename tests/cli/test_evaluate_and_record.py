@@ -9,8 +9,9 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
+import runner
 from runner.cli.main import main
-from running import command, custom, finish, tiny
+from running import command, custom, finish, tiny, tiny_settings
 
 
 def test_evaluate_gives_the_return_with_its_interval(capsys):
@@ -50,6 +51,67 @@ def test_record_writes_what_the_environment_did_and_keeps_older_files(capsys):
         assert data["rewards"][row] == pytest.approx(reward, abs=1e-4)
     assert main(["record", "run=run", "episodes=1", "out=mine.npz"]) == 2
     assert "overwrite=true" in capsys.readouterr().err
+
+
+def evaluated(capsys, *words):
+    assert main(["evaluate", "run=run", "json=true", *words]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_evaluate_and_record_play_under_other_settings(capsys):
+    finish("run", *tiny("bc"), "env.kwargs.max_episode_steps=30")
+    usual, heavy = evaluated(capsys), evaluated(capsys, "env.kwargs={g:30}")
+    assert (usual["env_changed"], heavy["env_changed"]) == (False, True)
+    assert heavy["episode_length"] == 30  # the run's other kwargs stay
+    assert heavy["return_mean"] != usual["return_mean"]
+    negated = evaluated(capsys, "env.wrappers=[tasks.Negated]")
+    assert negated["returns"] == [-each for each in usual["returns"]]
+
+    assert main(["record", "run=run", "episodes=1", "out=mine.npz", "env.kwargs.g=3"]) == 0
+    data = np.load("mine.npz")
+    (_, sin, speed), torque = data["observations"][0], data["actions"][0, 0]
+    expected = speed + (1.5 * 3 * sin + 3 * torque) * 0.05
+    assert data["next_observations"][0, 2] == pytest.approx(expected, abs=1e-5)
+
+
+def test_another_environment_must_have_the_policys_spaces(capsys):
+    finish("run", *tiny("bc"), *custom("Reach", 2))
+    assert evaluated(capsys, "env.id=tasks:Hover-v0")["terminated_share"] == 0
+    for word, cause in [
+        ("env.id=tasks:Offset-v0", "action_space of the run's policy is Box(-1.0, 1.0, (2,)"),
+        ("env=cartpole", "action_space"),
+        ("env.id=tasks:Keyed-v0", "observation_space"),
+        ("env.kwargs.wind=3", "Check env.id and env.kwargs"),
+        ("env.kwarg.g=3", "Did you mean env.kwargs?"),
+        ("learner.gamma=0.5", "does not take"),
+    ]:
+        for words in (["evaluate"], ["record", "out=mine.npz"]):
+            assert main([*words, "run=run", word]) == 2
+            assert cause in capsys.readouterr().err
+    assert not Path("mine.npz").exists()
+
+
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+def test_sampled_actions_repeat_with_the_seed(learner, capsys):
+    finish("run", *tiny("bc", learner))
+    sampled = evaluated(capsys, "deterministic=false")["returns"]
+    assert sampled == evaluated(capsys, "deterministic=false")["returns"]
+    assert sampled != evaluated(capsys)["returns"]
+
+
+def test_python_evaluates_under_other_settings():
+    def make(**kwargs):
+        return gymnasium.make("Pendulum-v1", **kwargs)
+
+    run = runner.train(make, "bundled:pendulum", tiny_settings("bc"), "run")
+    short = {"env.kwargs": {"max_episode_steps": 7}}
+    assert run.evaluate(settings=short).episode_length == 7
+    assert run.evaluate(settings={"env.id": "Pendulum-v1"}).returns == run.evaluate().returns
+    assert run.evaluate(deterministic=False).returns != run.evaluate().returns
+    with pytest.raises(runner.InputError, match="total_steps cannot be changed"):
+        run.evaluate(settings={"total_steps": 3})
+    with pytest.raises(runner.InputError, match=r"cannot be called with env\.kwargs"):
+        runner.Run(run.folder, run.result, lambda: make()).evaluate(settings=short)
 
 
 def test_the_pickles_in_a_policy_are_never_opened(capsys):

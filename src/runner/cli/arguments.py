@@ -1,6 +1,7 @@
 """The `key=value` arguments of the commands that are not Hydra apps."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from runner.config.schema import Section, validate
@@ -9,10 +10,12 @@ from runner.errors import InputError
 Arguments = TypeVar("Arguments", bound=Section)
 
 
-def parse_arguments(command: str, schema: type[Arguments], words: Sequence[str]) -> Arguments:
-    """Read `words` as the fields of `schema`."""
+def parse_arguments(
+    command: str, schema: type[Arguments], words: Sequence[str], also: str = ""
+) -> Arguments:
+    """Read `words` as the fields of `schema`. `also` names what the command has read by itself."""
     keys = {field.alias or name: field for name, field in schema.model_fields.items()}
-    known = ", ".join(f"{key}=" for key in keys)
+    known = ", ".join(f"{key}=" for key in keys) + (also and f" and {also}")
     values = {}
     for word in words:
         key, equals, value = word.partition("=")
@@ -23,3 +26,9 @@ def parse_arguments(command: str, schema: type[Arguments], words: Sequence[str])
         if field.is_required() and key not in values:
             raise InputError(f"`{command}` needs {key}=. It takes {known}.")
     return validate(schema, values)
+
+
+def new_file(out: Path, overwrite: bool) -> Path:
+    if (out := out.expanduser()).exists() and not overwrite:
+        raise InputError(f"{out} already exists. Choose another name, or add overwrite=true.")
+    return out

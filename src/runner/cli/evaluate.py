@@ -2,7 +2,10 @@
 
 Usage: python -m runner evaluate run=RUN_DIR [episodes=N] [seed=N] [device=cpu] [json=true]
                                  [video=FILE.mp4|FILE.webm|FILE.gif] [checkpoint=true|false]
+                                 [env.id=ID] [env.kwargs.KEY=VALUE] [env.wrappers=[...]]
+                                 [deterministic=false]
 
+The env settings change those of the run. deterministic=false samples the policy's actions.
 A run that has not finished plays its latest checkpoint. checkpoint=false plays its policy.zip.
 """
 
@@ -13,6 +16,8 @@ from pathlib import Path
 from pydantic import Field
 
 from runner.cli.arguments import parse_arguments
+from runner.cli.overrides import read_changes, split_env_words
+from runner.config.compose import CommandLine
 from runner.config.schema import Count, Section
 from runner.envs.video import prefer_offscreen_rendering
 from runner.runs.summary import FIGURES
@@ -25,20 +30,23 @@ class Arguments(Section):
     device: str = "cpu"
     seed: int | None = None
     checkpoint: bool | None = None
+    deterministic: bool = True
     as_json: bool = Field(False, alias="json")
 
 
 def main(words: list[str]) -> int:
-    arguments = parse_arguments("evaluate", Arguments, words)
+    about_env, words = split_env_words(words)
+    arguments = parse_arguments("evaluate", Arguments, words, also="the env settings")
+    changes = read_changes(CommandLine(about_env))
     if arguments.video:
         prefer_offscreen_rendering()
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
-    run, checkpoint = arguments.run, arguments.checkpoint
-    with open_policy(run, arguments.device, arguments.seed, checkpoint=checkpoint) as policy:
+    run, device, seed = arguments.run, arguments.device, arguments.seed
+    with open_policy(run, device, seed, checkpoint=arguments.checkpoint, changes=changes) as policy:
         if arguments.video:
-            policy.film(arguments.video)
-        found = policy.evaluate(arguments.episodes)
+            policy.film(arguments.video, arguments.deterministic)
+        found = policy.evaluate(arguments.episodes, arguments.deterministic)
     if arguments.as_json:
         print(json.dumps(asdict(found)))
         return 0
@@ -50,6 +58,8 @@ def main(words: list[str]) -> int:
                 line += ", 95% interval {:.1f} to {:.1f}".format(*found.interval)
             own = found.expert.get(name)
             print(line if own is None else f"{line} (expert {own:{form}})")
+    if found.env_changed:
+        print("The score's scale and the expert's figures are from the run's own environment.")
     if arguments.video:
         print(f"Video in {arguments.video}")
     return 0

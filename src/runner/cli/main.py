@@ -11,7 +11,7 @@ from types import ModuleType
 from runner.errors import InputError, RunError
 from runner.system.console import log_to_stderr
 
-COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui", "doctor")
+COMMANDS = ("evaluate", "record", "export", "inspect", "sync", "report", "ui", "doctor")
 _SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
 
 HELP = """\
@@ -24,8 +24,10 @@ Usage:
   python -m runner sweep=learners                         sweep from a preset
   python -m runner resume=RUN_DIR [total_steps=N] [device=cpu]
   python -m runner resume=SWEEP_DIR                       go on with the unfinished jobs
-  python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE]
+  python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE] [env.kwargs.KEY=VALUE]
   python -m runner record run=RUN_DIR episodes=N out=FILE.npz
+  python -m runner record policy=ZIP|module.function|keyboard env=... out=FILE.npz
+  python -m runner export run=RUN_DIR out=FILE.onnx|FILE.pt2
   python -m runner inspect demos.path=PATH env=... [json=true]
   python -m runner sync run=RUN_DIR                       send MLflow what it missed
   python -m runner report runs=SWEEP_DIR out=FILE.html

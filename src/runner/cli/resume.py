@@ -11,14 +11,13 @@ hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import env_override
 
+from runner.cli.overrides import read_changes
 from runner.config.compose import CommandLine, resolved, source_of
-from runner.config.schema import PLUGINS, with_changes
+from runner.config.schema import with_changes
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.summary import summary
@@ -36,7 +35,7 @@ def main(words: list[str]) -> int:
         return _resume_sweep(sweep, words)
     folder = RunFolder.existing(path)
     about_job, line = _split(words, r"hydra\.job\.(env_set|chdir)")
-    changes = _changes(line, folder.read_source().config_dirs)
+    changes = read_changes(line, folder.read_source().config_dirs)
     if line.flags.cfg:
         settings = with_changes(folder.read_settings(), changes)
         print(yaml.safe_dump(settings, sort_keys=False), end="")
@@ -63,30 +62,9 @@ def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
     if line.show():
         return 0
     launcher = launchers.changed(plan.launcher, about_launcher)
-    return sweep.resume(folder, _changes(line, plan.jobs[0].source.config_dirs), launcher)
+    return sweep.resume(folder, read_changes(line, plan.jobs[0].source.config_dirs), launcher)
 
 
 def _split(words: Sequence[str], pattern: str) -> tuple[list[str], CommandLine]:
     matching = [word for word in words if re.match(f"[+~]*{pattern}", word)]
     return matching, CommandLine([word for word in words if word not in matching])
-
-
-def _changes(line: CommandLine, config_dirs: Sequence[str]) -> dict[str, Any]:
-    """Overrides as dotted keys with values. The choice of a group becomes the key that shows it."""
-    changes: dict[str, Any] = {}
-    with line.explained():
-        overrides = OverridesParser.create().parse_overrides(line.overrides)
-    for override in overrides:
-        key, value = override.key_or_group, override.value()
-        if override.is_sweep_override() or override.is_delete():
-            raise InputError(f"A resume takes one value for {key}. Write {key}=VALUE.")
-        if key in ("env", *PLUGINS):
-            if value != "custom":
-                shown_by = "env.id" if key == "env" else f"{key}.name"
-                chosen = CommandLine([f"{key}={value}"], config_dirs).compose()
-                changes[shown_by] = resolved(chosen, shown_by) or value
-        elif isinstance(value, str) and "${" in value:
-            changes[key] = resolved(CommandLine([str(override.input_line)]).compose(), key)
-        else:
-            changes[key] = value
-    return changes

@@ -1,5 +1,6 @@
 """Building the environment that the settings describe."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -53,6 +54,13 @@ class EnvFactory:
     def _make(self, kwargs: dict[str, Any]) -> Env:
         name = self.config.id
         if self.function is not None:
+            try:
+                inspect.signature(self.function).bind(**kwargs)
+            except TypeError as error:
+                raise InputError(
+                    f"The environment function cannot be called with env.kwargs ({error}). "
+                    "Give it a parameter for each of them, or **kwargs."
+                ) from None
             env = self.function(**kwargs)
             if not isinstance(env, gymnasium.Env):
                 raise InputError(

@@ -4,8 +4,10 @@ import ctypes.util
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import gymnasium
+import numpy as np
 
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import stack
@@ -35,7 +37,7 @@ def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, pa
         raise InputError(f"Writing a video needs imageio-ffmpeg. {_INSTALL}") from None
     with factory(render_mode="rgb_array") as env:
         observation, _ = env.reset(seed=seed)
-        height, width = _first_frame_shape(env, factory.config.id)[:2]
+        height, width = first_frame(env, factory.config.id).shape[:2]
         codecs = {".gif": ("gif", "rgb8"), ".webm": ("libvpx-vp9", "yuv420p")}
         codec, pixels = codecs.get(path.suffix, ("libx264", "yuv420p"))
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,9 +59,12 @@ def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, pa
         writer.close()
 
 
-def _first_frame_shape(env: gymnasium.Env, name: str) -> tuple[int, ...]:
+def first_frame(env: gymnasium.Env, name: str) -> np.ndarray:
     try:
-        return env.render().shape  # type: ignore[union-attr]
+        frame: Any = env.render()
+        if np.ndim(frame) != 3:
+            raise TypeError(f"render returned a {type(frame).__name__}")
+        return frame
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"{name} cannot be drawn: {error}. {_INSTALL}") from None
     except Exception as error:  # every renderer fails in a way of its own

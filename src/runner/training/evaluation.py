@@ -44,12 +44,12 @@ class Baselines:
             )
 
 
-def policy_actor(policy: BasePolicy) -> Actor:
-    """The policy's most likely action."""
+def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
+    """The policy's most likely action, or else a sampled one."""
     space = policy.observation_space
 
     def act(observations: Observations) -> np.ndarray:
-        actions = policy.predict(_with_axes(observations, space), deterministic=True)[0]
+        actions = policy.predict(_with_axes(observations, space), deterministic=deterministic)[0]
         return actions.astype(policy.action_space.dtype)
 
     return act

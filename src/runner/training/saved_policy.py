@@ -1,37 +1,39 @@
-"""Using a run's policy: measuring it, filming it and recording demonstrations."""
+"""Using a run's policy: measuring it, filming it, recording demonstrations and exporting it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from scipy import stats
 from stable_baselines3.common.policies import BasePolicy
 
-from runner import demos
 from runner.config.registry import make_importable, parse_common
-from runner.config.schema import CommonConfig
+from runner.config.schema import CommonConfig, flatten, within
 from runner.devices.determinism import determinism
 from runner.devices.generators import own_generators
 from runner.devices.resolve import resolve_device
 from runner.devices.threads import threads
-from runner.envs.episodic import Stream
 from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
-from runner.envs.pool import Step, stack, take
-from runner.envs.rollouts import Actor, play
+from runner.envs.task import Task
 from runner.envs.video import write_video
 from runner.errors import InputError
+from runner.learners.export.fit import check_fit
+from runner.learners.export.graph_file import Exported, export
 from runner.learners.export.policy_file import build_policy, load_policy, policy_step
+from runner.learners.export.standalone import StandalonePolicy, may_be_laid_out
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import EXPERT_FIGURES, RunFolder
 from runner.runs.summary import FIGURES
 from runner.training.distance import Reference
 from runner.training.episodes import Player
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
+from runner.training.recorder import Recorder, play_episodes
+
+_TASK = ("id", "kwargs", "wrappers")  # the env settings that change what is played
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Evaluation:
     terminated_share: float | None
     success_rate: float | None
     expert: dict[str, float | None]  # the expert's values of these figures
+    env_changed: bool  # the score's scale and the expert's figures are then another environment's
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,12 @@ class SavedPolicy:
     seed: int
     device: torch.device
     factory: EnvFactory
-    actor: Actor
+    policy: BasePolicy
     step: int
     origin: str  # the policy's file
+    env_changed: bool
 
-    def evaluate(self, episodes: int | None = None) -> Evaluation:
+    def evaluate(self, episodes: int | None = None, deterministic: bool = True) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
         config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
         result, info = self.folder.read_result(), self.folder.read_info()
@@ -74,9 +78,10 @@ class SavedPolicy:
             closing(Instances(self.factory)) as instances,
             closing(Player(instances, count, self.seed, self.device, reference)) as player,
         ):
+            self._check_fit(player.pool.ask("describe"))
             zero_counts = info.get("zero_is_a_return", True)
             evaluator = Evaluator(player, config.eval, False, zero_counts, baselines)
-            played = evaluator.play(self.actor)
+            played = evaluator.play(policy_actor(self.policy, deterministic))
         returns, figures, interval = evaluator.returns(played), evaluator.figures(played), None
         if returns is not None and count > 1:
             margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns))
@@ -86,6 +91,7 @@ class SavedPolicy:
             interval=interval,
             policy_step=self.step,
             episodes=count,
+            env_changed=self.env_changed,
             expert={name: known.get(field) for name, field in EXPERT_FIGURES.items()},
             **{name: figures.get(name) for name in FIGURES},
         )
@@ -93,34 +99,33 @@ class SavedPolicy:
     def __str__(self) -> str:
         return f"the policy of step {self.step:,}, from {self.origin}"
 
-    def film(self, path: Path) -> None:
-        write_video(self.factory, self.actor, self.seed, self.config.eval.max_episode_steps, path)
+    def film(self, path: Path, deterministic: bool = True) -> None:
+        self._check_fit(self.factory.describe())
+        actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
+        write_video(self.factory, actor, self.seed, limit, path)
 
-    def record(self, episodes: int, path: Path) -> float:
-        """Write demonstrations as flat npz, and return their mean return."""
-        played: list[list[Step]] = [[] for _ in range(episodes)]
-        limit = self.config.eval.max_episode_steps
+    def record(self, episodes: int, recorder: Recorder, deterministic: bool = True) -> None:
+        actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
         with (
             closing(Instances(self.factory)) as instances,
             instances.pool(instances.width(episodes)) as pool,
         ):
-            for _, step, numbers in play(
-                pool, self.actor, episodes, limit, self.seed, Stream.RECORDING
-            ):
-                for row in np.flatnonzero(numbers >= 0):
-                    played[numbers[row]].append(Step(*(take(field, row) for field in step)))
-        table = Step._make(map(stack, zip(*chain(*played), strict=True)))
-        table.ended[np.cumsum([len(rows) for rows in played]) - 1] = True  # also where we cut
-        demos.save(
-            path,
-            observations=table.observations,
-            actions=table.actions,
-            next_observations=table.next_observations,
-            **({} if np.isnan(table.rewards).any() else {"rewards": table.rewards}),
-            terminals=table.terminated,
-            timeouts=table.ended & ~table.terminated,
-        )
-        return float(table.rewards.sum() / episodes)
+            self._check_fit(pool.ask("describe"))
+            for number, episode in play_episodes(pool, actor, episodes, limit, self.seed):
+                recorder.add(number, episode)
+
+    def export(self, path: Path) -> Exported:
+        """The environment is built only if the policy's spaces leave its layout open."""
+        space = self.policy.observation_space
+        if may_be_laid_out(space):
+            task = self.factory.describe()
+            self._check_fit(task)
+            space = task.observation_space
+        module, actor = StandalonePolicy(self.policy), policy_actor(self.policy)
+        return export(module, {"observation": space}, "action", actor, path)
+
+    def _check_fit(self, task: Task) -> None:
+        check_fit(self.policy, task, "the run's policy")
 
 
 @contextmanager
@@ -130,20 +135,38 @@ def open_policy(
     seed: int | None = None,
     env_function: Callable[..., Env] | None = None,
     checkpoint: bool | None = None,
+    changes: Mapping[str, Any] = {},
 ) -> Iterator[SavedPolicy]:
-    """By default, policy.zip if the run has finished, and otherwise its latest checkpoint."""
+    """By default, policy.zip if the run has finished, and otherwise its latest checkpoint.
+
+    `changes` are to the settings of the environment, under dotted keys.
+    """
+    for key in (key for key in changes if not within(key, ["env", "eval.max_episode_steps"])):
+        raise InputError(
+            f"{key} cannot be changed when a policy is played. "
+            "Change only the env settings and eval.max_episode_steps."
+        )
     folder = RunFolder.existing(run)
     make_importable(folder.read_source(), folder.path)
-    config = parse_common(folder.read_settings())
-    config = config.changed({"device": device, "seed": config.seed if seed is None else seed})
+    stored = parse_common(folder.read_settings())
+    seed = stored.seed if seed is None else seed
+    assert seed is not None
+    config = stored.changed({**flatten(changes), "device": device, "seed": seed})
+    changed = [key for key in _TASK if getattr(config.env, key) != getattr(stored.env, key)]
+    factory = EnvFactory(config.env, None if "id" in changed else env_function)
+    with playing_on(config) as where:
+        policy, step, origin = _load(folder, checkpoint, where)
+        yield SavedPolicy(folder, config, seed, where, factory, policy, step, origin, bool(changed))
+
+
+@contextmanager
+def playing_on(config: CommonConfig) -> Iterator[torch.device]:
+    """The device, with one thread and with generators that are seeded for the occasion."""
     assert config.seed is not None
     with determinism(config.determinism), threads(1):
-        where = resolve_device(config.device).device
-        with own_generators(config.seed, where):
-            policy, step, origin = _load(folder, checkpoint, where)
-            actor = policy_actor(policy)
-            factory = EnvFactory(config.env, env_function)
-            yield SavedPolicy(folder, config, config.seed, where, factory, actor, step, origin)
+        device = resolve_device(config.device).device
+        with own_generators(config.seed, device):
+            yield device
 
 
 def _load(

@@ -22,7 +22,7 @@ from runner.learners.base import Learner
 from runner.learners.export.architecture import Architecture
 from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
 
-_DESCRIPTION = "gail_runner.json"
+DESCRIPTION = "gail_runner.json"
 _SPACES = ("observation_space", "action_space")
 _DAMAGE = zipfile.BadZipFile, pickle.UnpicklingError, KeyError, ValueError, RuntimeError
 
@@ -39,7 +39,7 @@ def save_policy(
             model.save(file)
         with zipfile.ZipFile(scratch, "a") as archive:
             content = {"format_version": FORMAT_VERSION, **describe_policy(learner)}
-            archive.writestr(_DESCRIPTION, json.dumps(content))
+            archive.writestr(DESCRIPTION, json.dumps(content))
 
 
 def describe_policy(learner: Learner) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def build_policy(
 def load_policy(path: Path, device: torch.device) -> BasePolicy:
     """Reads JSON and tensors only. SB3's own `load` would unpickle the file."""
     with _opened(path) as archive:
-        description = json.loads(archive.read(_DESCRIPTION))
+        description = json.loads(archive.read(DESCRIPTION))
         check_format(description.pop("format_version"), path)
         file = io.BytesIO(archive.read("policy.pth"))
         return build_policy(description, torch.load(file, "cpu", weights_only=True), device)

@@ -1,0 +1,44 @@
+"""Whether a saved policy can act in an environment."""
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from runner.envs.spaces import Space, categories, has_pixels
+from runner.envs.task import Task
+from runner.errors import InputError
+
+
+def check_fit(policy: BasePolicy, task: Task, what: str) -> None:
+    """`what` names the policy. The bounds of observations may differ, but not those of actions."""
+    observes = _same_layout(policy.observation_space, task.observation_space)
+    acts = _same_actions(policy.action_space, task.action_space)
+    for name, fits in (("observation_space", observes), ("action_space", acts)):
+        if not fits:
+            raise InputError(
+                f"The {name} of {what} is {getattr(policy, name)}, but that of {task.name} is "
+                f"{getattr(task, name)}. Choose env.id, env.kwargs and env.wrappers that keep the "
+                "policy's spaces."
+            )
+
+
+def _same_layout(own: Space, other: Space) -> bool:
+    if isinstance(own, spaces.Dict) and isinstance(other, spaces.Dict):
+        return own.keys() == other.keys() and all(_same_layout(own[k], other[k]) for k in own)
+    if not (isinstance(own, spaces.Box) and isinstance(other, spaces.Box)):
+        return _same_choices(own, other)
+    if has_pixels(own):  # SB3 takes either channel order
+        return has_pixels(other) and own.shape in (other.shape, (other.shape[2], *other.shape[:2]))
+    return (own.shape or (1,)) == (other.shape or (1,))
+
+
+def _same_actions(own: Space, other: Space) -> bool:
+    if not (isinstance(own, spaces.Box) and isinstance(other, spaces.Box)):
+        return _same_choices(own, other)
+    return own.shape == other.shape and np.allclose([own.low, own.high], [other.low, other.high])
+
+
+def _same_choices(own: Space, other: Space) -> bool:
+    """Whatever their types of integer."""
+    alike = isinstance(other, type(own)) and own.shape == other.shape
+    return alike and categories(own) == categories(other) and not np.any(getattr(other, "start", 0))

@@ -1,0 +1,162 @@
+"""Writing a torch module as ONNX or with torch.export, and checking what was written."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map
+
+from runner.envs.pool import stack, take
+from runner.envs.spaces import Space
+from runner.errors import InputError, RunError
+from runner.runs.folder import atomic_path, writing
+
+Function = Callable[..., np.ndarray]  # of NumPy batches, or dicts of them
+
+TOLERANCE = 1e-4  # times the size of the outputs, where that is above 1
+BATCH_SIZES = (1, 3, 64)
+_LARGEST_SAMPLE = 1e9  # a wider bound stands for none
+
+
+class Exported(NamedTuple):
+    inputs: dict[str, str]  # each one's type and shape, by its name
+    outputs: dict[str, str]
+    difference: float  # the largest that the check found
+
+
+def _check_path(path: Path) -> None:
+    if path.suffix not in _WRITERS:
+        raise InputError(f"{path} has an unknown format. End the name in .onnx or .pt2.")
+    for package in ("onnx", "onnxscript", "onnxruntime") if path.suffix == ".onnx" else ():
+        if not find_spec(package):
+            raise InputError(
+                f"Writing ONNX needs {package}. Install the onnx extra: "
+                "pip install '.[onnx]' in gail-runner's folder."
+            )
+
+
+def export(
+    module: nn.Module, inputs: Mapping[str, Space], output: str, original: Function, path: Path
+) -> Exported:
+    """`inputs` are the module's arguments. `path` is replaced only if it agrees with `original`."""
+    _check_path(path)
+    batches = tuple(_samples(space, max(BATCH_SIZES)) for space in inputs.values())
+    names = _input_names(inputs, output)
+    with writing(path), atomic_path(path) as scratch, _quiet():
+        try:
+            written = _WRITERS[path.suffix](_trace(module, batches), scratch, names, output)
+        except (RuntimeError, ValueError, TypeError) as error:
+            cause = str(error).strip().split("\n")[0]
+            raise RunError(
+                f"The network cannot be exported ({type(error).__name__}: {cause}). A features "
+                "extractor of your own must use only what torch.export can trace."
+            ) from None
+        difference = _compare(written, original, batches)
+    forms = dict(zip(names, map(_form, tree_leaves(batches)), strict=True))
+    return Exported(forms, {output: _form(original(*batches))}, difference)
+
+
+def _form(batch: np.ndarray) -> str:
+    return f"{batch.dtype} [{', '.join(map(str, ['N', *batch.shape[1:]]))}]"
+
+
+def _samples(space: Space, count: int) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _samples(part, count) for key, part in space.items()}
+    space = copy.deepcopy(space)
+    if isinstance(space, spaces.Box) and space.low.dtype.kind == "f":
+        low = np.where(space.low < -_LARGEST_SAMPLE, -np.inf, space.low)
+        high = np.where(space.high > _LARGEST_SAMPLE, np.inf, space.high)
+        space = spaces.Box(low, high, dtype=low.dtype.type)
+    space.seed(0)
+    return stack([space.sample() for _ in range(count)])
+
+
+def _input_names(inputs: Mapping[str, Space], output: str) -> list[str]:
+    """A Dict's parts go by their keys, with the argument's name before any that is taken."""
+    names: list[str] = []
+    for name, space in inputs.items():
+        if not isinstance(space, spaces.Dict):
+            names.append(name)
+            continue
+        taken = {*names, *inputs.keys() - {name}, output}
+        names += [f"{name}.{key}" if key in taken else key for key in space]
+    return names
+
+
+def _trace(module: nn.Module, batches: tuple[Any, ...]) -> torch.export.ExportedProgram:
+    example, rows = (
+        tree_map(lambda values: torch.tensor(values[:2]), batches),
+        torch.export.Dim("N"),
+    )
+    shapes = tree_map(lambda _: {0: rows}, example)
+    return torch.export.export(module.eval().requires_grad_(False), example, dynamic_shapes=shapes)
+
+
+def _write_pt2(program: Any, path: Path, names: list[str], output: str) -> Function:
+    program.example_inputs = None  # torch.export.load would unpickle them
+    with path.open("w+b") as file:
+        torch.export.save(program, file)
+        file.seek(0)
+        module = torch.export.load(file).module()
+    return lambda *batches: module(*tree_map(torch.tensor, batches)).numpy()
+
+
+def _write_onnx(program: Any, path: Path, names: list[str], output: str) -> Function:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    model: Any = torch.onnx.export(program, input_names=names, output_names=[output], verbose=False)
+    path.write_bytes(model.model_proto.SerializeToString())
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda *batches: session.run(None, dict(zip(names, tree_leaves(batches), strict=True)))[
+        0
+    ]
+
+
+_WRITERS = {".onnx": _write_onnx, ".pt2": _write_pt2}
+
+
+def _compare(written: Function, original: Function, batches: tuple[Any, ...]) -> float:
+    """The largest difference between the two functions' outputs, which must be small."""
+    expected = original(*batches)
+    allowed = TOLERANCE * max(1, np.abs(expected).max())
+    if expected.dtype.kind == "f" and np.array_equal(expected, original(*batches)):
+        # Inputs far from 0 are coarse in float32, and the order of a sum then shows in its result.
+        allowed += 10 * np.abs(original(*tree_map(_next_float32, batches)) - expected).max()
+    found = [written(*(take(batch, slice(size)) for batch in batches)) for size in BATCH_SIZES]
+    errors = (np.abs(each.astype(float) - expected[: len(each)]).max() for each in found)
+    difference = float(np.max([*errors]))
+    if not difference <= allowed:
+        raise RunError(
+            f"The exported network differs from the run's by up to {difference:.3g}, so it was "
+            "not written. Check that a features extractor of your own gives the same output for "
+            "the same input, or try the other format."
+        )
+    return difference
+
+
+def _next_float32(values: np.ndarray) -> np.ndarray:
+    return np.nextafter(values.astype(np.float32), np.inf) if values.dtype.kind == "f" else values
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters remark on their own internals, and on packages that they could have used."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -45,7 +45,7 @@ eval:
 
 policy:
   select: closest  # which one is saved: the closest to the demonstrations, or the last
-  every: null  # steps between candidates; null is a tenth of the run
+  every: null  # steps between candidates; null is a tenth of the run, and at least 500
   episodes: null  # that each candidate plays; null is 4 to 20, by their length
 
 checkpoint:

@@ -26,6 +26,8 @@ from runner.training.normalisation import run_normaliser
 QUIET = ["tracking.enabled=false", "device=cpu"]
 # After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.
 SCARCE_RECIPE = ["+tuned=scarce_gail", "learner.gradient_steps=4", "learner.expert_share=0.125"]
+# After `tiny`: the two stages of the default recipe that it leaves out.
+WHOLE_RECIPE = ["algo.bc_start_steps=5000", "policy.select=closest", "policy.episodes=1"]
 
 
 def options(group):
@@ -46,7 +48,7 @@ def tiny(algo="gail", learner="sac"):
     """Settings for a run that passes every stage in a moment."""
     words = [f"algo={algo}", f"learner={learner}", *QUIET, "env.n_envs=2", "log.every=16"]
     words += ["eval.episodes=2", "eval.every=0", "eval.max_episode_steps=40", "checkpoint.every=0"]
-    words += ["learner.net_arch=[16,16]", "learner.batch_size=16"]
+    words += ["learner.net_arch=[16,16]", "learner.batch_size=16", "policy.select=last"]
     words += [f"total_steps={8 if algo == 'bc' else 48}"]
     if learner == "sac":
         words += ["learner.learning_starts=32", "learner.gradient_steps=1"]
@@ -54,6 +56,7 @@ def tiny(algo="gail", learner="sac"):
         words += ["learner.n_steps=12", "learner.n_epochs=2"]
     if algo in ("gail", "airl"):
         words += ["algo.discriminator.updates=2", "algo.discriminator.batch_size=16"]
+        words += ["algo.bc_start_steps=0"]
     return words
 
 

@@ -17,6 +17,7 @@ SETTINGS = {
     "device": "cpu",
     "total_steps": 128,
     "eval": {"episodes": 2, "every": 0},
+    "policy.episodes": 1,
     "tracking.enabled": False,
 }
 

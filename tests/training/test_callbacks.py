@@ -21,6 +21,7 @@ SETTINGS = {
     "learner.gradient_steps": 1,
     "eval": {"episodes": 1, "every": 0, "max_episode_steps": 20},
     "checkpoint.every": 0,
+    "policy.select": "last",
     "tracking.enabled": False,
 }
 

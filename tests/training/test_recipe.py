@@ -8,14 +8,15 @@ from runner.cli.main import main
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.selection import Selector
-from running import custom, finish, tiny
+from running import WHOLE_RECIPE, custom, finish, tiny
 
 # The cloned start learns Reach, and a rate that is far too high then ruins it.
 RUINED = ["total_steps=400", "learner.learning_rate=0.05", "algo.bc_weight=1e-6", "log.every=100"]
 
 
 def run(folder, *words, algo="gail", learner="sac"):
-    return finish(folder, *tiny(algo, learner), *custom("Reach"), "policy.every=100", *words)
+    recipe = [*WHOLE_RECIPE, "policy.episodes=4", "policy.every=100"] if algo == "gail" else []
+    return finish(folder, *tiny(algo, learner), *custom("Reach"), *recipe, *words)
 
 
 def wrapped(name, **kwargs):

@@ -18,10 +18,10 @@ _BEFORE_THE_CLONED_START = {
     "algo.bc_batch_size": None,
     "algo.absorbing_state": "shared",
     "algo.reward_clip": None,
-    "policy.select": "last",
 }
 OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("demos", None): {"demos.repair": False},
+    ("policy", None): {"policy.select": "last"},
     ("algo", "gail"): _BEFORE_THE_CLONED_START,
     ("algo", "airl"): _BEFORE_THE_CLONED_START,
     ("learner", "sac"): {

@@ -29,6 +29,8 @@ from runner.training.progress import RunProgress
 
 log = logging.getLogger(__name__)
 
+_LEAST_BETWEEN_CANDIDATES = 500  # steps, so that a trial run is not spent on selection
+
 
 @dataclass
 class Position:
@@ -67,7 +69,8 @@ class Trainer:
         tenth = math.ceil(config.total_steps / 10)
         self._eval_every = tenth if config.eval.every is None else config.eval.every
         self._save_every = tenth if config.checkpoint.every is None else config.checkpoint.every
-        self._select_every = (config.policy.every or tenth) if judge.selector else 0
+        candidates = config.policy.every or max(tenth, _LEAST_BETWEEN_CANDIDATES)
+        self._select_every = candidates if judge.selector else 0
 
     def start(self) -> None:
         self._envs.start(*self._seed_path)

@@ -20,7 +20,7 @@ _FINAL_FACTOR = 2  # a finalist plays this many times a candidate's episodes, on
 _LEAST_STEPS, _SHARE_OF_RUN = 4000, 1 / 20  # what a candidate plays by default
 # The cloned start stays unless the winner is closer by this share. Unless it is this many times as
 # far as the winner already, the two play again, on seeds that the winner was not chosen on.
-_MARGIN, _HOPELESS, _LEAST_REMATCH = 0.05, 1.5, 20
+_MARGIN, _HOPELESS, _REMATCH = 0.05, 1.5, 20
 
 
 class Candidate(NamedTuple):
@@ -36,7 +36,7 @@ def episodes_for(config: PolicyConfig, total_steps: int, episode_length: float) 
 
 def most_episodes(episodes: int) -> int:
     """That one policy plays at a time, if a candidate plays `episodes`."""
-    return max(_LEAST_REMATCH, _FINAL_FACTOR * episodes)
+    return max(_FINAL_FACTOR * episodes, min(_REMATCH, 5 * episodes))
 
 
 class Selector:

@@ -138,7 +138,8 @@ def test_updates_keep_their_shapes_and_addresses(words):
             self.calls.append((op, repr(tree_map(self.describe, (args, kwargs)))))
             result = op(*args, **(kwargs or {}))
             if not (op.is_view or op._schema.is_mutable):
-                for tensor in filter(torch.is_tensor, tree_leaves(result)):  # no address comes twice
+                # They are kept, so that no address comes twice.
+                for tensor in filter(torch.is_tensor, tree_leaves(result)):
                     self.made[tensor.backing.untyped_storage().data_ptr()] = tensor
             return result
 

@@ -69,9 +69,9 @@ class Adversarial(Algorithm):
         ):
             kind = Batches
             log.warning(
-                "The expert's episodes terminate, but none of their last transitions is among those "
-                "in use, so all endings share one absorbing state. Lower demos.subsample, or add "
-                "next observations."
+                "The expert's episodes terminate, but none of their last transitions is among "
+                "those in use, so all endings share one absorbing state. Lower demos.subsample, "
+                "or add next observations."
             )
         batches = kind(expert.buffer, learner.buffer, settings.discriminator, self.generator)
         self.discriminator = self.build_discriminator(batches)
@@ -86,9 +86,8 @@ class Adversarial(Algorithm):
             rates = self.expert.termination_rate, learner.buffer.termination_rate
             self.discriminator.batches.prepare([self._absorbing_share(rate) for rate in rates])
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
-            self._graph.run(
-                self.discriminator.update
-            ) if self._graph else self.discriminator.update()
+            update = self.discriminator.update
+            self._graph.run(update) if self._graph else update()
         return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:

@@ -9,10 +9,8 @@ from runner.runs.metrics import Row
 
 _SATURATED_ACCURACY = 0.99
 _CLEAR_GAIN = 0.05  # of the score, or as a share of the distance
-_EXPERT_LIKE_SCORE, _EXPERT_LIKE_DISTANCE = (
-    0.95,
-    1.1,
-)  # the latter is a multiple of the expert's own
+_EXPERT_LIKE_SCORE = 0.95
+_EXPERT_LIKE_DISTANCE = 1.1  # times the expert's own
 
 
 def advice(result: Result, rows: Sequence[Row], resume: str) -> list[str]:
@@ -26,8 +24,8 @@ def advice(result: Result, rows: Sequence[Row], resume: str) -> list[str]:
     accuracy = _curve(rows, "disc/accuracy", since=0.75 * result.steps)
     if not good and len(accuracy) and accuracy.mean() >= _SATURATED_ACCURACY:
         pieces.append(
-            f"The discriminator is saturated: it was right {accuracy.mean():.1%} of the time in the "
-            "last quarter of the run, so its reward gives little direction. Raise "
+            f"The discriminator is saturated: it was right {accuracy.mean():.1%} of the time in "
+            "the last quarter of the run, so its reward gives little direction. Raise "
             "algo.discriminator.gradient_penalty, or check that the demonstrations are from this "
             "environment."
         )

@@ -25,7 +25,7 @@ _LONGEST, _UNKNOWN_LENGTH = 10_000, 1000
 
 @dataclass(frozen=True)
 class Reference:
-    """The demonstrations, as far as a policy is compared with them. A state is a row of features."""
+    """The demonstrations, as a policy is compared with them. A state is a row of features."""
 
     mean: np.ndarray  # (F,) a feature is (value − mean) / deviation
     deviation: np.ndarray
@@ -101,7 +101,7 @@ class Reference:
 def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
     """The mean cost of the best pairing of two sets of rows, each resampled evenly to one size.
 
-    A pair costs the root mean square of its differences, up to FAR. A row of NaN is a missing state.
+    A pair costs the root mean square of its differences, up to FAR. A missing state is all NaN.
     """
     count = min(POINTS, np.lcm(len(first), len(second)))
     first, second = (rows[_spread(len(rows), count)] for rows in (first, second))

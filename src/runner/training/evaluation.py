@@ -1,4 +1,4 @@
-"""The figures of a policy: its return, if there is a reward, and how it compares with the expert."""
+"""A policy's figures: its return, if there is a reward, and how it compares with the expert."""
 
 import logging
 from collections.abc import Callable
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Figures = dict[str, float]  # named as in result.json; what cannot be measured is left out
 
-_INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 3000, 2
+_INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 2000, 2
 
 
 @dataclass(frozen=True)

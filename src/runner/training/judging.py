@@ -1,4 +1,4 @@
-"""What a run finds out about its policies: evaluations, selection, and the figures of its result."""
+"""What a run finds out about its policies: evaluations, selection, and its result's figures."""
 
 import logging
 from collections.abc import Callable, Mapping

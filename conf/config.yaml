@@ -13,6 +13,9 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+name: null  # of the run, in its folder's name, MLflow and reports; null makes one up
+tags: {}  # your own labels, as in tags.robot=left-arm
+notes: null  # free text
 seed: 0  # null draws one and records it
 threads: null  # torch's CPU threads; null chooses from the network's size and the usable cores
 callbacks: []  # module.function each: it gets every row of metrics, and False ends the run
@@ -63,9 +66,9 @@ tracking:
 hydra:
   searchpath: [pkg://runner.multirun]
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${suffix:${name}}
   sweep:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}-sweep
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${suffix:${name}}-sweep
   # The run writes config.yaml itself. Hydra's copy would hold a tracking URI's password.
   output_subdir: null
   job:

@@ -12,10 +12,11 @@ import torch
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.paths import slug
 from runner.config.plain import to_plain
 from runner.config.registry import parse
 from runner.config.schema import flatten, within
-from runner.envs.factory import FROM_FUNCTION, Env
+from runner.envs.factory import Env, function_id
 from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import Result, RunFolder
@@ -74,11 +75,14 @@ def train(
         )
     changes, arrays = _with_demos(settings, demos)
     choices = [f"{group}={changes.pop(group)}" for group in _GROUPS if group in changes]
-    name = env if isinstance(env, str) else FROM_FUNCTION
+    name = env if isinstance(env, str) else function_id(env)
     flags = [f"--config-dir={config_dir}"] if config_dir else []
-    line = CommandLine([*flags, "env=custom", f"env.id={json.dumps(name)}", *choices])
+    line = CommandLine(
+        [*flags, "env=custom", f"env.id={json.dumps(name, ensure_ascii=False)}", *choices]
+    )
     composed = line.compose()
     config = parse(line.settings(composed, changes))
+    composed.name = config.name and slug(config.name)  # for the folder's name
     target = RunFolder(folder or resolved(composed, "hydra.run.dir"))
     job, function = partial(experiment.start, config, target), None if isinstance(env, str) else env
     return _run(job, target, function, callbacks, demo_arrays=arrays, source=source_of(composed))

@@ -35,7 +35,10 @@ def test_the_table_of_jobs_with_no_reward_has_their_figures_and_the_experts(caps
         outcomes.append(Outcome(job, "finished", result))
     print_summary(SweepFolder("sweep"), outcomes, reported=False)
     lines = [re.sub(r" +", " ", line).strip() for line in capsys.readouterr().out.splitlines()]
-    assert lines[:2] == ["expert success train", "job settings status cloning steps distance rate s"]
+    assert lines[:2] == [
+        "expert success train",
+        "job settings status cloning steps distance rate s",
+    ]
     assert lines[3:6] == [
         "0 seed=0 finished off 400 0.500 75% 2.0",
         "1 seed=1 finished on 400 0.500 75% 2.0",

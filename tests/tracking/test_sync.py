@@ -103,6 +103,23 @@ def test_a_run_of_the_release_says_whether_it_cloned(weight, said, uri, client):
     assert (run.data.tags["result.cloning"], run.data.metrics["result/policy_step"]) == (said, 48)
 
 
+def test_name_tags_and_notes_follow_the_folder_and_spare_edits_made_in_mlflow(folder, client, uri):
+    def sent(name, **described):
+        make_folder(folder.path, uri, name=name, **described).write_info({"name": name, "gpu": 0})
+        sync(folder.path)
+        (run,) = runs(client)
+        return run, (run.info.run_name, run.data.tags["mlflow.note.content"])
+
+    run, shown = sent("first", tags={"robot": "left", "gpu": "mine"}, notes="Why")
+    assert (shown, run.data.tags["gpu"]) == (("first", "Why"), "mine")
+    assert len(client.search_runs([run.info.experiment_id], "tags.robot = 'left'")) == 1
+    client.update_run(run.info.run_id, name="edited")
+    client.set_tag(run.info.run_id, "mlflow.note.content", "Edited")
+    assert sent("first", tags={"robot": "left"}, notes="Why")[1] == ("edited", "Edited")
+    run, shown = sent("second", tags={}, notes="Because")
+    assert shown == ("second", "Because") and "robot" not in run.data.tags
+
+
 def test_every_setting_that_a_resume_may_change_is_a_tag():
     params = dict.fromkeys([*MAY_CHANGE, "seed"], "1")
     assert set(setting_tags(params)) == {f"config.{name}" for name in MAY_CHANGE}

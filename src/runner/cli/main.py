@@ -47,6 +47,7 @@ Common settings:
   seed  total_steps  threads  env.id  env.kwargs  env.n_envs  demos.path  demos.episodes
   demos.subsample  learner.net_arch  learner.batch_size  algo.bc_weight  algo.state_only
   eval.every  eval.episodes  checkpoint.every  tracking.uri  tracking.experiment  callbacks
+  name  tags.KEY  notes
 Add `--cfg job` to a training command to see every setting with its value.
 Add --help to any other command for its own help, and see --hydra-help for Hydra's flags.
 

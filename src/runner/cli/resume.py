@@ -4,7 +4,7 @@ Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
 
 A resume may change total_steps, device, threads, callbacks, env.subprocess, learner.fast,
 learner.cuda_graph, demos.path, demos.keys, demos.time_axis and the eval, checkpoint, log and
-tracking settings.
+tracking settings, and name, tags and notes.
 A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
 hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
 """

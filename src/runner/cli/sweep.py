@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from runner import tracking
 from runner.config.compose import CommandLine, resolved, source_of
 from runner.config.paths import anchored
-from runner.config.schema import TrackingConfig, flatten, validate
+from runner.config.schema import DESCRIPTIVE, TrackingConfig, flatten, validate
 from runner.errors import InputError
 from runner.sweeps import launchers, sweep
 from runner.sweeps.plan import Job, Plan, SweepFolder, is_below
@@ -75,7 +75,7 @@ def _plan(line: CommandLine) -> Planned:
     from runner.reports import differences  # only now: it is slow, and a typo should fail at once
 
     typed = [[tracking.redact(word) for word in combination] for combination in combinations]
-    names = differences([flatten(values) for values in settings], typed)
+    names = differences([flatten(values) for values in settings], typed, omit=DESCRIPTIVE)
     jobs = [
         Job(folder=path, name=name, overrides=words, settings=values, source=source)
         for path, name, words, values, source in zip(
@@ -83,7 +83,9 @@ def _plan(line: CommandLine) -> Planned:
         )
     ]
     subject = master.hydra.runtime.choices.get("sweep") or ", ".join(names.keys) or jobs[0].name
-    plan = Plan(name=f"sweep: {subject}", launcher=launcher, tracking=shared, jobs=jobs)
+    given = {str(values["name"] or "") for values in settings}
+    name = (len(given) == 1 and given.pop()) or f"sweep: {subject}"
+    plan = Plan(name=name, launcher=launcher, tracking=shared, jobs=jobs)
     return folder, plan, uri
 
 

@@ -11,6 +11,7 @@ from hydra._internal.utils import get_args_parser
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -25,12 +26,16 @@ from runner.errors import InputError
 
 # Mappings whose keys are the user's own. Hydra would want a + before each.
 _OPEN_MAPPING = re.compile(
-    r"(env\.kwargs|demos\.keys|learner\.features_extractor_kwargs|hydra\.job\.env_set)[.=]"
+    r"(tags|env\.kwargs|demos\.keys|learner\.features_extractor_kwargs|hydra\.job\.env_set)[.=]"
 )
 # Values that are text, whatever characters they hold. In a sweep, commas separate those of a path.
 _TEXT = re.compile(
-    r"(demos\.path|sweep\.demos|tracking\.(?:uri|experiment)|hydra\.(?:run|sweep)\.dir)=(.+)"
+    r"(demos\.path|sweep\.demos|tracking\.(?:uri|experiment)|hydra\.(?:run|sweep)\.dir"
+    r"|name|notes|tags\.[^=]+)=(.+)",
+    re.DOTALL,
 )
+# Except for null, and for what is quoted already or interpolates.
+_AS_TYPED = re.compile(r"""null|(['"]).*\1(,\S*)?|.*\$\{.*""", re.DOTALL)
 
 
 class CommandLine:
@@ -156,15 +161,9 @@ def _prepare(word: str, sweeping: bool) -> str:
             ConfigStore.instance().store(name, {"device": name}, "device", "_global_")
     text = _TEXT.fullmatch(word)
     listed = re.fullmatch(r"demos\.path=\[.*\]", word)
-    if (
-        text
-        and not listed
-        and text[2] != "null"
-        and text[2][0] not in "'\""
-        and "${" not in text[2]
-    ):
+    if text and not listed and not _AS_TYPED.fullmatch(text[2]):
         values = text[2].split(",") if sweeping and text[1] == "demos.path" else [text[2]]
-        quoted = ("'" + value.replace("'", "\\'") + "'" for value in values)
+        quoted = (QuotedString(value, Quote.single).with_quotes() for value in values)
         word = f"{text[1]}={','.join(quoted)}"
     word = re.sub(rf"^(~?){TUNED_BEFORE}\b", rf"\1{TUNED}", word)
     return f"++{word}" if _OPEN_MAPPING.match(word) else word

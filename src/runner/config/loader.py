@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from runner.config.paths import slug
 from runner.config.schema import PLUGINS, did_you_mean, flatten, within
 from runner.errors import InputError
 
@@ -27,6 +28,10 @@ _LIST_OR_MAPPING = "learner.net_arch"  # OmegaConf cannot merge the one into the
 
 # ${unless:CONDITION,NUMBER} is the number, or 0 if the condition holds.
 OmegaConf.register_new_resolver("unless", lambda off, value: 0.0 if off else value, replace=True)
+# ${suffix:NAME} is -NAME, as far as a folder's name can hold it, or nothing for null.
+OmegaConf.register_new_resolver(
+    "suffix", lambda name: "" if name is None else f"-{slug(str(name))}", replace=True
+)
 
 
 class _Repository(ConfigRepository):

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -57,3 +58,8 @@ def _matches(location: str) -> list[Path]:
         f"demos.path={location} does not exist: it matches no file or folder ({path.absolute()}), "
         f"and no Minari dataset in {minari_root()}. Correct the path; nothing is downloaded."
     )
+
+
+def slug(name: str) -> str:
+    """A name as a part of a folder's name that needs no quotes in a shell."""
+    return re.sub(r"[^\w.]+", "-", name)[:48].strip("-")

@@ -13,11 +13,15 @@ from runner.errors import InputError
 # The sections whose `_target_` names a class, which brings the section's schema.
 PLUGINS = ("algo", "learner")
 
+# They describe a run, and change nothing in it.
+DESCRIPTIVE = ("name", "tags", "notes")
+_RESERVED_TAGS = ("mlflow.", "runner.", "result.", "config.")
+
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
     *("demos.path", "demos.keys", "demos.time_axis"),
-    *("eval", "checkpoint", "log", "tracking", "callbacks"),
+    *("eval", "checkpoint", "log", "tracking", "callbacks", *DESCRIPTIVE),
 )
 
 
@@ -27,6 +31,12 @@ def _no_booleans(value: Any) -> Any:
     return value
 
 
+def _as_text(value: Any) -> Any:
+    """YAML and Python give numbers where the command line gives their digits."""
+    return str(value) if isinstance(value, int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 CountOrZero = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_no_booleans)]
 Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_no_booleans)]
 Positive = Annotated[float, Field(gt=0)]
@@ -155,6 +165,9 @@ class TrackingConfig(Section):
 class CommonConfig(Section):
     """The settings that can be checked without importing the algorithm and the learner."""
 
+    name: Annotated[Text, Field(min_length=1, max_length=120)] | None
+    tags: dict[str, Text]
+    notes: Text | None
     env: EnvConfig
     demos: DemosConfig
     device: Annotated[str, Field(pattern=r"^(auto|cpu|simulated|cuda(:\d+)?)$")]
@@ -168,6 +181,19 @@ class CommonConfig(Section):
     log: LogConfig
     tracking: TrackingConfig
     callbacks: list[str]
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _flat_tags(cls, tags: Any) -> Any:
+        """A key may hold dots, and null removes a tag."""
+        if not isinstance(tags, Mapping):
+            return tags
+        flat = {key: value for key, value in flatten(tags).items() if value not in (None, {})}
+        if any(key.startswith(_RESERVED_TAGS) for key in flat):
+            raise ValueError(
+                f"keys that begin with {', '.join(_RESERVED_TAGS)} are taken in MLflow"
+            )
+        return flat
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy in which the dotted keys of `changes` have new values."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -17,8 +18,12 @@ from runner.errors import InputError
 
 Env = gymnasium.Env[Any, Any]
 
-# `env.id` of a run whose environment came from a Python function.
-FROM_FUNCTION = "<function>"
+
+def function_id(function: Callable[..., Env]) -> str:
+    """`env.id` of a run whose environment comes from a Python function: `its_name()`."""
+    if isinstance(function, partial):
+        return function_id(function.func)
+    return f"{getattr(function, '__name__', type(function).__name__).strip('<>')}()"
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class EnvFactory:
                     + (f" {OLD_API}" if hasattr(env, "step") else "")
                 )
             return env
-        if name == FROM_FUNCTION:
+        if name.endswith("()") or name == "<function>":  # the latter in version 0.2.0
             raise InputError(
                 "This run's environment came from a Python function. Use the Python API, "
                 "and pass the same function as `env`."

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.config.schema import within
+from runner.config.schema import DESCRIPTIVE, within
 from runner.reports.labels import DEFAULT, differences, show
 from runner.reports.records import Record
 from runner.reports.statistics import Estimate, estimate_band, estimate_iqm
 from runner.runs.summary import FIGURES
 
 # These cannot change a result.
-BOOKKEEPING = ("tracking", "checkpoint", "log")
+BOOKKEEPING = ("tracking", "checkpoint", "log", *DESCRIPTIVE)
 # These change what a return means.
 _TASK = ("env.kwargs", "env.wrappers", "eval.max_episode_steps")
 MAX_CURVE_POINTS = 100

@@ -67,6 +67,7 @@ class Evaluation(_Figures, title="metrics.jsonl"):
 
 
 class _Info(_Part, title="run.json"):
+    name: str = ""
     overrides: list[str] = []
     step_unit: str | None = None
     demos_sha256: str | None = None
@@ -88,6 +89,7 @@ class Record:
     status: str = "unfinished"
     note: str = ""
     label: str = ""
+    run_name: str = ""
     task: str = ""  # the environment, and whatever else makes its returns unlike other runs'
     data: str | None = None  # a short hash of the demonstrations that is the same for all seeds
     step_unit: str = "environment"  # or "gradient"
@@ -100,6 +102,15 @@ class Record:
     @property
     def env(self) -> str:
         return show(self.settings["env.id"])
+
+    @property
+    def tags(self) -> str:
+        tags = {key: value for key, value in self.settings.items() if key.startswith("tags.")}
+        return ", ".join(f"{key.removeprefix('tags.')}={value}" for key, value in tags.items())
+
+    @property
+    def notes(self) -> str:
+        return str(self.settings.get("notes") or "")
 
     def curve(self, figure: str) -> list[tuple[int, float, float]]:
         """The step, the training time and the value of each evaluation that has `figure`."""
@@ -169,7 +180,7 @@ def _fill(record: Record, folder: RunFolder) -> None:
     """Read file after file, so that `record` keeps what came before one that is damaged."""
     stored_info = folder.read_info()
     info = _Info.model_validate(stored_info)
-    record.overrides = info.overrides
+    record.overrides, record.run_name = info.overrides, info.name
     hydra_overrides = folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
         settings = flatten(folder.read_settings())

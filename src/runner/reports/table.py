@@ -13,6 +13,7 @@ from runner.runs.summary import FIGURES
 COLUMNS = (
     *("kind", "env", "setting", "versus", "metric", "value", "low", "high", "runs"),
     *("step", "train_seconds", "seed", "status", "folder", "note", "cloning", "policy_step"),
+    *("name", "tags", "notes"),
 )
 _FIGURES = list(dict.fromkeys(["return_mean", *FIGURES]))
 
@@ -72,6 +73,7 @@ def _run_rows(record: Record) -> Iterator[Row]:
     """Every folder has a row for its return, even if that is empty."""
     row: Row = {"kind": "run", "setting": record.label, "cloning": record.cloning}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
+    row |= {"name": record.run_name, "tags": record.tags, "notes": record.notes}
     if settings := record.settings:
         row |= {"env": record.task, "seed": settings["seed"]}
     if outcome := record.outcome:

@@ -70,6 +70,11 @@ class Result:
         return 0 if self.status == "finished" else 1
 
 
+def run_name(given: str | None, job: str | None) -> str:
+    """The user's name for a run or its sweep, and what sets a job apart there."""
+    return " ".join(filter(None, [given, job]))
+
+
 def used_cloning(info: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
     """From run.json and the flat settings. Version 0.2.0 has only the latter to say it."""
     by_settings = settings.get("algo.name") == "bc" or settings.get("algo.bc_weight")

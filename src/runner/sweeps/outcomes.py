@@ -8,7 +8,7 @@ import yaml
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Result, atomic_path
+from runner.runs.folder import Result, atomic_path, run_name
 from runner.sweeps.plan import Job, Plan, SweepFolder
 
 
@@ -54,7 +54,7 @@ def record_failure(
         if before and before.status == "finished":
             return
         info = folder.read_info() or {
-            "name": job.name,
+            "name": run_name(str(job.settings.get("name") or ""), job.name),
             "overrides": job.overrides,
             "sweep": {"path": str(sweep.path), "parent_run_id": None},
             "source": job.source.model_dump(),

@@ -14,6 +14,7 @@ from runner.runs.summary import FIGURES
 from runner.tracking.uri import redact
 
 RESULT_PREFIX = "result."
+NOTES_TAG = "mlflow.note.content"
 
 _MAX_NAME, _MAX_VALUE = 240, 5000
 
@@ -44,6 +45,13 @@ def as_fields(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 def setting_tags(params: Mapping[str, str]) -> dict[str, str]:
     """A param cannot change, so the settings that a resume may change are tags as well."""
     return {f"config.{name}": text for name, text in params.items() if within(name, MAY_CHANGE)}
+
+
+def user_tags(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The user's tags under their own keys, and the notes as the run's description."""
+    tags, notes = settings.get("tags"), settings.get("notes")
+    found = as_fields(tags) if tags and isinstance(tags, Mapping) else {}
+    return found | ({NOTES_TAG: _as_text(notes)} if notes else {})
 
 
 def provenance_tags(info: Mapping[str, Any]) -> dict[str, str]:

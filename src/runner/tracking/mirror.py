@@ -32,12 +32,16 @@ class Mirror:
         self.points_sent = 0
         self._names = fields.Names()  # of the metrics
         self._offset = 0  # how far metrics.jsonl has been read
-        params = fields.as_fields(folder.read_as_stored())
+        settings = folder.read_as_stored()
+        params, self._users = fields.as_fields(settings), fields.user_tags(settings)
         tags = fields.setting_tags(params) | fields.provenance_tags(info)
         if parent := parent_of(store, info.get("sweep") or {}, experiment):
             tags[PARENT_TAG] = parent
         new = {name: text for name, text in params.items() if name not in self._run.data.params}
-        store.log(self.run_id, params=new, tags=tags | {"folder": str(folder.path)})
+        tags = {
+            k: v for k, v in (tags | {"folder": str(folder.path)}).items() if k not in self._users
+        }
+        store.log(self.run_id, params=new, tags=tags | self._new_description(params))
         self._stored = {key: self._stored_steps(key) for key in self._run.data.metrics}
 
     def begin(self) -> None:
@@ -66,7 +70,8 @@ class Mirror:
         self.send_metrics()
         tags = fields.result_tags(result) if result else {}
         self._delete_result_tags(keep=tags)
-        self._store.log(self.run_id, tags=fields.provenance_tags(folder.read_info()) | tags)
+        tags |= fields.provenance_tags(folder.read_info())
+        self._store.log(self.run_id, tags={k: v for k, v in tags.items() if k not in self._users})
         self._store.attach(self.run_id, [*written[1:], folder.info_file, folder.log_file])
         if result:
             self._send_result(result, ended)
@@ -80,6 +85,20 @@ class Mirror:
             self._store.end_run(self.run_id, status, ended)
         self._note_run_id()
         return status
+
+    def _new_description(self, params: dict[str, str]) -> dict[str, str]:
+        """Only what has changed in the folder is sent, so that edits made in MLflow stay."""
+        stored = self._run.data.tags
+        sent = {k.removeprefix("config."): v for k, v in stored.items() if k.startswith("config.")}
+        if sent.get("name", "null") != params.get("name", "null"):
+            self._client.update_run(self.run_id, name=self._info.get("name"))
+        for key in sent.keys() - params.keys():
+            if key.startswith("tags."):
+                for name in {f"config.{key}", key.removeprefix("tags.")} & stored.keys():
+                    self._client.delete_tag(self.run_id, name)
+        if sent.get("notes", "null") == params.get("notes", "null"):
+            return {key: text for key, text in self._users.items() if key != fields.NOTES_TAG}
+        return {fields.NOTES_TAG: ""} | self._users
 
     def _send_result(self, result: Result, ended: float) -> None:
         """At the run's last step, not the policy's: MLflow shows the point of the highest step."""

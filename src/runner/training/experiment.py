@@ -10,7 +10,7 @@ from typing import Any
 
 from runner import tracking
 from runner.config.paths import anchored
-from runner.config.schema import RunConfig, Source
+from runner.config.schema import DESCRIPTIVE, RunConfig, Source
 from runner.devices.determinism import determinism, flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.resolve import resolve_device
@@ -22,7 +22,7 @@ from runner.learners.export.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
-from runner.runs.folder import Result, RunFolder, Status
+from runner.runs.folder import Result, RunFolder, Status, run_name
 from runner.runs.summary import resume_command
 from runner.runs.verdict import advice
 from runner.system.console import run_log
@@ -58,7 +58,7 @@ class Launch:
     """What a run is given besides its settings."""
 
     stop: StopRequest
-    name: str | None = None
+    name: str | None = None  # what sets a job apart in its sweep
     overrides: Sequence[str] = ()  # as typed, for the record
     sweep: Mapping[str, Any] | None = None  # "path" and "parent_run_id"
     source: Source = field(default_factory=Source)
@@ -80,8 +80,7 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
         uri = tracking.resolve_uri(config.tracking.uri) if config.tracking.enabled else None
         config = config.changed({"seed": seed, "tracking.uri": uri or config.tracking.uri})
         info = {
-            "name": launch.name
-            or f"{config.algo.name}-{config.learner.name}-{config.env.id}-s{seed}",
+            "name": run_name(config.name, launch.name) or _made_up_name(config),
             "overrides": [tracking.redact(word) for word in launch.overrides],
             "sweep": launch.sweep,
             "source": launch.source.model_dump(),
@@ -95,14 +94,37 @@ def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Res
         saved = folder.read_config()
         config = resumed_config(saved, {**moved_paths(saved, folder.path, changes), **changes})
         check_not_below(config.total_steps, folder)
+        info = {"baseline_settings": baseline_settings(saved)} | folder.read_info()
+        if config.name != saved.name:
+            info["name"] = run_name(config.name, launch.name) or _made_up_name(config)
         result = folder.read_result()
         if result and result.status == "finished" and result.steps >= config.total_steps:
             log.warning(f"{folder.path} has already finished. To train on, raise total_steps.")
-            return result
+            return _described_anew(folder, saved, config, info, result)
         check_nothing_is_lost(folder)
         warn_of_job_settings(folder.read_source(), launch.source)
-        info = {"baseline_settings": baseline_settings(saved)} | folder.read_info()
         return Experiment(config, folder, launch, info).run()
+
+
+def _described_anew(
+    folder: RunFolder, saved: RunConfig, config: RunConfig, info: dict[str, Any], result: Result
+) -> Result:
+    """A finished run still takes a new name, tags and notes."""
+    described = saved.changed({key: getattr(config, key) for key in DESCRIPTIVE})
+    if described == saved:
+        return result
+    with recording("the record", folder.path):
+        folder.write_info(info)
+        folder.write_config(described)
+    log.info("Its name, tags and notes are updated.")
+    if (store := config.tracking).enabled and store.uri:
+        return tracking.Tracker(folder, store.uri, store.experiment).finish(result)
+    return result
+
+
+def _made_up_name(config: RunConfig) -> str:
+    parts = config.algo.name, config.learner.name, config.env.id.removesuffix("()")
+    return f"{'-'.join(parts)}-s{config.seed}-{secrets.token_hex(3)}"
 
 
 class Experiment:

@@ -138,7 +138,9 @@ def test_updates_keep_their_shapes_and_addresses(words):
             self.calls.append((op, repr(tree_map(self.describe, (args, kwargs)))))
             result = op(*args, **(kwargs or {}))
             if not (op.is_view or op._schema.is_mutable):
-                for tensor in filter(torch.is_tensor, tree_leaves(result)):  # no address comes twice
+                for tensor in filter(
+                    torch.is_tensor, tree_leaves(result)
+                ):  # no address comes twice
                     self.made[tensor.backing.untyped_storage().data_ptr()] = tensor
             return result
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from runner.errors import InputError, RunError
 from runner.system.console import log_to_stderr
 
-COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui", "doctor")
+COMMANDS = ("evaluate", "record", "inspect", "sync", "report", "ui", "doctor", "search")
 _SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
 
 HELP = """\
@@ -22,6 +22,7 @@ Usage:
   python -m runner --config-dir conf algo=example         train with a plug-in of your own
   python -m runner -m learner=sac,ppo seed=0,1,2          sweep
   python -m runner sweep=learners                         sweep from a preset
+  python -m runner search trials=N out=best.yaml          search for better settings
   python -m runner resume=RUN_DIR [total_steps=N] [device=cpu]
   python -m runner resume=SWEEP_DIR                       go on with the unfinished jobs
   python -m runner evaluate run=RUN_DIR [episodes=N] [video=FILE]

@@ -1,4 +1,4 @@
-"""Go on with a run from its last checkpoint, or with the unfinished jobs of a sweep.
+"""Go on with a run from its last checkpoint, or with the unfinished jobs of a sweep or a search.
 
 Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
 
@@ -7,6 +7,7 @@ learner.cuda_graph, demos.path, demos.keys, demos.time_axis and the eval, checkp
 tracking settings, and name, tags and notes.
 A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
 hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
+A search takes trials, parallel, out, device, threads, and the tracking and launcher settings.
 """
 
 import re
@@ -23,6 +24,7 @@ from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.summary import summary
 from runner.sweeps.plan import SweepFolder
+from runner.sweeps.search.folder import SearchFolder, check_optuna
 from runner.system.signals import stop_on
 
 
@@ -63,7 +65,13 @@ def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
     if line.show():
         return 0
     launcher = launchers.changed(plan.launcher, about_launcher)
-    return sweep.resume(folder, _changes(line, plan.jobs[0].source.config_dirs), launcher)
+    changes = _changes(line, plan.jobs[0].source.config_dirs)
+    if not folder.search_file.exists():
+        return sweep.resume(folder, changes, launcher)
+    check_optuna()
+    from runner.sweeps.search import search
+
+    return search.resume(SearchFolder(folder.path), changes, launcher)
 
 
 def _split(words: Sequence[str], pattern: str) -> tuple[list[str], CommandLine]:

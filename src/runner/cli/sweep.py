@@ -40,10 +40,10 @@ def plan_sweep(words: Sequence[str]) -> Planned | None:
     if line.show():
         return None
     with line.explained():
-        return _plan(line)
+        return plan_of(line)
 
 
-def _plan(line: CommandLine) -> Planned:
+def plan_of(line: CommandLine, kind: str = "sweep") -> Planned:
     master = line.compose()
     _check_supported(master)
     folder, launcher = SweepFolder(resolved(master, "hydra.sweep.dir")), launchers.described(master)
@@ -84,7 +84,7 @@ def _plan(line: CommandLine) -> Planned:
     ]
     subject = master.hydra.runtime.choices.get("sweep") or ", ".join(names.keys) or jobs[0].name
     given = {str(values["name"] or "") for values in settings}
-    name = (len(given) == 1 and given.pop()) or f"sweep: {subject}"
+    name = (len(given) == 1 and given.pop()) or f"{kind}: {subject}"
     plan = Plan(name=name, launcher=launcher, tracking=shared, jobs=jobs)
     return folder, plan, uri
 

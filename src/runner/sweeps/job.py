@@ -15,6 +15,7 @@ from runner.errors import InputError
 from runner.runs.folder import Result
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
+from runner.sweeps.search.folder import SearchFolder
 from runner.system.signals import stop_on
 
 # Slurm warns every process of a job with SIGUSR2, or with the signal that submitit was told to use.
@@ -51,6 +52,12 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
     from runner.training import experiment  # only now: it imports torch
     from runner.training.resuming import current_step
 
+    callbacks = []
+    if sweep.search_file.exists():
+        from runner.sweeps.search.study import pruning_callbacks
+
+        callbacks = pruning_callbacks(SearchFolder(sweep.path), plan, job)
+
     with stop_on(STOP_SIGNALS) as stop:
         launch = experiment.Launch(
             stop,
@@ -58,6 +65,7 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
             overrides=job.overrides,
             sweep={"path": str(sweep.path), "parent_run_id": parent_run_id},
             source=job.source,
+            callbacks=callbacks,
             progress_bar=False,
         )
         changes = dict(plan.changes)

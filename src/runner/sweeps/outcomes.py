@@ -20,6 +20,11 @@ class Outcome:
     error: str | None = None
     bad_input: bool = False
 
+    @property
+    def has_ended(self) -> bool:
+        """Any other job may yet be requeued or resumed."""
+        return self.status in ("finished", "failed")
+
 
 def outcome_of(sweep: SweepFolder, plan: Plan, job: Job) -> Outcome:
     folder = sweep.of(job)

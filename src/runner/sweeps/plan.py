@@ -53,6 +53,7 @@ class SweepFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser().resolve()
         self.plan_file = self.path / "sweep.json"
+        self.search_file = self.path / "search.json"  # of a sweep whose jobs a search chooses
         self.report_file = self.path / "report.html"
         self.slurm_file = self.path / ".slurm-jobs"
         # Jobs go on while this file is there. Removing it works across nodes and on a full disk.

@@ -51,14 +51,25 @@ class _Watch:
 class SweepProgress(Progress):
     """A line when a job ends or warns, and between them a bar for each job that runs."""
 
-    def __init__(self, sweep: SweepFolder, plan: Plan, numbers: Sequence[int]) -> None:
+    def __init__(self, sweep: SweepFolder, total: int) -> None:
+        """`total` is the number of jobs that there will be."""
         super().__init__()
-        self._sweep, self._plan = sweep, plan
+        self._sweep, self._total = sweep, total
+        self._told: set[str] = set()
+
+    def watch(self, plan: Plan, numbers: Sequence[int]) -> None:
+        """These jobs are about to be launched."""
+        sweep, self._plan = self._sweep, plan
+        self._ended_before = sum(
+            outcome_of(sweep, plan, job).has_ended
+            for number, job in enumerate(plan.jobs)
+            if number not in numbers
+        )
+        self._launched = len(numbers)
         self._watches = [
             _Watch(job, sweep.of(job), (job.settings | plan.changes).get("total_steps"))
             for job in (plan.jobs[number] for number in numbers)
         ]
-        self._told: set[str] = set()
 
     def show_cursor(self) -> None:
         """For an exit from a signal handler, where rich's own writing may have been cut short."""
@@ -85,7 +96,7 @@ class SweepProgress(Progress):
 
     def _note_end(self, watch: _Watch, outcome: Outcome) -> None:
         watch.running, result, detail = False, outcome.result, ""
-        if outcome.status in ("finished", "failed"):  # any other may be requeued
+        if outcome.has_ended:
             self._watches.remove(watch)
         if outcome.error:
             detail = f": {outcome.error}"
@@ -96,7 +107,8 @@ class SweepProgress(Progress):
         self._say(f"{outcome.job.name} {outcome.status}{detail}")
 
     def _say(self, news: str | None) -> None:
-        total, ended = len(self._plan.jobs), len(self._plan.jobs) - len(self._watches)
+        ended = self._ended_before + self._launched - len(self._watches)
+        total = max(self._total, len(self._plan.jobs))
         running = [(watch.job.name, watch.bar) for watch in self._watches if watch.running]
         done = ended + sum(min(1, bar.done / bar.total) for _, bar in running)
         bars = dict(running[:_MOST_BARS])

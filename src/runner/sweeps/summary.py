@@ -47,12 +47,15 @@ def _span(name: str, values: Sequence[float | None]) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def print_summary(sweep: SweepFolder, outcomes: Sequence[Outcome], reported: bool) -> None:
+def print_table(outcomes: Sequence[Outcome]) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 10_000  # a log keeps a job on one line
     console.print(_table(outcomes))
 
+
+def print_summary(sweep: SweepFolder, outcomes: Sequence[Outcome], reported: bool) -> None:
+    print_table(outcomes)
     failures = defaultdict(list)
     for outcome in outcomes:
         if outcome.error:

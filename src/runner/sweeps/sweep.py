@@ -51,24 +51,22 @@ def resume(sweep: SweepFolder, changes: Mapping[str, Any], launcher: Launcher) -
 def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
     uri = uri if plan.tracking.enabled else None
     experiment = plan.tracking.experiment
-    # The secrets of a URI reach the jobs through their environment, and never through a file.
-    secrets = {"MLFLOW_TRACKING_URI": uri} if uri and uri != plan.tracking.uri else {}
     numbers = _unfinished(sweep, plan)
-    allocation = _allocation(plan, numbers)
+    allocation = allocation_for(plan, numbers)
     trouble = None
     logging.getLogger("runner").setLevel(logging.INFO)
 
-    with stop_on() as stop, env_override(secrets):
+    with stop_on() as stop, env_override(secret_variables(plan, uri)):
         sweep.write_plan(plan)
         _announce(sweep, plan, numbers, allocation)
         parent = tracking.open_parent(sweep.path, uri, experiment, plan.name) if uri else None
         if numbers and stop.signal is None:
-            trouble = _launch(
-                sweep, plan, numbers, Supervisor(sweep.path, parent, allocation), stop
-            )
+            supervisor = Supervisor(sweep.path, parent, allocation)
+            progress = SweepProgress(sweep, len(plan.jobs))
+            trouble = launch(sweep, plan, numbers, supervisor, stop, progress)
         stopped_by = stop.signal
         outcomes = [outcome_of(sweep, plan, job) for job in plan.jobs]
-        files = [] if stopped_by or trouble else _report(sweep)
+        files = [] if stopped_by or trouble else write_report_of(sweep, [sweep.path])
         status = "failed" if trouble else _status(outcomes, stopped_by)
         if uri:
             tracking.close_parent(sweep.path, uri, experiment, status, files)
@@ -83,12 +81,17 @@ def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
     return 0 if status == "finished" else 1
 
 
+def secret_variables(plan: Plan, uri: str | None) -> dict[str, str]:
+    """The secrets of a URI reach the jobs through their environment, and never through a file."""
+    return {"MLFLOW_TRACKING_URI": uri} if uri and uri != plan.tracking.uri else {}
+
+
 def _unfinished(sweep: SweepFolder, plan: Plan) -> list[int]:
     statuses = (outcome_of(sweep, plan, job).status for job in plan.jobs)
     return [number for number, status in enumerate(statuses) if status != "finished"]
 
 
-def _allocation(plan: Plan, numbers: Sequence[int]) -> Allocation:
+def allocation_for(plan: Plan, numbers: Sequence[int]) -> Allocation:
     if not numbers or plan.launcher.name in ("basic", "submitit_slurm"):
         return Allocation()
     devices = {plan.changes.get("device", job.settings["device"]) for job in plan.jobs}
@@ -113,8 +116,13 @@ def _announce(
         log.info(f"Running {allocation.workers} at a time{gpus}.")
 
 
-def _launch(
-    sweep: SweepFolder, plan: Plan, numbers: list[int], supervisor: Supervisor, stop: StopRequest
+def launch(
+    sweep: SweepFolder,
+    plan: Plan,
+    numbers: list[int],
+    supervisor: Supervisor,
+    stop: StopRequest,
+    progress: SweepProgress,
 ) -> BaseException | None:
     """Show progress and answer signals while the launcher blocks a thread. Returns its error."""
 
@@ -125,7 +133,8 @@ def _launch(
         stop.handle(number)
 
     looks_every = 30 if plan.launcher.name == "submitit_slurm" else 5  # tenths of a second
-    with SweepProgress(sweep, plan, numbers) as progress, ThreadPoolExecutor(1) as thread:
+    progress.watch(plan, numbers)
+    with progress, ThreadPoolExecutor(1) as thread:
         sweep.go_file.touch()
         before = signal.signal(signal.SIGINT, on_ctrl_c)
         try:
@@ -153,11 +162,11 @@ def _kill_descendants() -> None:
                 process.kill()
 
 
-def _report(sweep: SweepFolder) -> list[Path]:
+def write_report_of(sweep: SweepFolder, roots: Sequence[Path]) -> list[Path]:
     from runner.reports import write_report  # only now: it imports SciPy and matplotlib
 
     try:
-        return write_report([sweep.path], sweep.report_file)
+        return write_report(roots, sweep.report_file)
     except InputError as error:
         log.warning(f"There is no report. {error}")
         return []

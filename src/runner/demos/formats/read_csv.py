@@ -19,7 +19,11 @@ from runner.demos.interpret.fields import read_field
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 
-_NUMBER = re.compile(r"(?i)[-+]?([\d.,]+(e[-+]?\d+)?|inf|nan)|\[.*\]|true|false|#?(n/a|[\w/]+[!?])")
+# What stands for a value, if a damaged one, and so is no column's title.
+_NUMBER = re.compile(
+    r"(?i)[-+−]?([\d.,]+(e[-+]?\d+)?|inf|nan)|[^a-z]*\d\.\d[^a-z]*"
+    r"|\[.*\]|true|false|#?(n/a|[\w/]+[!?])"
+)
 _NUMBERED = re.compile(r",?0[,;\t]1\b[\d,;\t]*\n.*\d\.\d")  # pandas' header for unnamed columns
 # Spreadsheets write truth values in their user's language.
 _WORDS = {
@@ -33,9 +37,9 @@ _GROUPED = r"[-+]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ ']\d{3})+(?:[
 
 
 def holds_demonstrations(path: Path, names: Names) -> bool:
-    """Whether text of unknown purpose has known columns over numbers."""
+    """Whether text of unknown purpose has a column of observations over numbers."""
     found = _find_table(read_text(path, 4096).split("\n"), names)
-    return bool(found) and sum(bool(names.field(title, True)) for title in found[2]) > 1
+    return bool(found) and any(names.field(title, True) == "observations" for title in found[2])
 
 
 def read(path: Path, names: Names | None) -> Iterator[Block]:

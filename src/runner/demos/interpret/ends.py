@@ -55,14 +55,17 @@ def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Con
 
     head = last[:-1][:256]
     if states.recorded and (states.jumps(slice(256)) & ~head).sum() > max(1, len(head) / 2):
-        context.warn("its rows do not follow one another, so returns may be wrong. Sort them.")
+        context.warn(
+            "its rows do not follow one another. If they are shuffled, thinned out or "
+            "interleaved, episodes and returns are wrong. Save whole episodes in order."
+        )
     lengths = _lengths(last)
     flags = {name: values[last] for name, values in flags.items()}
-    terminated, finished = _outcomes(flags, lengths, doubted, context)
+    terminated, finished = _outcomes(flags, lengths, doubted, context) if known else (False, False)
     if not marks and len(lengths) > 1 and not context.config.ends:  # perhaps loose transitions
         finished = lengths >= (limit or 2)
-    ends = {"terminated": terminated & known, "finished": finished & known}
-    return ends | {"length": lengths, "known": np.full(len(lengths), known)}
+    ends = {"length": lengths, "terminated": terminated, "finished": finished, "known": known}
+    return {name: np.full(len(lengths), values) for name, values in ends.items()}
 
 
 def _outcomes(
@@ -120,7 +123,7 @@ def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, Flags]:
     if ids and len(ids) > 1 and "streams" not in fields:
         # An id may come back only after its episode's end flag, as when files were joined.
         flagged, unfinished = _any(flags, last), set()
-        for end in np.flatnonzero(last):
+        for end in np.flatnonzero(last).tolist():
             if ids.values[end].item() in unfinished:
                 raise ids.error(
                     f"is ambiguous: it comes back to an earlier episode by {ids.place(end)}, so "

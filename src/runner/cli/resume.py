@@ -1,12 +1,13 @@
-"""Go on with a run from its last checkpoint, or with the unfinished jobs of a sweep.
+"""Go on with a run from its last checkpoint, or with the unfinished jobs of a sweep or a search.
 
 Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
 
 A resume may change total_steps, device, threads, callbacks, env.subprocess, learner.fast,
 learner.cuda_graph, demos.path, demos.keys, demos.time_axis and the eval, checkpoint, log and
-tracking settings.
+tracking settings, and name, tags and notes.
 A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
 hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
+A search takes trials, parallel, out, device, threads, and the tracking and launcher settings.
 """
 
 import re
@@ -22,6 +23,7 @@ from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.summary import summary
 from runner.sweeps.plan import SweepFolder
+from runner.sweeps.search.folder import SearchFolder, check_optuna
 from runner.system.signals import stop_on
 
 
@@ -62,7 +64,13 @@ def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
     if line.show():
         return 0
     launcher = launchers.changed(plan.launcher, about_launcher)
-    return sweep.resume(folder, read_changes(line, plan.jobs[0].source.config_dirs), launcher)
+    changes = read_changes(line, plan.jobs[0].source.config_dirs)
+    if not folder.search_file.exists():
+        return sweep.resume(folder, changes, launcher)
+    check_optuna()
+    from runner.sweeps.search import search
+
+    return search.resume(SearchFolder(folder.path), changes, launcher)
 
 
 def _split(words: Sequence[str], pattern: str) -> tuple[list[str], CommandLine]:

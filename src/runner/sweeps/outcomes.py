@@ -8,7 +8,7 @@ import yaml
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Result, atomic_path
+from runner.runs.folder import Result, atomic_path, run_name
 from runner.sweeps.plan import Job, Plan, SweepFolder
 
 
@@ -19,6 +19,11 @@ class Outcome:
     result: Result | None = None
     error: str | None = None
     bad_input: bool = False
+
+    @property
+    def has_ended(self) -> bool:
+        """Any other job may yet be requeued or resumed."""
+        return self.status in ("finished", "failed")
 
 
 def outcome_of(sweep: SweepFolder, plan: Plan, job: Job) -> Outcome:
@@ -54,7 +59,7 @@ def record_failure(
         if before and before.status == "finished":
             return
         info = folder.read_info() or {
-            "name": job.name,
+            "name": run_name(str(job.settings.get("name") or ""), job.name),
             "overrides": job.overrides,
             "sweep": {"path": str(sweep.path), "parent_run_id": None},
             "source": job.source.model_dump(),

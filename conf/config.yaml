@@ -18,6 +18,8 @@ tags: {}  # your own labels, as in tags.robot=left-arm
 notes: null  # free text
 seed: 0  # null draws one and records it
 threads: null  # torch's CPU threads; null chooses from the network's size and the usable cores
+init_from: null  # a run folder or an SB3 zip, whose policy training starts from
+reward_from: null  # with algo=rl: a run folder, whose learned reward replaces the environment's
 callbacks: []  # module.function each: it gets every row of metrics, and False ends the run
 
 env:

@@ -51,16 +51,31 @@ def test_bad_input_and_failure_raise():
 
 
 @pytest.mark.slow
+def test_the_walk_through_from_a_controller_to_onnx_works_as_written():
+    page = (Path(__file__).parents[1] / "docs" / "deploying.md").read_text()
+    (_, module), *steps = blocks(page.split("\n## Recording")[0])
+    Path("swing.py").write_text(module)
+    alone = "\nimport sys; assert not {'torch', 'runner'} & set(sys.modules)"
+    *_, output = (perform(kind, code + alone * (kind == "python")) for kind, code in steps)
+    assert float(output.split()[-1]) > -300  # random actions return about -1,200
+
+
+def blocks(text):
+    return re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL)
+
+
+def perform(language, code):
+    script = code.replace("python -m", f"{sys.executable} -m")
+    program = [sys.executable, "-c"] if language == "python" else ["sh", "-ec"]
+    done = subprocess.run([*program, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
 def test_the_tutorial_works_as_written():
     page = (Path(__file__).parents[1] / "docs" / "your-own-task.md").read_text()
-    tutorial = page.split("\n## Environments")[0]
-    outputs = []
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", tutorial, re.DOTALL):
-        script = code.replace("python -m", f"{sys.executable} -m")
-        program = [sys.executable, "-c"] if language == "python" else ["sh", "-ec"]
-        done = subprocess.run([*program, script], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        outputs.append(done.stdout)
+    outputs = [perform(*block) for block in blocks(page.split("\n## A network")[0])]
     scores = [float(score) for score in re.findall(r"  score +(\S+)", "".join(outputs))]
     assert len(scores) == 2
     assert min(scores) >= 0.9

@@ -9,6 +9,7 @@ from runner.errors import RunError as RunError
 if TYPE_CHECKING:
     from runner.algos.base import Algorithm as Algorithm
     from runner.api import Run as Run
+    from runner.api import load_reward as load_reward
     from runner.api import resume as resume
     from runner.api import train as train
     from runner.config.schema import AlgorithmSettings as AlgorithmSettings
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # They are imported on first use, because they need torch, which `--help` must not wait for.
 _MODULES = {
-    **dict.fromkeys(("train", "resume", "Run"), "api"),
+    **dict.fromkeys(("train", "resume", "load_reward", "Run"), "api"),
     **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
     "Algorithm": "algos.base",
     "Learner": "learners.base",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from stable_baselines3.common.policies import BasePolicy
@@ -26,6 +26,7 @@ from runner.system.signals import GuestStopRequest, stop_on
 from runner.training import experiment
 from runner.training.callbacks import Callback
 from runner.training.saved_policy import Evaluation, open_policy
+from runner.training.saved_reward import Reward, reward_checkpoint
 
 EnvFunction = Callable[..., Env]
 Demos = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | os.PathLike[str]
@@ -59,10 +60,10 @@ class Run:
         with open_policy(self.folder, seed=seed, env_function=self.env, changes=changes) as policy:
             return policy.evaluate(episodes, deterministic)
 
-    def export(self, out: Path | str) -> None:
-        """Write the policy as .onnx or .pt2."""
+    def export(self, out: Path | str, what: Literal["policy", "reward"] = "policy") -> None:
+        """Write the policy, or the learned reward, as .onnx or .pt2."""
         with open_policy(self.folder, env_function=self.env) as policy:
-            policy.export(Path(out).expanduser())
+            policy.export(Path(out).expanduser(), what)
 
 
 def train(
@@ -115,12 +116,23 @@ def resume(
     return _run(job, target, env, callbacks, demo_arrays=arrays)
 
 
+def load_reward(run: Run | Path | str) -> Reward:
+    """The reward that a run of AIRL or GAIL learned, as of its latest checkpoint."""
+    return Reward(reward_checkpoint(run.folder if isinstance(run, Run) else run))
+
+
 def _with_demos(settings: Settings | None, demos: Demos | None) -> tuple[dict[str, Any], Any]:
     given = flatten(settings or {}, whole=["env.kwargs"])
+    given = {k: _as_path(v) if k in ("init_from", "reward_from") else v for k, v in given.items()}
     changes = flatten({k: to_plain(v, k) if within(k, ["env"]) else v for k, v in given.items()})
     if isinstance(demos, str | os.PathLike):
         return changes | {"demos.path": os.fspath(demos)}, None
     return changes, demos
+
+
+def _as_path(value: Any) -> Any:
+    value = value.folder if isinstance(value, Run) else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _run(

@@ -40,7 +40,7 @@ CASES = [
     ("env=custom env.id=Pendulum-v1", "needs demonstrations", "demos.path"),
     ("demos.path=absent.npz", "absent.npz", "demos.path"),
     ("demos.path=bundled:cartpole", "cartpole", "Pendulum-v1"),
-    ("algo=airl algo.state_only=true", "needs the expert's actions", "algo=gail"),
+    ("algo=airl algo.absorbing_state=last", "does not fit algo=airl", "absorbing_state=shared"),
     (
         "total_steps=1e12 learner.buffer_size=1e12",
         "TiB, and the free memory",

@@ -2,14 +2,13 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
-import torch
 from torch import Tensor
 
 from runner.algos.base import Algorithm
 from runner.algos.discriminator.batches import Batches, EndingBatches
+from runner.algos.discriminator.learned_reward import Reads, RewardForm, reward_of, saved_reward
 from runner.algos.discriminator.networks import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
 from runner.config.schema import AlgorithmSettings, Count, CountOrZero, NonNegative, Positive
@@ -18,12 +17,6 @@ from runner.devices.graphs import Graph
 from runner.learners.objective import Cloning, Objective
 
 log = logging.getLogger(__name__)
-
-# From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
-REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
-    "logit": lambda logit: logit,
-    "positive": torch.nn.functional.softplus,
-}
 
 
 class AdversarialSettings(AlgorithmSettings):
@@ -35,6 +28,7 @@ class AdversarialSettings(AlgorithmSettings):
     bc_weight: NonNegative
     bc_batch_size: Count | None
     bc_start_steps: CountOrZero
+    task_reward_weight: NonNegative
     discriminator: DiscriminatorSettings
 
 
@@ -53,9 +47,12 @@ class Adversarial(Algorithm):
         settings, replay = self.settings, self.expert.with_successor
         sizes = settings.bc_batch_size, settings.bc_start_steps
         cloning = Cloning(self.expert.buffer.storage, settings.bc_weight, *sizes)
+        mixes = settings.task_reward_weight > 0
+        replay = replay if "actions" in settings.needs() else replay[:0]
         return Objective(
             reward=self.reward,
-            expert_replay=replay[:0] if settings.state_only else replay,
+            uses_task_reward=mixes,
+            expert_replay=None if mixes else replay,  # the expert's rows carry no task reward
             cloning=cloning if settings.bc_weight else None,
         )
 
@@ -95,7 +92,23 @@ class Adversarial(Algorithm):
         own = isinstance(self.discriminator.batches, EndingBatches)
         absorbing = rewards if own else self._reward_of(self.discriminator.absorbing_score)
         weight = self.learner.settings.gamma * self._horizon
-        return rewards.addcmul_(batch.terminated, absorbing, value=weight)
+        rewards.addcmul_(batch.terminated, absorbing, value=weight)
+        mixed = self.settings.task_reward_weight
+        return rewards.add_(batch.reward, alpha=mixed) if mixed else rewards
+
+    def saved_reward(self, reads: Reads, scorer: str) -> dict[str, Any]:
+        """`scorer` names the part of the network that is the reward."""
+        settings, own = self.settings, isinstance(self.discriminator.batches, EndingBatches)
+        form = RewardForm(
+            algo=settings.name,
+            reads=reads,
+            network=settings.discriminator,
+            kind=settings.reward,
+            clip=settings.reward_clip,
+            absorbing_state="last" if own else "shared",
+            absorbing_weight=self.learner.settings.gamma * self._horizon,
+        )
+        return saved_reward(form, getattr(self.discriminator.network, scorer))
 
     def logit(self, batch: Transitions) -> Tensor:
         return self.discriminator.score(batch)
@@ -107,8 +120,7 @@ class Adversarial(Algorithm):
         return self.discriminator.network.state_dict(prefix="discriminator.") | super().weights()
 
     def _reward_of(self, logits: Tensor) -> Tensor:
-        limit = self.settings.reward_clip
-        return REWARDS[self.settings.reward](logits.clamp(-limit, limit) if limit else logits)
+        return reward_of(logits, self.settings.reward, self.settings.reward_clip)
 
     @property
     def _horizon(self) -> float:

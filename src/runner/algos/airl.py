@@ -1,5 +1,7 @@
 """`algo=airl`: adversarial inverse reinforcement learning (Fu et al., 2018)."""
 
+from typing import Any
+
 from torch import Tensor
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
@@ -13,11 +15,6 @@ from runner.errors import InputError
 class Airl(Adversarial):
     class Settings(AdversarialSettings):
         def model_post_init(self, _: object) -> None:
-            if self.state_only:
-                raise InputError(
-                    "algo.state_only does not fit algo=airl, whose logit needs the expert's "
-                    "actions. Use algo=gail."
-                )
             if self.absorbing_state == "last":
                 raise InputError(
                     "algo.absorbing_state=last does not fit algo=airl, whose potential would be "
@@ -28,9 +25,12 @@ class Airl(Adversarial):
             return {"observations", "actions", "next_observations"}
 
     def build_discriminator(self, batches: Batches) -> Discriminator:
-        settings = self.settings.discriminator
-        network = AirlNetwork(self.learner, settings, self.settings.absorbing)
+        settings, form = self.settings.discriminator, self.settings
+        network = AirlNetwork(self.learner, settings, form.absorbing, form.state_only)
         return Discriminator(network.to(self.device), settings, batches)
+
+    def learned_reward(self) -> dict[str, Any]:
+        return self.saved_reward("s" if self.settings.state_only else "s,a", "reward")
 
     def logit(self, batch: Transitions) -> Tensor:
         """f − log π. The second term is an entropy bonus, and SAC adds that itself, for the

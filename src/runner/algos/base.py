@@ -32,7 +32,7 @@ class Algorithm(ABC):
         expert: Expert | None,
         build_learner: Callable[[Objective], Learner],
     ) -> None:
-        self.settings = settings
+        self.settings, self.setup = settings, setup
         self.encoder, self.generator = setup.encoder, setup.generator
         self.device = setup.encoder.device
         if expert is not None:
@@ -64,6 +64,10 @@ class Algorithm(ABC):
     def clones(self) -> bool:
         """Whether the policy is trained on the expert's actions."""
         return self.learner.objective.cloning is not None
+
+    def learned_reward(self) -> dict[str, Any] | None:
+        """What `runner.load_reward` and reward_from read, if there is such a thing."""
+        return None
 
     def update(self, rate_factor: float) -> Mapping[str, Tensor]:
         """Train them before a round of the learner's updates, and return scalars to log.

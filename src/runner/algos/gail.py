@@ -1,5 +1,7 @@
 """`algo=gail`: generative adversarial imitation learning (Ho and Ermon, 2016)."""
 
+from typing import Any
+
 from runner.algos.adversarial import Adversarial, AdversarialSettings
 from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import GailNetwork
@@ -18,6 +20,9 @@ class Gail(Adversarial):
 
         def needs(self) -> set[str]:
             return {"observations", "next_observations" if self.state_only else "actions"}
+
+    def learned_reward(self) -> dict[str, Any]:
+        return self.saved_reward("s,s'" if self.settings.state_only else "s,a", "scorer")
 
     def build_discriminator(self, batches: Batches) -> Discriminator:
         settings = self.settings.discriminator

@@ -1,14 +1,16 @@
 """Write a run's policy as a file that needs neither this package nor SB3.
 
 Usage: python -m runner export run=RUN_DIR out=FILE.onnx|FILE.pt2 [overwrite=true]
-                               [checkpoint=true|false]
+                               [checkpoint=true|false] [what=policy|reward]
 
 The file takes raw observations in batches of any size, and gives the most likely actions in the
 environment's units. It is compared with the run's policy before it is kept.
 A run that has not finished gives its latest checkpoint. checkpoint=false gives its policy.zip.
+what=reward writes the reward that the run learned, from its latest checkpoint.
 """
 
 from pathlib import Path
+from typing import Literal
 
 from runner.cli.arguments import new_file, parse_arguments
 from runner.config.schema import Section
@@ -17,6 +19,7 @@ from runner.config.schema import Section
 class Arguments(Section):
     run: Path
     out: Path
+    what: Literal["policy", "reward"] = "policy"
     overwrite: bool = False
     checkpoint: bool | None = None
 
@@ -27,8 +30,8 @@ def main(words: list[str]) -> int:
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
     with open_policy(arguments.run, checkpoint=arguments.checkpoint) as policy:
-        exported = policy.export(out)
-    print(f"Exported {policy}, to {out}")
+        exported = policy.export(out, arguments.what)
+    print(f"Exported {policy if arguments.what == 'policy' else 'the learned reward'}, to {out}")
     for label, tensors in (("Input", exported.inputs), ("Output", exported.outputs)):
         for name, form in tensors.items():
             print(f"{label:<8}{name}: {form}")

@@ -17,6 +17,9 @@ PLUGINS = ("algo", "learner")
 DESCRIPTIVE = ("name", "tags", "notes")
 _RESERVED_TAGS = ("mlflow.", "runner.", "result.", "config.")
 
+# The settings that name an earlier run. Once there is a checkpoint, it is no longer needed.
+EARLIER_RUNS = ("init_from", "reward_from")
+
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
@@ -102,6 +105,8 @@ class PluginSettings(Section):
 
 
 class AlgorithmSettings(PluginSettings):
+    trains_on_given_reward: ClassVar[bool] = False  # so that reward_from can replace it
+
     def needs(self) -> set[str]:
         """The fields that the demonstrations must have. With none, they only scale the score."""
         return {"observations", "actions"}
@@ -116,6 +121,7 @@ class LearnerSettings(PluginSettings):
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive
     lr_decay: Fraction
+    critic_warmup: Fraction
     batch_size: Annotated[int, Field(ge=2)]
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
@@ -180,6 +186,8 @@ class CommonConfig(Section):
     checkpoint: CheckpointConfig
     log: LogConfig
     tracking: TrackingConfig
+    init_from: str | None
+    reward_from: str | None
     callbacks: list[str]
 
     @field_validator("tags", mode="before")
@@ -210,6 +218,13 @@ class RunConfig(CommonConfig):
     @field_serializer(*PLUGINS)
     def _with_own_fields(self, settings: PluginSettings) -> dict[str, Any]:
         return settings.model_dump(mode="json")
+
+    def model_post_init(self, _: object) -> None:
+        if self.reward_from and not self.algo.trains_on_given_reward:
+            raise InputError(
+                f"reward_from gives the learner a reward, and algo={self.algo.name} does not take "
+                "one. Add algo=rl, or leave reward_from out."
+            )
 
     def check_demos_path(self) -> None:
         if self.demos.path is None and self.algo.needs():

@@ -75,7 +75,11 @@ class Learner(ABC):
 
     @property
     def starts_cloned(self) -> bool:
-        return bool(self.objective.cloning and self.objective.cloning.start_steps)
+        cloning = self.objective.cloning
+        return bool(cloning and cloning.start_steps and not self.setup.pretrained)
+
+    def begin_from_a_policy(self) -> None:  # noqa: B027
+        """Called once the actor is cloned or loaded, before its first step."""
 
     def clone_start(self, each_step: Callable[[], None]) -> None:
         """What algo=bc does in that many steps. `each_step` may raise to stop."""
@@ -85,6 +89,7 @@ class Learner(ABC):
         for step in range(steps):
             each_step()
             cloner.run(self.settings.learning_rate * self.settings.rate_factor(step, steps))
+        self.begin_from_a_policy()
 
     def explore(self, observations: Observations) -> np.ndarray:
         """(N, ·) actions for `ActionCodec.to_env`."""
@@ -107,9 +112,14 @@ class Learner(ABC):
         self.buffer.add(step)
 
     def update(self, rate_factor: float) -> None:
-        self.updater.run(self.settings.learning_rate * rate_factor)
+        self.updater.run(self.settings.learning_rate * rate_factor, self._actor_share())
         self.rounds += 1
         self._updated = True
+
+    def _actor_share(self) -> float:
+        """New critics would lead a good actor astray, so it waits for them, and then eases in."""
+        waiting = self.settings.critic_warmup * self.setup.total_steps * self.setup.pretrained
+        return min(max((self.steps - self.first_update) / waiting - 1, 0), 1) if waiting else 1.0
 
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self._updated else {}
@@ -132,6 +142,12 @@ class Learner(ABC):
         """`final_weights`, on the CPU, for a policy that works in the environment's own units."""
         weights = {name: w.cpu().clone() for name, w in (weights or self.final_weights()).items()}
         self.io.fold(weights, self.first_layers)
+        return weights
+
+    def unexport(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The reverse of `export`."""
+        weights = {name: tensor.clone() for name, tensor in weights.items()}
+        self.io.fold(weights, self.first_layers, undo=True)
         return weights
 
     def work(self) -> int:

@@ -1,6 +1,8 @@
 """What a run gives to its learner and its algorithm."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -13,3 +15,5 @@ class Setup:
     generator: torch.Generator  # for every random draw on the device
     n_envs: int
     total_steps: int
+    pretrained: bool = False  # the actor starts from a saved policy
+    reward: Mapping[str, Any] | None = None  # an earlier run's, as its checkpoint holds it

@@ -19,8 +19,8 @@ _MOST_BATCHES = 64  # in one draw
 class Update(Protocol):
     """It is built with its source of batches, and trains the model's networks in place."""
 
-    def run(self, rate: float) -> None:
-        """One round of gradient steps at this learning rate."""
+    def run(self, rate: float, actor_share: float = 1.0) -> None:
+        """One round of gradient steps at this learning rate. The actor gets that share of it."""
 
     def metrics(self) -> dict[str, Tensor]:
         """Scalars of the last gradient step."""

@@ -21,6 +21,12 @@ def cautions(comparison: Comparison) -> Iterator[str]:
     if notes := [run.note.rstrip(".") for g in groups for run in g.runs if not run.evaluations]:
         yield f"Some runs count in the tables but have no curve: {_some(notes)}."
 
+    if mixed := [g.label for g in groups if g.runs[0].task_reward_weight]:
+        yield (
+            "Not pure imitation, because algo.task_reward_weight mixes in the environment's own "
+            f"reward: {_some(list(dict.fromkeys(mixed)))}."
+        )
+
     few = [f"{g.label} on {g.env} has {len(g.runs)}" for g in groups if len(g.runs) < MIN_SEEDS]
     if few and len(comparison.records) > 1:
         if len(few) == len(groups) > 1:

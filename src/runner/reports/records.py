@@ -109,6 +109,10 @@ class Record:
         return ", ".join(f"{key.removeprefix('tags.')}={value}" for key, value in tags.items())
 
     @property
+    def task_reward_weight(self) -> float | None:
+        return self.settings.get("algo.task_reward_weight")
+
+    @property
     def notes(self) -> str:
         return str(self.settings.get("notes") or "")
 

@@ -13,7 +13,7 @@ from runner.runs.summary import FIGURES
 COLUMNS = (
     *("kind", "env", "setting", "versus", "metric", "value", "low", "high", "runs"),
     *("step", "train_seconds", "seed", "status", "folder", "note", "cloning", "policy_step"),
-    *("name", "tags", "notes"),
+    *("name", "tags", "notes", "task_reward_weight"),
 )
 _FIGURES = list(dict.fromkeys(["return_mean", *FIGURES]))
 
@@ -74,6 +74,7 @@ def _run_rows(record: Record) -> Iterator[Row]:
     row: Row = {"kind": "run", "setting": record.label, "cloning": record.cloning}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
     row |= {"name": record.run_name, "tags": record.tags, "notes": record.notes}
+    row["task_reward_weight"] = record.task_reward_weight
     if settings := record.settings:
         row |= {"env": record.task, "seed": settings["seed"]}
     if outcome := record.outcome:

@@ -61,6 +61,7 @@ class Result:
     selection_steps: int | None = None  # environment steps that choosing it took
     cloning: bool | None = None  # whether the policy was trained on the expert's actions
     cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
+    uses_task_reward: bool | None = None  # whether training read the environment's reward
     advice: list[str] = field(default_factory=list)
 
     @property

@@ -62,6 +62,8 @@ def summary(result: Result, folder: Path) -> str:
     lines = [f"Finished {result.steps:,} steps in {result.train_seconds:.1f} s on {result.device}."]
     if result.cloning:
         lines.append("Cloning was on: the policy was trained on the expert's actions.")
+    if result.uses_task_reward:
+        lines.append("The policy was trained on the environment's reward.")
     if result.selection_steps:
         lines.append(
             f"The saved policy is that of step {result.policy_step:,}, which came closest to the "

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -70,12 +71,14 @@ def build_algorithm(
     normaliser: Normaliser,
     demos: Demonstrations | None,
     device: torch.device,
+    reward: Mapping[str, Any] | None = None,
 ) -> Algorithm:
-    """`demos` are those to imitate."""
+    """`demos` are those to imitate, and `reward` is that of reward_from."""
     codec = ObservationCodec(task.observation_space)
     check_placement({"normaliser": normaliser}, device)
     encoder = Encoder(codec, ActionCodec(task.action_space), normaliser, device)
-    setup = Setup(encoder, device_generator(device), config.env.n_envs, config.total_steps)
+    sizes = config.env.n_envs, config.total_steps
+    setup = Setup(encoder, device_generator(device), *sizes, bool(config.init_from), reward)
     needs_next = "next_observations" in config.algo.needs()
     expert = None if demos is None else Expert.of(demos, encoder, needs_next)
     learner = partial(plugin_class("learner", config.learner.target), config.learner, setup)

@@ -6,11 +6,12 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from runner import tracking
 from runner.config.paths import anchored
-from runner.config.schema import DESCRIPTIVE, RunConfig, Source
+from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig, Source
 from runner.devices.determinism import determinism, flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.resolve import resolve_device
@@ -19,6 +20,7 @@ from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
 from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import save_policy, weights_sha256
+from runner.learners.export.starting_policy import load_actor
 from runner.runs import provenance
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
@@ -49,6 +51,7 @@ from runner.training.resuming import (
     warn_of_job_settings,
     warn_of_new_conditions,
 )
+from runner.training.reuse import inherited_reward, starting_policy
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +81,11 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
             )
         seed = secrets.randbits(31) if config.seed is None else config.seed
         uri = tracking.resolve_uri(config.tracking.uri) if config.tracking.enabled else None
-        config = config.changed({"seed": seed, "tracking.uri": uri or config.tracking.uri})
+        earlier = {key: path for key in EARLIER_RUNS if (path := getattr(config, key))}
+        earlier = {key: str(Path(path).expanduser().absolute()) for key, path in earlier.items()}
+        config = config.changed(
+            {"seed": seed, "tracking.uri": uri or config.tracking.uri} | earlier
+        )
         info = {
             "name": run_name(config.name, launch.name) or _made_up_name(config),
             "overrides": [tracking.redact(word) for word in launch.overrides],
@@ -178,6 +185,10 @@ class Experiment:
         factory = EnvFactory(config.env, launch.env_function)
         instances = resources.enter_context(closing(Instances(factory)))
         task = checked_task(config, instances, seed, choice.device)
+        checkpoint, policy = Checkpoints(folder.checkpoints).load_latest(), None
+        if config.init_from and checkpoint is None:
+            config, policy = starting_policy(config, task)
+            self._config = config
         if config.device == "auto":  # only now is the network's size known
             choice = automatic_device(config, task, self._info.get("device", {}).get("name"))
             resources.enter_context(own_generators(seed, choice.device))
@@ -191,11 +202,14 @@ class Experiment:
         imitated = demos if config.algo.needs() else None
 
         # Learner and algorithm. Initial weights must not depend on the number of threads.
-        checkpoint = Checkpoints(folder.checkpoints).load_latest()
-        normaliser = run_normaliser(checkpoint, instances, task, imitated, seed, device)
+        stored = checkpoint or (inherited_reward(config, task) if config.reward_from else None)
+        reward = stored["reward"] if stored and config.reward_from else None
+        normaliser = run_normaliser(stored, instances, task, imitated, seed, device)
         with threads(1):
-            algorithm = build_algorithm(config, task, normaliser, imitated, device)
+            algorithm = build_algorithm(config, task, normaliser, imitated, device, reward)
         learner = algorithm.learner
+        if policy is not None:
+            load_actor(learner, policy)
         check_reward(task, learner.objective.uses_task_reward)
         count = config.threads or default_threads(learner.work(), device)
         resources.enter_context(threads(count))
@@ -217,7 +231,7 @@ class Experiment:
             trainer.start()
             if folder.holds_run():
                 log.info("The run has no checkpoint, so it starts over.")
-        del checkpoint
+        del checkpoint, stored
 
         # The input is sound, and only now does the folder change.
         log.info(f"Run {self._info['name']} in {folder.path}")
@@ -233,6 +247,7 @@ class Experiment:
             "step_unit": algorithm.step_unit,
             "demos_sha256": demos_sha256,
             "cloning": algorithm.clones,
+            "uses_task_reward": learner.objective.uses_task_reward,
             **judge.expert,
             "env_function": task.fingerprint,
             "versions": provenance.versions(),
@@ -243,7 +258,7 @@ class Experiment:
         self._info |= conditions
         self._trainer = trainer
         self._figures |= judge.expert | {
-            key: self._info[key] for key in ("random_return", "cloning")
+            key: self._info[key] for key in ("random_return", "cloning", "uses_task_reward")
         }
         with recording("the record", folder.path):
             folder.result_file.unlink(missing_ok=True)

@@ -224,6 +224,7 @@ class Trainer:
                 "algorithm": self.algorithm.state_dict(),
                 "normaliser": dict(learner.encoder.normaliser.state_dict()),
                 "policy": {"description": describe_policy(learner), "weights": learner.export()},
+                "reward": self.algorithm.learned_reward(),
                 "envs": self._env_states,
                 "generators": generator_states(self._device),
                 "position": asdict(self.position),

@@ -32,6 +32,7 @@ from runner.training.distance import Reference
 from runner.training.episodes import Player
 from runner.training.evaluation import Baselines, Evaluator, policy_actor
 from runner.training.recorder import Recorder, play_episodes
+from runner.training.saved_reward import Reward, reward_checkpoint
 
 _TASK = ("id", "kwargs", "wrappers")  # the env settings that change what is played
 
@@ -114,13 +115,15 @@ class SavedPolicy:
             for number, episode in play_episodes(pool, actor, episodes, limit, self.seed):
                 recorder.add(number, episode)
 
-    def export(self, path: Path) -> Exported:
+    def export(self, path: Path, what: str = "policy") -> Exported:
         """The environment is built only if the policy's spaces leave its layout open."""
         space = self.policy.observation_space
         if may_be_laid_out(space):
             task = self.factory.describe()
             self._check_fit(task)
             space = task.observation_space
+        if what == "reward":
+            return Reward(reward_checkpoint(self.folder.path)).export(path, space)
         module, actor = StandalonePolicy(self.policy), policy_actor(self.policy)
         return export(module, {"observation": space}, "action", actor, path)
 
@@ -155,7 +158,7 @@ def open_policy(
     changed = [key for key in _TASK if getattr(config.env, key) != getattr(stored.env, key)]
     factory = EnvFactory(config.env, None if "id" in changed else env_function)
     with playing_on(config) as where:
-        policy, step, origin = _load(folder, checkpoint, where)
+        policy, step, origin = policy_of(folder, checkpoint, where)
         yield SavedPolicy(folder, config, seed, where, factory, policy, step, origin, bool(changed))
 
 
@@ -169,7 +172,7 @@ def playing_on(config: CommonConfig) -> Iterator[torch.device]:
             yield device
 
 
-def _load(
+def policy_of(
     folder: RunFolder, checkpoint: bool | None, device: torch.device
 ) -> tuple[BasePolicy, int, str]:
     result = folder.read_result()

@@ -71,7 +71,7 @@ class Scorer(nn.Module):
         return self.mlp(torch.cat([vector, *features], dim=1))[:, 0]
 
 
-def _inputs(vectors: list[Tensor], *observations: Obs) -> Inputs:
+def as_inputs(vectors: list[Tensor], *observations: Obs) -> Inputs:
     images = [image / 255 for obs in observations for image in obs.images.values()]
     return [nn.functional.pad(torch.cat(vectors, dim=1), (0, 1)), *images]
 
@@ -113,30 +113,35 @@ class GailNetwork(Network):
 
     def inputs(self, batch: Transitions) -> Inputs:
         observations = (batch.obs, batch.next_obs) if self._state_only else (batch.obs,)
-        return _inputs(self.vectors(batch), *observations)
+        return as_inputs(self.vectors(batch), *observations)
 
     def forward(self, inputs: Inputs) -> Tensor:
         return self.scorer(inputs)
 
 
 class AirlNetwork(Network):
-    """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018)."""
+    """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018).
 
-    def __init__(self, learner: Learner, settings: DiscriminatorSettings, absorbing: bool) -> None:
+    With `state_only`, g reads s alone, which keeps the dynamics out of it.
+    """
+
+    def __init__(
+        self, learner: Learner, settings: DiscriminatorSettings, absorbing: bool, state_only: bool
+    ) -> None:
         super().__init__()
-        self._absorbing = absorbing
+        self._absorbing, self._state_only = absorbing, state_only
         self._log_prob, self._gamma = learner.actor.network.log_prob, learner.settings.gamma
         codec, action_size = learner.encoder.observations, learner.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
         shapes = list(codec.image_shapes.values())
-        self.reward = Scorer(codec.size + action_size, shapes, settings)
+        self.reward = Scorer(codec.size + action_size * (not state_only), shapes, settings)
         self.potential = Scorer(codec.size, shapes, settings)
 
     def inputs(self, batch: Transitions) -> Inputs:
-        following = _inputs([batch.next_obs.vector], batch.next_obs)
+        following = as_inputs([batch.next_obs.vector], batch.next_obs)
         return [
-            *_inputs([batch.obs_action], batch.obs),
-            *_inputs([batch.obs.vector], batch.obs),
+            *as_inputs([batch.obs.vector if self._state_only else batch.obs_action], batch.obs),
+            *as_inputs([batch.obs.vector], batch.obs),
             *absorb(following, batch.terminated > 0),
         ]
 

@@ -1,15 +1,21 @@
 """Whether a saved policy can act in an environment."""
 
+from typing import Protocol
+
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
 
 from runner.envs.spaces import Space, categories, has_pixels
 from runner.envs.task import Task
 from runner.errors import InputError
 
 
-def check_fit(policy: BasePolicy, task: Task, what: str) -> None:
+class HasSpaces(Protocol):
+    observation_space: Space
+    action_space: Space
+
+
+def check_fit(policy: HasSpaces, task: Task, what: str) -> None:
     """`what` names the policy. The bounds of observations may differ, but not those of actions."""
     observes = _same_layout(policy.observation_space, task.observation_space)
     acts = _same_actions(policy.action_space, task.action_space)
@@ -17,8 +23,8 @@ def check_fit(policy: BasePolicy, task: Task, what: str) -> None:
         if not fits:
             raise InputError(
                 f"The {name} of {what} is {getattr(policy, name)}, but that of {task.name} is "
-                f"{getattr(task, name)}. Choose env.id, env.kwargs and env.wrappers that keep the "
-                "policy's spaces."
+                f"{getattr(task, name)}. Choose env.id, env.kwargs and env.wrappers that give the "
+                "same spaces."
             )
 
 

@@ -48,10 +48,15 @@ def describe_policy(learner: Learner) -> dict[str, Any]:
     return values | {key: _describe(values[key]) for key in _SPACES}
 
 
+def described_spaces(description: Mapping[str, Any]) -> list[Space]:
+    """Of observations and of actions."""
+    return [_rebuild(description[key]) for key in _SPACES]
+
+
 def build_policy(
     description: Mapping[str, Any], weights: Mapping[str, torch.Tensor], device: torch.device
 ) -> BasePolicy:
-    rebuilt = {key: _rebuild(description[key]) for key in _SPACES}
+    rebuilt = dict(zip(_SPACES, described_spaces(description), strict=True))
     policy = Architecture(**{**description, **rebuilt}).policy(device)
     policy.load_state_dict(weights)
     return policy

@@ -71,12 +71,16 @@ class PolicyIo:
             return obs.vector
         return BaseModel.extract_features(network, self(obs), network.features_extractor)
 
-    def fold(self, weights: dict[str, Tensor], first_layers: Sequence[str]) -> None:
+    def fold(
+        self, weights: dict[str, Tensor], first_layers: Sequence[str], undo: bool = False
+    ) -> None:
         """Make CPU `weights` take raw input: W (x − m) / d + b = (W / d) x + b − (W / d) m."""
         if self.is_custom or not self._codec.size:
             return
         normaliser = self._encoder.normaliser
         mean, deviation = to_numpy(normaliser.mean), to_numpy(normaliser.deviation)
+        if undo:  # x = (x̂ + m / d) / (1 / d)
+            mean, deviation = -mean.astype(float) / deviation, 1 / deviation.astype(float)
         # SB3 lays the features out key by key, and gives every image the same number.
         image_width = self.trained.features_extractor_kwargs.get("cnn_output_dim", 256)
         is_vector = np.concatenate(

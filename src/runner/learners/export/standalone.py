@@ -26,7 +26,7 @@ class StandalonePolicy(nn.Module):
 
     def forward(self, observation: Any) -> Tensor:
         """(N, *the observation's shape), or a dict of such, to (N, *the action's shape)."""
-        actions = self._choose(self._outputs(_laid_out(observation, self._observed)))
+        actions = self._choose(self._outputs(laid_out(observation, self._observed)))
         return actions.reshape(-1, *self._space.shape or ()).to(self._dtype)
 
     def _outputs(self, observation: Any) -> Tensor:
@@ -53,10 +53,10 @@ def may_be_laid_out(space: Space) -> bool:
     return any(part.shape == (1,) or len(part.shape or ()) == 3 for part in parts)
 
 
-def _laid_out(observation: Any, space: Space) -> Any:
+def laid_out(observation: Any, space: Space) -> Any:
     """As the policy's `space` has it: with images channels first, and an axis for a lone number."""
     if isinstance(space, spaces.Dict):
-        return {key: _laid_out(observation[key], part) for key, part in space.items()}
+        return {key: laid_out(observation[key], part) for key, part in space.items()}
     if observation.shape[1:] == space.shape:
         return observation
     return observation.permute(0, 3, 1, 2) if observation.ndim == 4 else observation[:, None]

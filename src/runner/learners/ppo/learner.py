@@ -80,16 +80,26 @@ class Ppo(Learner):
 
     def export(self, weights: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
         """SB3's PPO does not rescale actions, so the scale goes into the last layer."""
-        weights, actions = super().export(weights), self.encoder.actions
-        if actions.continuous:
-            centre, radius = (
-                to_device(array, torch.device("cpu")).float()
-                for array in (actions.centre, actions.radius)
-            )
+        weights = super().export(weights)
+        if self.encoder.actions.continuous:
+            centre, radius = self._action_scale()
             weights["action_net.weight"].mul_(radius[:, None])
             weights["action_net.bias"].mul_(radius).add_(centre)
             weights["log_std"].add_(radius.log())
         return weights
+
+    def unexport(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        weights = super().unexport(weights)
+        if self.encoder.actions.continuous:
+            centre, radius = self._action_scale()
+            weights["action_net.weight"].div_(radius[:, None])
+            weights["action_net.bias"].sub_(centre).div_(radius)
+            weights["log_std"].sub_(radius.log())
+        return weights
+
+    def _action_scale(self) -> list[Tensor]:
+        actions, cpu = self.encoder.actions, torch.device("cpu")
+        return [to_device(array, cpu).float() for array in (actions.centre, actions.radius)]
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"samples": self._samples[: self.buffer.size]}

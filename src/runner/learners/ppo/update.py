@@ -47,7 +47,16 @@ class PpoUpdate:
         self.terms = ActorTerms(actor, objective, steps)
         self.losses = new(len(LOSSES))
 
-    def run(self, rate: float) -> None:
+    def run(self, rate: float, actor_share: float = 1.0) -> None:
+        """Actor and critic have one optimiser, so the actor's steps are taken back afterwards."""
+        flat = self.adam.flat
+        before = flat.split(flat.values.clone()) if actor_share < 1 else {}
+        self._round(rate)
+        for name, weights in flat.split(flat.values).items() if before else ():
+            if "value_net" not in name:
+                weights.copy_(before[name].lerp_(weights, actor_share))
+
+    def _round(self, rate: float) -> None:
         self.adam.set_rate(rate)
         self.prepare_rollout()
         keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.actor.generator)

@@ -1,6 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,8 @@ class Sac(Learner):
     def __init__(self, settings: SacSettings, setup: Setup, objective: Objective) -> None:
         super().__init__(settings, setup, objective)
         self._round_steps = settings.train_freq * setup.n_envs
-        self.first_update = _round_up(max(settings.learning_starts, 1), self._round_steps)
+        waits = min(settings.learning_starts, settings.batch_size if setup.pretrained else 2**63)
+        self.first_update = _round_up(max(waits, 1), self._round_steps)
         capacity = _round_up(min(settings.buffer_size, setup.total_steps), setup.n_envs)
         self.encoder.check_room(capacity, "A replay buffer", "Lower learner.buffer_size.")
         self.buffer = Buffer(self.encoder, capacity)
@@ -88,14 +89,14 @@ class Sac(Learner):
         if self.settings.cuda_graph and not self.path.graphed:
             yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 
-    def clone_start(self, each_step: Callable[[], None]) -> None:
-        """Cloning trains the mean alone. The deviation starts small, to stay near the expert."""
-        super().clone_start(each_step)
+    def begin_from_a_policy(self) -> None:
+        """Cloning trains the mean alone. The deviation starts small, to stay near that mean."""
         self.model.actor.log_std.weight.detach().zero_()
         self.model.actor.log_std.bias.detach().fill_(_CLONED_LOG_STD)
 
     def explore(self, observations: Observations) -> np.ndarray:
-        if self.steps < self.settings.learning_starts and not self.starts_cloned:
+        skilled = self.starts_cloned or self.setup.pretrained
+        if self.steps < self.settings.learning_starts and not skilled:
             return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))
         return super().explore(observations)
 

@@ -50,9 +50,10 @@ class SacUpdate:
     def temperature(self) -> Tensor:
         return self.log_alpha.detach().exp()
 
-    def run(self, rate: float) -> None:
-        for adam in (self.actor_adam, self.critic_adam, self.temperature_adam):
-            adam.set_rate(rate)
+    def run(self, rate: float, actor_share: float = 1.0) -> None:
+        self.critic_adam.set_rate(rate)
+        for adam in (self.actor_adam, self.temperature_adam):
+            adam.set_rate(actor_share * rate)
         self.sampler.prepare()
         self._graph.run(self._round) if self._graph else self._round()
 

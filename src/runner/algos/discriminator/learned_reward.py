@@ -1,0 +1,61 @@
+"""A discriminator's reward, apart from the run that learned it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from runner.algos.discriminator.networks import DiscriminatorSettings, Scorer, absorb, as_inputs
+from runner.config.schema import Section
+from runner.data.encoder import Encoder
+from runner.data.transitions import Transitions
+
+# From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
+REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
+    "logit": lambda logit: logit,
+    "positive": nn.functional.softplus,
+}
+Reads = Literal["s", "s,a", "s,s'"]
+
+
+def reward_of(logits: Tensor, kind: str, limit: float | None) -> Tensor:
+    return REWARDS[kind](logits.clamp(-limit, limit) if limit else logits)
+
+
+class RewardForm(Section):
+    algo: str
+    reads: Reads
+    network: DiscriminatorSettings
+    kind: str  # a key of REWARDS
+    clip: float | None
+    absorbing_state: Literal["last", "shared"]
+    absorbing_weight: float  # a termination earns this many times that state's reward
+
+
+class LearnedReward(nn.Module):
+    """GAIL's reward, or AIRL's g without the shaping term. `saved` is what a checkpoint holds."""
+
+    def __init__(self, saved: Mapping[str, Any], encoder: Encoder) -> None:
+        super().__init__()
+        self.form, codec = RewardForm.model_validate(saved["form"]), encoder.observations
+        states = self.form.reads.count("s")
+        size = states * codec.size + self.form.reads.count("a") * encoder.actions.size
+        self.scorer = Scorer(size, states * list(codec.image_shapes.values()), self.form.network)
+        self.scorer.requires_grad_(False).load_state_dict(saved["weights"])
+
+    def forward(self, batch: Transitions) -> Tensor:
+        form = self.form
+        states = [batch.obs, batch.next_obs][: form.reads.count("s")]
+        vectors = [state.vector for state in states] + [batch.action] * form.reads.count("a")
+        inputs = as_inputs(vectors, *states)
+        rewards = ending = reward_of(self.scorer(inputs), form.kind, form.clip)
+        if form.absorbing_state == "shared":
+            first = [x[:1] for x in inputs]
+            absorbing = absorb(first, torch.ones_like(batch.terminated[:1], dtype=torch.bool))
+            ending = reward_of(self.scorer(absorbing), form.kind, form.clip)
+        return rewards + form.absorbing_weight * batch.terminated * ending
+
+
+def saved_reward(form: RewardForm, scorer: Scorer) -> dict[str, Any]:
+    return {"form": form.model_dump(), "weights": dict(scorer.state_dict())}

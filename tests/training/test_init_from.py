@@ -1,0 +1,134 @@
+"""Training that starts from a saved policy, and the environment's reward mixed into imitation."""
+
+import shutil
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import DQN, PPO, SAC
+
+from runner.cli.main import main
+from runner.envs.pool import stack
+from runner.errors import InputError
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import RunFolder
+from running import DEVICES, StopAfter, assemble, custom, finish, resume, tiny, train
+
+MODELS = {"sac": SAC, "ppo": PPO}
+RESTING = "learner.critic_warmup=1"
+
+
+def actions(path, learner, task):
+    env = gymnasium.make(task)
+    observations = stack([env.reset(seed=seed)[0] for seed in range(9)])
+    return MODELS[learner].load(path, device="cpu").predict(observations, deterministic=True)[0]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "learner, task", [("sac", "Offset"), ("sac", "Keyed"), ("ppo", "Offset"), ("ppo", "Joystick")]
+)
+def test_a_resting_actor_acts_as_the_policy_that_it_starts_from(learner, task, device):
+    """The two runs normalise differently: one by the demonstrations, one by random steps."""
+    env = custom(task, 3)
+    finish("first", *tiny("bc", learner), *env)
+    words = [*tiny("rl", learner), *env, "init_from=first", f"device={device}"]
+    finish("rests", *words, RESTING)
+    before = actions("first/policy.zip", learner, f"{task}-v0")
+    np.testing.assert_allclose(
+        actions("rests/policy.zip", learner, f"{task}-v0"), before, atol=1e-4
+    )
+    assert RunFolder("rests").read_metrics()[-1].keys() & {"train/critic_loss", "train/value_loss"}
+
+
+@pytest.mark.parametrize("learner", MODELS)
+def test_the_critics_train_first_and_the_actor_after_them(learner):
+    finish("first", *tiny("bc", learner))
+    words = [
+        *tiny("rl", learner),
+        "init_from=first",
+        "total_steps=120",
+        "learner.critic_warmup=0.4",
+    ]
+    finish("run", *words, "checkpoint.every=24", "checkpoint.keep=null", "learner.lr_decay=0")
+    files = Checkpoints(RunFolder("run").checkpoints).files()
+    weights = [torch.load(f)["state"]["algorithm"]["learner"]["policy"] for f in files]
+    actor, critic = {
+        "sac": ("actor.mu.weight", "critic.qf0.0.weight"),
+        "ppo": ("action_net.weight", "value_net.weight"),
+    }[learner]
+    assert weights[1][actor].equal(weights[0][actor])
+    assert not weights[1][critic].equal(weights[0][critic])
+    assert not weights[-1][actor].equal(weights[0][actor])
+
+
+@pytest.mark.parametrize("learner", MODELS)
+def test_a_stock_model_brings_its_architecture(learner, caplog):
+    network = {"net_arch": [24, 8], "activation_fn": torch.nn.Tanh}
+    MODELS[learner]("MlpPolicy", "Pendulum-v1", policy_kwargs=network, seed=0).save("stock.zip")
+    finish("run", *tiny("gail", learner), "init_from=stock.zip", "algo.bc_start_steps=9", RESTING)
+    settings = RunFolder("run").read_config().learner
+    assert (settings.net_arch["pi"], settings.activation_fn) == ([24, 8], "tanh")
+    found, expected = (actions(f, learner, "Pendulum-v1") for f in ("run/policy.zip", "stock.zip"))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert "as the policy in init_from has it" in Path("run/train.log").read_text() + caplog.text
+
+
+def test_a_resume_is_exact_and_no_longer_needs_the_first_run():
+    finish("first", *tiny("bc"))
+    words = [*tiny("rl"), "init_from=first"]
+    whole = finish("whole", *words)
+    assert 0 < train("broken", *words, stop=StopAfter(59)).steps < 48
+    shutil.rmtree("first")
+    assert resume("broken").weights_sha256 == whole.weights_sha256
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["init_from=first", "env=custom", "env.id=tasks:Reach-v0"], "observation_space of the"),
+        (["init_from=nowhere.zip"], "nowhere.zip does not exist"),
+        (["init_from=other"], "Use learner=ppo"),
+    ],
+)
+def test_a_policy_that_does_not_fit_is_refused_before_training(words, message):
+    finish("first", *tiny("bc"))
+    finish("other", *tiny("bc", "ppo"))
+    with pytest.raises(InputError, match=message):
+        train("run", *tiny("rl"), *words)
+    assert not RunFolder("run").holds_run()
+
+
+def test_a_policy_without_an_actor_is_refused():
+    DQN("MlpPolicy", "CartPole-v1", buffer_size=1).save("dqn.zip")
+    with pytest.raises(InputError, match=r"DQNPolicy.*`record` the policy"):
+        train("run", *tiny("rl", "ppo"), "env=cartpole", "init_from=dqn.zip")
+
+
+def test_the_task_reward_is_added_with_its_weight():
+    algorithms = [assemble(*tiny(), f"algo.task_reward_weight={weight}") for weight in (0, 0.25)]
+    for algorithm, envs in algorithms:
+        algorithm.learner.collect(envs)
+    pure, mixed = (a.learner.buffer.storage[:2] for a, _ in algorithms)
+    assert (pure.reward == 0).all() and (mixed.reward < 0).all()
+    first, second = (
+        a.reward(batch) for (a, _), batch in zip(algorithms, (pure, mixed), strict=True)
+    )
+    torch.testing.assert_close(second, first + 0.25 * mixed.reward)
+
+
+def test_a_run_that_mixes_in_the_task_reward_is_marked():
+    assert not finish("runs/pure", *tiny()).uses_task_reward
+    assert finish("runs/mixed", *tiny(), "algo.task_reward_weight=0.5").uses_task_reward
+    assert RunFolder("runs/mixed").read_info()["uses_task_reward"]
+    for name, marked in (("runs", True), ("runs/mixed", True), ("runs/pure", False)):
+        assert main(["report", f"runs={name}", f"out={name}.html"]) == 0
+        assert ("Not pure imitation" in Path(f"{name}.html").read_text()) == marked
+
+
+def test_mixing_needs_a_reward():
+    rewardless = "env.wrappers=[{name:tasks.Rewardless,kwargs:{value:null}}]"
+    with pytest.raises(InputError, match="reward is None"):
+        train("run", *tiny(), rewardless, "algo.task_reward_weight=1")

@@ -55,7 +55,6 @@ TASKS = {
     "acrobot": Task("Acrobot-v1", "ppo", 200_000),
     "reacher": Task("Reacher-v5", "sac", 30_000),
 }
-PLAIN_STEPS = {"hopper": 160_000, "halfcheetah": 80_000, "walker2d": 300_000}
 
 
 def settings(name: str, variant: str, demos: Path) -> list[str]:
@@ -66,9 +65,10 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
         "default": [steps],
         "bc": ["algo=bc", "eval.every=0"],
         "frozen": [steps, "algo.discriminator.learning_rate=1e-30", "eval.every=0"],
-        "plain": [f"total_steps={PLAIN_STEPS.get(name)}", "+tuned=scarce_gail", "eval.every=0"],
+        "plain": ["+tuned=scarce_gail", "policy.select=last", "eval.every=0"],
     }
-    words = ["env=custom", f"env.id={task.env_id}", f"demos.path={path}", f"learner={task.learner}"]
+    env = f"env={name}" if variant == "plain" else "env=custom"
+    words = [env, f"env.id={task.env_id}", f"demos.path={path}", f"learner={task.learner}"]
     return [*words, *task.words, *own[variant], "tracking.enabled=false"]
 
 

@@ -30,20 +30,23 @@ def test_the_simulated_devices_traffic_is_still_a_counter():
 
 
 def test_tuned_both_can_be_chosen_and_dropped_on_the_command_line():
-    assert compose(["env=hopper"]).env.n_envs == 8
-    assert compose(["env=hopper", "~tuned/both"]).env.n_envs == 4
-    assert compose(["env=pendulum", "tuned/both=gail_hopper_sac"]).env.n_envs == 8
+    assert compose(["env=hopper"]).total_steps == 30_000
+    assert compose(["env=hopper", "~tuned/both"]).total_steps == 300_000
+    assert compose(["env=pendulum", "tuned/both=gail_hopper_sac"]).total_steps == 30_000
 
 
 def test_a_users_files_may_still_be_in_tuned_both_and_refer_to_it(write):
     write("tuned/both/gail_pendulum_sac", "# @package _global_\ntotal_steps: 777")
     assert compose(["--config-dir=conf"]).total_steps == 777
     write("mine/walk", "# @package _global_\ndefaults:\n  - /tuned/both/gail_hopper_sac")
-    assert compose(["--config-dir=conf", "+mine=walk"]).env.n_envs == 8
+    assert compose(["--config-dir=conf", "+mine=walk"]).total_steps == 30_000
 
 
 def test_the_scarce_recipe_can_be_added():
     assert compose(["+tuned=scarce_gail"]).learner.expert_value == "average"
+    walker = compose(["env=walker2d", "+tuned=scarce_gail"])
+    assert (walker.total_steps, walker.learner.lr_decay, walker.algo.bc_weight) == (300_000, 0.8, 0)
+    assert compose(["env=hopper", "+tuned=scarce_gail"]).total_steps == 160_000
 
 
 def test_the_name_alone_chooses_a_built_in_algorithm():

@@ -22,7 +22,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from common import ONE_THREAD, header, row, train, workspace
 
-SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 1}
+SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 4}  # one update a step
+ONE_ENV = ["env.n_envs=1", "learner.gradient_steps=1"]
+SLOW_SECONDS = 15  # a trainer that takes longer is timed once
 # What rl-tools computes: plain SAC.
 PLAIN = [
     "algo=rl",
@@ -43,11 +45,11 @@ class Work:
 
 
 WORK = {
-    "pendulum": Work("sac", "Pendulum-v1", 1, 64, 10_000, SAC_WORK | {"batch_size": 128}),
+    "pendulum": Work("sac", "Pendulum-v1", 4, 64, 10_000, SAC_WORK | {"batch_size": 128}),
     "cartpole": Work(
         "ppo", "CartPole-v1", 8, 64, 40_960, {"n_steps": 512, "n_epochs": 5, "batch_size": 64}
     ),
-    "hopper": Work("sac", "Hopper-v5", 1, 256, 2000, SAC_WORK | {"batch_size": 256}),
+    "hopper": Work("sac", "Hopper-v5", 4, 256, 2000, SAC_WORK | {"batch_size": 256}),
 }
 
 
@@ -69,12 +71,13 @@ def rl_tools(work: Work, python: str) -> float:
 def ours(name: str, *extra: str) -> float:
     work = WORK[name]
     words = [f"learner={work.learner}", f"env={name}", f"env.n_envs={work.n_envs}", "eval.every=0"]
+    words += ["eval.episodes=1", "policy.select=last", "tracking.enabled=false"]
     words += [f"learner.{key}={value}" for key, value in work.settings.items()]
     words += [f"learner.net_arch=[{work.width},{work.width}]", f"total_steps={work.steps}"]
     if work.learner == "sac":
         words += ["learner.actor_every=1"]
         if "algo=rl" not in extra:  # a step of the discriminator to four of SAC
-            words += ["algo.discriminator.every=4", "algo.discriminator.updates=1"]
+            words += ["algo.discriminator.updates=1"]
     with workspace() as path:
         if name == "hopper":
             words += [f"demos.path={random_episode(work.env_id, path / 'random.npz')}"]
@@ -113,9 +116,13 @@ def main() -> None:
         if name == "pendulum" and arguments.rltools:
             trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)
             trainers["Plain SAC, compiled"] = partial(run, *PLAIN)
+            trainers["Plain SAC, one environment"] = partial(run, *PLAIN, *ONE_ENV)
+            trainers["GAIL, one environment"] = partial(run, *ONE_ENV, "algo.discriminator.every=4")
         # In turns, so that a slow minute of the machine hits them all.
-        rounds = [[trainer() for trainer in trainers.values()] for _ in range(arguments.repeats)]
-        times = dict(zip(trainers, zip(*rounds, strict=True), strict=True))
+        times = {label: [trainer()] for label, trainer in trainers.items()}
+        for _ in range(arguments.repeats - 1):
+            for label in (label for label, seconds in times.items() if seconds[0] < SLOW_SECONDS):
+                times[label].append(trainers[label]())
         for trainer, seconds in times.items():
             median, spread = statistics.median(seconds), f"{min(seconds):.1f} to {max(seconds):.1f}"
             ratio = statistics.median(times["Stock SB3"]) / median

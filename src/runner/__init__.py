@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from runner.config.schema import LearnerSettings as LearnerSettings
     from runner.data.transitions import Transitions as Transitions
     from runner.learners.base import Learner as Learner
+    from runner.learners.objective import Cloning as Cloning
     from runner.learners.objective import Objective as Objective
     from runner.learners.update import Update as Update
 
@@ -25,7 +26,7 @@ _MODULES = {
     **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
     "Algorithm": "algos.base",
     "Learner": "learners.base",
-    "Objective": "learners.objective",
+    **dict.fromkeys(("Objective", "Cloning"), "learners.objective"),
     "Transitions": "data.transitions",
     "Update": "learners.update",
 }

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.sac.policies import SACPolicy
@@ -21,9 +20,7 @@ def actor_settings(policy: Any, settings: LearnerSettings, sb3_class: str) -> di
     """The changes that give the learner an actor like that of `policy`. Critics keep their size."""
     kind = next((name for name, kind in _KINDS.items() if isinstance(policy, kind)), None)
     if kind != sb3_class:
-        remedy = (
-            f"Use learner={kind}" if kind else "Only SAC, PPO and A2C policies can be trained on"
-        )
+        remedy = f"Use learner={kind}" if kind else "Start from SAC, PPO or A2C"
         raise InputError(
             f"init_from holds a {type(policy).__name__}, which learner={settings.name} cannot "
             f"train. {remedy}, or `record` the policy and imitate that."
@@ -57,10 +54,7 @@ def load_actor(learner: Learner, policy: BasePolicy) -> None:
             "do not fit. `record` the policy and imitate that."
         )
     converted: dict[str, Tensor] = learner.unexport(own | actor)
-    with torch.no_grad():
-        learner.model.policy.load_state_dict(
-            {name: converted[name] for name in actor}, strict=False
-        )
+    learner.model.policy.load_state_dict({name: converted[name] for name in actor}, strict=False)
     learner.begin_from_a_policy()
 
 

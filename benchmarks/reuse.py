@@ -1,0 +1,129 @@
+"""Fine-tuning a mediocre imitator, and training a new learner on AIRL's reward."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.box2d.lunar_lander import heuristic
+
+import runner
+from common import header, row
+from runner.runs.folder import RunFolder
+from runner.training.saved_policy import open_policy
+
+QUIET = {"device": "cpu", "tracking.enabled": False, "checkpoint.every": 0}
+
+
+def weak_swing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
+    """It swings up and balances, but with two fifths of the torque that it has."""
+    cos, sin, speed = observation
+    pumping = speed * (15 * (1 - cos) - speed**2 / 2)
+    return np.clip([-10 * np.arctan2(sin, cos) - 2 * speed if cos > 0.85 else pumping], -0.8, 0.8)
+
+
+def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
+    """Gymnasium's controller, which believes the pad to be well to the side of where it is."""
+    return heuristic(env, observation + np.float32([0.5, 0, 0, 0, 0, 0, 0, 0]))
+
+
+# The environment, its mediocre demonstrator, an expert's return, and the steps of both stages.
+TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int]] = {
+    "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000),
+    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 40_000),
+}
+
+
+def demonstrate(env_id: str, act: Callable[..., np.ndarray]) -> dict[str, np.ndarray]:
+    env, rows = gymnasium.make(env_id), []
+    for seed in range(50):
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = np.float32(act(env, observation))
+            following, reward, terminated, truncated, _ = env.step(action)
+            rows.append((observation, action, following, reward, terminated, truncated))
+            observation, ended = following, terminated or truncated
+    names = "observations", "actions", "next_observations", "rewards", "terminals", "timeouts"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def trained(folder: Path, env_id: str, demos: Any, settings: dict[str, Any]) -> RunFolder:
+    if not RunFolder(folder).read_result():
+        runner.train(env_id, demos, QUIET | settings, folder)
+    return RunFolder(folder)
+
+
+def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
+    env_id, demonstrator, expert, imitating, steps = TASKS[name]
+    demos = demonstrate(env_id, demonstrator)
+    settings = {"seed": seed, "total_steps": imitating, "eval.every": 0, "policy.every": 10**6}
+    first = trained(out / f"{name}-imitated-{seed}", env_id, demos, settings)
+    result = first.read_result()
+    level = result.expert_return
+    settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": steps // 16}
+    settings |= {"eval.interim_episodes": 20}
+    tuning = settings | {"init_from": first.path} | extra
+
+    def passed(rows: list[dict[str, float]]) -> bool:
+        return rows[-1].get("eval/return_mean", -np.inf) > level
+
+    tuned = trained(out / f"{name}-tuned-{seed}", env_id, demos, tuning)
+    scratch = out / f"{name}-scratch-{seed}"
+    if not RunFolder(scratch).read_result():  # it is needed only until it passes the demonstrator
+        runner.train(env_id, demos, QUIET | settings, scratch, [lambda row: not passed([row])])
+    curves = [
+        {row["step"]: row["eval/return_mean"] for row in rows if "eval/return_mean" in row}
+        for rows in (tuned.read_metrics(), RunFolder(scratch).read_metrics())
+    ]
+    returns = np.array([level, *curves[0].values()])
+    demonstrated, *scores = (returns - result.random_return) / (expert - result.random_return)
+    passing = (
+        next((f"{step:,}" for step, value in curve.items() if step and value > level), "never")
+        for curve in curves
+    )
+    return [*(f"{s:.2f}" for s in (demonstrated, scores[0], min(scores), scores[-1])), *passing]
+
+
+def transfer(seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
+    task = "Pendulum-v1", "bundled:pendulum"
+    settings = {"seed": seed, "total_steps": 8000, "eval.every": 0, "eval.episodes": 50}
+    heavy = {"env.kwargs.g": 16.0}
+    results = []
+    for state_only in (False, True):
+        airl = {"algo": "airl", "algo.state_only": state_only, "policy.select": "last"} | extra
+        first = trained(out / f"airl-{state_only}-{seed}", *task, settings | airl)
+        again = settings | {"algo": "rl", "reward_from": first.path}
+        results.append(trained(out / f"again-{state_only}-{seed}", *task, again).read_result())
+    moved = trained(out / f"moved-{seed}", *task, again | heavy).read_result()
+    best = trained(out / f"best-{seed}", *task, settings | heavy | {"algo": "rl"}).read_result()
+    with open_policy(first.path, changes=heavy) as policy:
+        old = policy.evaluate()
+    low, span = best.random_return, best.return_mean - best.random_return
+    scores = [each.score for each in results] + [(r.return_mean - low) / span for r in (moved, old)]
+    return [f"{score:.2f}" for score in scores]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=[*TASKS, "transfer"])
+    parser.add_argument("--out", type=Path, default=Path("outputs/reuse"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--settings", type=json.loads, default={}, help="further ones, as JSON")
+    arguments = parser.parse_args()
+    rest = arguments.out, arguments.settings
+    if arguments.what == "transfer":
+        names = ["On g(s, a)", "On g(s)", "On g(s), more gravity", "Old policy, more gravity"]
+        rows = [transfer(seed, *rest) for seed in arguments.seeds]
+    else:
+        names = ["Demonstrator", "Start", "Lowest", "End", "Steps to pass", "From nothing"]
+        rows = [fine_tuning(arguments.what, seed, *rest) for seed in arguments.seeds]
+    header("Seed", *names)
+    for seed, cells in zip(arguments.seeds, rows, strict=True):
+        row(seed, *cells)
+
+
+if __name__ == "__main__":
+    main()

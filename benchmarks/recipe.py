@@ -23,6 +23,7 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 
 PAIRS = ("demos.episodes=4", "demos.subsample=20")
+WALKER = ("learner.lr_decay=0.8", "learner.buffer_size=200000", "learner.target_entropy=-6.9")
 FRESH_SEEDS = range(50_000, 50_020)
 
 
@@ -67,6 +68,8 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
         "frozen": [steps, "algo.discriminator.learning_rate=1e-30", "eval.every=0"],
         "plain": ["+tuned=scarce_gail", "policy.select=last", "eval.every=0"],
     }
+    if name == "walker2d":
+        own["plain"] += WALKER
     env = f"env={name}" if variant == "plain" else "env=custom"
     words = [env, f"env.id={task.env_id}", f"demos.path={path}", f"learner={task.learner}"]
     return [*words, *task.words, *own[variant], "tracking.enabled=false"]

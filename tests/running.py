@@ -26,6 +26,7 @@ from runner.training.normalisation import run_normaliser
 QUIET = ["tracking.enabled=false", "device=cpu"]
 # After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.
 SCARCE_RECIPE = ["+tuned=scarce_gail", "learner.gradient_steps=4", "learner.expert_share=0.125"]
+SCARCE_RECIPE += ["learner.lr_decay=0.4"]
 # After `tiny`: the two stages of the default recipe that it leaves out.
 WHOLE_RECIPE = ["algo.bc_start_steps=5000", "policy.select=closest", "policy.episodes=1"]
 
@@ -49,9 +50,9 @@ def tiny(algo="gail", learner="sac"):
     words = [f"algo={algo}", f"learner={learner}", *QUIET, "env.n_envs=2", "log.every=16"]
     words += ["eval.episodes=2", "eval.every=0", "eval.max_episode_steps=40", "checkpoint.every=0"]
     words += ["learner.net_arch=[16,16]", "learner.batch_size=16", "policy.select=last"]
-    words += [f"total_steps={8 if algo == 'bc' else 48}"]
+    words += ["env.probe_steps=50", f"total_steps={8 if algo == 'bc' else 48}"]
     if learner == "sac":
-        words += ["learner.learning_starts=32", "learner.gradient_steps=1"]
+        words += ["learner.learning_starts=32", "learner.gradient_steps=1", "learner.lr_decay=0"]
     else:
         words += ["learner.n_steps=12", "learner.n_epochs=2"]
     if algo in ("gail", "airl"):

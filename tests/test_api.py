@@ -17,7 +17,8 @@ SETTINGS = {
     "device": "cpu",
     "total_steps": 128,
     "eval": {"episodes": 2, "every": 0},
-    "policy.episodes": 1,
+    "policy.select": "last",
+    "algo.bc_start_steps": 100,
     "tracking.enabled": False,
 }
 

@@ -1,7 +1,11 @@
-"""With default settings and no cloning term, the final policy is an expert."""
+"""With default settings, the saved policy is an expert."""
 
+import gymnasium
+import numpy as np
 import pytest
+from gymnasium.envs.box2d.lunar_lander import heuristic
 
+from runner.runs.folder import RunFolder
 from running import QUIET, custom, finish
 
 pytestmark = pytest.mark.slow
@@ -23,6 +27,7 @@ def score(*words):
     "words",
     [
         "learner=sac",
+        "algo.bc_weight=0",
         "learner=ppo",
         "learner=ppo env=cartpole",
         "algo=airl learner=sac total_steps=5000",
@@ -56,3 +61,31 @@ def test_custom_tasks(task, words, least):
     # Returns depend much on where an episode starts, so both means need many episodes.
     settings = [*BRIEF, *custom(task, 200), "eval.episodes=200", *words.split()]
     assert score(*settings) >= least
+
+
+def recorded(env_id, expert, episodes):
+    env, rows = gymnasium.make(env_id), []
+    for seed in range(episodes):
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = np.float32(expert(env, observation))
+            following, reward, terminated, truncated, _ = env.step(action)
+            rows.append((observation, action, following, reward, terminated, truncated))
+            observation, ended = following, terminated or truncated
+    names = "observations", "actions", "next_observations", "rewards", "terminals", "timeouts"
+    np.savez("expert.npz", **dict(zip(names, zip(*rows, strict=True), strict=True)))
+    return ["env=custom", f"env.id={env_id}", "demos.path=expert.npz"]
+
+
+def test_the_lander_still_lands_after_adversarial_training():
+    words = recorded("LunarLanderContinuous-v3", heuristic, 10)
+    assert score(*BRIEF, *words, "total_steps=30000", "policy.select=last") >= 0.85
+
+
+def test_a_mujoco_task_from_few_pairs_beats_its_cloned_start():
+    def balance(env, observation):
+        return np.clip([observation @ [0.5, 10, 1, 2]], -3, 3)
+
+    words = recorded("InvertedPendulum-v5", balance, 1)
+    assert score(*BRIEF, *words, "demos.subsample=250", "total_steps=12000") >= 0.9
+    assert RunFolder("run").read_result().cloned_start["score"] < 0.5

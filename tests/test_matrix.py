@@ -5,12 +5,17 @@ import pytest
 import stable_baselines3
 import torch
 
+from runner.config.compose import compose
 from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import RunFolder
+from runner.system.signals import StopRequest
+from runner.training import experiment
+from runner.training.experiment import Launch
 from runner.training.saved_policy import open_policy
 from running import (
     ACCELERATORS,
     DEVICES,
+    WHOLE_RECIPE,
     StopAfter,
     custom,
     finish,
@@ -63,6 +68,24 @@ def test_trains_resumes_evaluates_and_loads(algo, learner, device):
     )
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@every_learner
+def test_the_cloned_start_and_selection_resume_exactly(learner, device):
+    words = [*tiny("gail", learner), *custom("Reach", 3), *WHOLE_RECIPE, "algo.bc_start_steps=4"]
+    words += ["policy.every=12", "determinism=strict", f"device={device}"]
+    whole, stop = finish("whole", *words), StopRequest()
+
+    def interrupt(row):
+        if row["step"] == 32:
+            stop.handle(15)
+
+    experiment.start(compose(words), RunFolder("broken"), Launch(stop, callbacks=[interrupt]))
+    assert RunFolder("broken").read_result().status == "interrupted"
+    again = resume("broken")
+    assert (again.weights_sha256, again.cloned_start) == (whole.weights_sha256, whole.cloned_start)
+    assert again.selection_steps == whole.selection_steps > 0
+
+
 VARIANTS = {
     "cloning-sac": ("sac", "Offset", ["algo.bc_weight=0.5", "algo.reward=positive"]),
     "cloning-ppo": ("ppo", "Joystick", ["algo.bc_weight=0.5", "learner.ent_coef=0.01"]),
@@ -77,6 +100,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ACCELERATORS)
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant_trains_resumes_and_evaluates(variant, device):

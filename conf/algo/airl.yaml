@@ -5,7 +5,6 @@ defaults:
 _target_: runner.algos.airl.Airl
 name: airl
 reward_clip: null
-absorbing_state: shared
 discriminator:
   activation_fn: tanh
   learning_rate: 2e-3

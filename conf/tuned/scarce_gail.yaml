@@ -1,9 +1,5 @@
 # @package _global_
 # Plain GAIL with SAC, without any cloning, for MuJoCo tasks from about 200 state-action pairs.
-defaults:
-  - _self_
-  - optional /tuned/scarce: ${env}  # the budgets that it needs on the MuJoCo presets
-
 env:
   n_envs: 8
 learner:

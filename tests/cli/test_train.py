@@ -23,12 +23,8 @@ def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
     assert result["score"] == pytest.approx(
         gain / (result["expert_return"] - result["random_return"])
     )
-    for label, key in (
-        ("random", "random_return"),
-        ("expert", "expert_return"),
-        ("learner", "return_mean"),
-    ):
-        assert f"{label} return {result[key]:.1f}" in " ".join(out.split())
+    returns = (result[key] for key in ("return_mean", "expert_return", "random_return"))
+    assert "return {:.1f} {:.1f} {:.1f}".format(*returns) in " ".join(out.split())
     assert "\x1b" not in out + err
     assert "step 48 of 48" in (path / "train.log").read_text()
 

@@ -45,12 +45,12 @@ def test_a_users_files_may_still_be_in_tuned_both_and_refer_to_it(write):
 def test_the_scarce_recipe_can_be_added():
     assert compose(["+tuned=scarce_gail"]).learner.expert_value == "average"
     walker = compose(["env=walker2d", "+tuned=scarce_gail"])
-    assert (walker.total_steps, walker.learner.lr_decay, walker.algo.bc_weight) == (300_000, 0.8, 0)
+    assert (walker.total_steps, walker.algo.bc_weight) == (300_000, 0)
     assert compose(["env=hopper", "+tuned=scarce_gail"]).total_steps == 160_000
 
 
 def test_the_name_alone_chooses_a_built_in_algorithm():
-    assert compose(["algo.name=airl"]).algo == compose(["algo=airl"]).algo
+    assert compose(["algo.name=airl"]).algo.target == compose(["algo=airl"]).algo.target
 
 
 def forget(folder, *keys):
@@ -76,4 +76,4 @@ def test_a_lacking_key_gets_its_old_behaviour_or_the_default_and_never_a_tuned_v
     old = {"learner.tau": 0.25, "learner.gamma": 0.75}
     monkeypatch.setitem(migrate.OLD_BEHAVIOUR, ("learner", "sac"), old)
     learner = folder.read_config().learner
-    assert (learner.tau, learner.gamma, learner.actor_every) == (0.25, 0.5, 1)
+    assert (learner.tau, learner.gamma, learner.actor_every) == (0.25, 0.5, 2)

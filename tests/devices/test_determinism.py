@@ -28,6 +28,7 @@ def test_only_rl_notices_a_negated_reward(algo, learner):
 
 
 @every_learner
+@pytest.mark.slow
 def test_a_new_process_repeats_the_weights_whatever_is_evaluated(learner):
     # This environment draws from NumPy's global generator, in evaluation too.
     words = [*tiny("gail", learner), *custom("Hover"), "env.id=tasks:Faulty-v0"]

@@ -86,6 +86,7 @@ def test_a_part_on_the_wrong_device_fails_it(move, failures, monkeypatch):
         (lambda: 1 - 1e-5 * random.SystemRandom().random(), {"repeat", "resume"}),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_kernel_is_told_from_one_that_only_rounds_at_random(
     factor, failed, failures, monkeypatch
 ):
@@ -100,6 +101,7 @@ def test_a_wrong_kernel_is_told_from_one_that_only_rounds_at_random(
     assert failures().keys() == failed
 
 
+@pytest.mark.slow
 def test_a_resume_that_loses_state_is_found(failures, monkeypatch):
     monkeypatch.setattr(loop, "restore_generators", lambda *_: None)
     assert failures().keys() == {"resume"}

@@ -13,7 +13,7 @@ from runner.reports.features import read_features
 from runner.reports.records import read_records
 from runner.reports.run_details import run_details
 from runner.runs.folder import RunFolder
-from running import custom, finish, tiny
+from running import WHOLE_RECIPE, custom, finish, tiny
 from tasks import expert_arrays
 
 
@@ -30,7 +30,9 @@ def save_states(folder, names, expert, policy):
 def test_a_real_run_with_no_reward_shows_all_that_it_found():
     arrays = {key: value for key, value in expert_arrays("Reach", 4).items() if key != "rewards"}
     demos.save(Path("unpaid.npz"), **arrays)
-    result = finish("run", *tiny(), *odd("Unpaid"), "demos.path=unpaid.npz", "env.probe_steps=0")
+    result = finish(
+        "run", *tiny(), *WHOLE_RECIPE, *odd("Unpaid"), "demos.path=unpaid.npz", "env.probe_steps=0"
+    )
     assert result.return_mean is result.score is None
     page = page_of(Path("run"))
     distances = result.expert_distance, result.cloned_start["expert_distance"]

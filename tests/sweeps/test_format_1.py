@@ -23,6 +23,7 @@ def _stored_sweep(user):
     shutil.copytree(FORMAT_1 / "sweep", user.sweep)
 
 
+@pytest.mark.slow
 def test_its_queued_job_runs(user):
     (user.sweep / ".go").touch()
     task = (FORMAT_1 / "task.pkl").read_bytes()

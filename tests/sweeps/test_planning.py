@@ -80,7 +80,7 @@ def test_drawn_seeds_are_in_the_plan():
         ("-m sed=0,1", "Did you mean seed?"),
         ("-m learner=sac,pop", "learner=pop is not an option"),
         ("-m seed=0,1 total_steps=-5", "total_steps=-5 is not allowed"),
-        ("-m seed=0,1 demos.path=nowhere.npz", "nowhere.npz do not exist"),
+        ("-m seed=0,1 demos.path=nowhere.npz", "nowhere.npz does not exist"),
         ("-m seed=0,1 env=hopper", "needs demonstrations of Hopper-v5"),
         ("-m seed=0,1 env=custom", "Add env.id="),
         ("-m seed=range(0)", "no job"),

@@ -28,6 +28,7 @@ def family(uri):
     return parent.info, sorted((run.info.run_name, run.info.status) for run in children), attached
 
 
+@pytest.mark.slow
 def test_a_job_with_bad_input_fails_alone_and_the_table_says_so(user):
     output = user.finish(user.start_sweep("total_steps=-1,400"), status=1)
     assert re.search(r"0 +total_steps=-1 +failed", output)

@@ -99,6 +99,7 @@ def test_sigterm_to_every_process_of_a_job_marks_the_run_killed(folder, uri, cli
     assert folder.read_result().mlflow_run_id == run.info.run_id
 
 
+@pytest.mark.slow
 def test_a_sigkill_and_an_immediate_resume_leave_one_whole_run(folder, uri, client, python):
     trainer = python(WRITER, folder.path, uri, ENDLESS)
     wait_for(has_points(client))

@@ -1,2 +1,2 @@
 # @package _global_
-total_steps: 200000
+total_steps: ${if:${algo.bc_weight},200000,300000}  # with cloning, and without

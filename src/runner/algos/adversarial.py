@@ -2,7 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
@@ -23,7 +23,7 @@ class AdversarialSettings(AlgorithmSettings):
     reward: Literal["logit", "positive"]
     reward_clip: Positive | None
     absorbing: bool
-    absorbing_state: Literal["last", "shared"]
+    absorbing_state: Literal["last", "shared"] | None
     state_only: bool
     bc_weight: NonNegative
     bc_batch_size: Count | None
@@ -42,6 +42,7 @@ class Adversarial(Algorithm):
     """
 
     settings: AdversarialSettings
+    usual_absorbing_state: ClassVar[str] = "last"
 
     def objective(self) -> Objective:
         settings, replay = self.settings, self.expert.with_successor
@@ -58,7 +59,8 @@ class Adversarial(Algorithm):
 
     def build(self) -> None:
         expert, learner, settings = self.expert, self.learner, self.settings
-        kind = EndingBatches if settings.absorbing_state == "last" else Batches
+        last = (settings.absorbing_state or self.usual_absorbing_state) == "last"
+        kind = EndingBatches if last else Batches
         if (
             kind is EndingBatches
             and expert.termination_rate

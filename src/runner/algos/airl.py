@@ -13,6 +13,8 @@ from runner.errors import InputError
 
 
 class Airl(Adversarial):
+    usual_absorbing_state = "shared"
+
     class Settings(AdversarialSettings):
         def model_post_init(self, _: object) -> None:
             if self.absorbing_state == "last":

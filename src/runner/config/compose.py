@@ -85,7 +85,7 @@ class CommandLine:
         """The plain values of the latest composition, with the dotted keys of `changes`."""
         # `sweep` holds a preset's own settings.
         keys = [str(key) for key in composed if key not in ("hydra", "sweep")]
-        values = with_changes({key: resolved(composed, key) for key in keys}, changes)
+        values = with_changes(_resolved(composed, keys), changes)
         given = self.loader.given | set(changes)
         values = retargeted(completed(values, source_of(composed)), given)
         values["env"] = to_plain(values.get("env"), "env")
@@ -99,12 +99,18 @@ def compose(words: Sequence[str]) -> RunConfig:
 
 def resolved(composed: DictConfig, key: str) -> Any:
     """The plain value of `key`, with its interpolations filled in."""
+    return _resolved(composed, [key])[key]
+
+
+def _resolved(composed: DictConfig, keys: Sequence[str]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if not OmegaConf.is_config(value):
+            return value
+        return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+
     try:
         with _hydra_config(composed):
-            value = OmegaConf.select(composed, key, throw_on_missing=True)
-            if not OmegaConf.is_config(value):
-                return value
-            return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+            return {k: plain(OmegaConf.select(composed, k, throw_on_missing=True)) for k in keys}
     except OmegaConfBaseException as error:
         raise InputError(_explain(error)) from None
 

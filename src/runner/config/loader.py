@@ -26,8 +26,8 @@ TUNED, TUNED_BEFORE = "tuned/algo_env", "tuned/both"  # users' files may have th
 _NOT_THE_USERS = ("pkg://runner.", "pkg://hydra", "structured://")
 _LIST_OR_MAPPING = "learner.net_arch"  # OmegaConf cannot merge the one into the other
 
-# ${unless:CONDITION,NUMBER} is the number, or 0 if the condition holds.
-OmegaConf.register_new_resolver("unless", lambda off, value: 0.0 if off else value, replace=True)
+# ${if:CONDITION,A,B} is A if the condition is true or not zero, and otherwise B.
+OmegaConf.register_new_resolver("if", lambda holds, a, b: a if holds else b, replace=True)
 # ${suffix:NAME} is -NAME, as far as a folder's name can hold it, or nothing for null.
 OmegaConf.register_new_resolver(
     "suffix", lambda name: "" if name is None else f"-{slug(str(name))}", replace=True

@@ -54,7 +54,8 @@ def _check_frozen(recording: Recording, states: Continuity, context: Context) ->
     sides = [(now, now, 1), (then, then, 1), (now, then, 0)][: 3 if states.recorded else 1]
     moves = np.min([np.mean([differ(a, r, b, r + by) for r in probes], 0) for a, b, by in sides], 0)
     frozen = moves <= np.where(e.known, 0, 0.15)
-    if e.length[frozen].sum() >= 12:
+    coarse = all(np.abs(part[0]).min() > 2**23 for part in now)  # float32 has lost the changes
+    if e.length[frozen].sum() >= 12 and not coarse:
         what = f"the observations of {frozen.sum()} episodes are the same from step to step, as "
         what += "when one array is appended again and again. Record a copy of each"
         if frozen.all():

@@ -109,11 +109,11 @@ class PpoUpdate:
         loss = policy_loss + settings.vf_coef * value_loss
         if settings.ent_coef:
             loss = loss - settings.ent_coef * distribution.entropy(outputs).mean()
-        self.adam.descend(self.terms.added_to(loss, step), settings.max_grad_norm)
         if step == len(self.terms.rows) - 1:
             entropy, divergence = distribution.entropy(outputs), ratios - 1 - log_ratios
             losses = [value_loss, policy_loss, -entropy.mean(), divergence.mean()]
             self.losses.copy_(torch.stack(losses).detach())
+        self.adam.descend(self.terms.added_to(loss, step), settings.max_grad_norm)
 
     def metrics(self) -> dict[str, Tensor]:
         return dict(zip(LOSSES, self.losses, strict=True))

@@ -1,2 +1,0 @@
-# @package _global_
-total_steps: 80000

@@ -19,10 +19,10 @@ QUIET = {"device": "cpu", "tracking.enabled": False, "checkpoint.every": 0}
 
 
 def weak_swing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
-    """It swings up and balances, but with two fifths of the torque that it has."""
+    """It swings up and balances, but with a fifth of the torque that it has."""
     cos, sin, speed = observation
     pumping = speed * (15 * (1 - cos) - speed**2 / 2)
-    return np.clip([-10 * np.arctan2(sin, cos) - 2 * speed if cos > 0.85 else pumping], -0.8, 0.8)
+    return np.clip([-10 * np.arctan2(sin, cos) - 2 * speed if cos > 0.85 else pumping], -0.4, 0.4)
 
 
 def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
 # The environment, its mediocre demonstrator, an expert's return, and the steps of both stages.
 TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int]] = {
     "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000),
-    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 40_000),
+    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 30_000),
 }
 
 
@@ -59,11 +59,11 @@ def trained(folder: Path, env_id: str, demos: Any, settings: dict[str, Any]) -> 
 def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
     env_id, demonstrator, expert, imitating, steps = TASKS[name]
     demos = demonstrate(env_id, demonstrator)
-    settings = {"seed": seed, "total_steps": imitating, "eval.every": 0, "policy.every": 10**6}
+    settings = {"seed": seed, "total_steps": imitating, "eval.every": 0, "policy.every": imitating}
     first = trained(out / f"{name}-imitated-{seed}", env_id, demos, settings)
     result = first.read_result()
     level = result.expert_return
-    settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": steps // 16}
+    settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": steps // 10}
     settings |= {"eval.interim_episodes": 20}
     tuning = settings | {"init_from": first.path} | extra
 

@@ -76,6 +76,19 @@ def test_a_stock_model_brings_its_architecture(learner, caplog):
     assert "as the policy in init_from has it" in Path("run/train.log").read_text() + caplog.text
 
 
+def test_the_anchor_holds_sacs_actor_near_its_start():
+    finish("first", *tiny("bc"))
+    words = [*tiny("rl"), "init_from=first", "total_steps=400", "learner.actor_average=0"]
+    moved = []
+    for weight in (0, 100):
+        finish(f"run{weight}", *words, f"learner.anchor_weight={weight}")
+        old, new = (
+            actions(f"{n}/policy.zip", "sac", "Pendulum-v1") for n in ("first", f"run{weight}")
+        )
+        moved.append(np.abs(new - old).mean())
+    assert moved[1] < moved[0] / 4
+
+
 def test_a_resume_is_exact_and_no_longer_needs_the_first_run():
     finish("first", *tiny("bc"))
     words = [*tiny("rl"), "init_from=first"]

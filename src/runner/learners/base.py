@@ -112,14 +112,15 @@ class Learner(ABC):
         self.buffer.add(step)
 
     def update(self, rate_factor: float) -> None:
-        self.updater.run(self.settings.learning_rate * rate_factor, self._actor_share())
+        self.updater.run(self.settings.learning_rate * rate_factor, self.actor_share)
         self.rounds += 1
         self._updated = True
 
-    def _actor_share(self) -> float:
+    @property
+    def actor_share(self) -> float:
         """New critics would lead a good actor astray, so it waits for them, and then eases in."""
         waiting = self.settings.critic_warmup * self.setup.total_steps * self.setup.pretrained
-        return min(max((self.steps - self.first_update) / waiting - 1, 0), 1) if waiting else 1.0
+        return min(max(self.steps / waiting - 1, 0), 1) if waiting else 1.0
 
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self._updated else {}

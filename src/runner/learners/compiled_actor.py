@@ -56,7 +56,7 @@ class CloningTerm(NamedTuple):
     head: Head
     expert: Matrix  # the rows of a Transitions
     rows: IndexMatrix  # (steps, B) which of them each step takes
-    weight: Float
+    weight: Vector  # (1,)
 
 
 def cloning_term(terms: ActorTerms) -> CloningTerm:
@@ -66,7 +66,7 @@ def cloning_term(terms: ActorTerms) -> CloningTerm:
         build_head(network.distribution),
         shared(cloning.expert.rows.contiguous() if cloning else torch.zeros(0, 0)),
         shared(terms.rows),
-        np.float32(cloning.weight if cloning else 0),
+        shared(torch.as_tensor(cloning.weight if cloning else 0, dtype=torch.float32)),
     )
 
 
@@ -89,7 +89,7 @@ def add_cloning_gradients(term: CloningTerm, step: int) -> Float:
     for column in range(len(rows)):
         set_column(x, 0, column, term.expert[rows[column], : len(x)])
     forward(actor)
-    loss, share = ZERO, term.weight / np.float32(len(rows))
+    loss, share = ZERO, term.weight[0] / np.float32(len(rows))
     for column in range(len(rows)):
         action = term.expert[rows[column], len(x) : -3 - len(x)]
         loss += share * cloning_loss(term.head, out, deltas, column, action, share)

@@ -15,7 +15,7 @@ class Cloning:
     """A loss on the distance between the actor's actions and the expert's."""
 
     expert: Transitions
-    weight: float = 1.0
+    weight: float | Tensor = 1.0  # a tensor may change between rounds
     batch_size: int | None = None  # None takes the learner's
     start_steps: int = 0  # of cloning alone, before the learner acts
 

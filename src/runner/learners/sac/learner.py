@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from runner.envs.task import Observations
 from runner.errors import InputError
 from runner.learners.base import Learner
 from runner.learners.objective import Objective
+from runner.learners.sac.anchor import Anchor
 from runner.learners.sac.networks import actor_network
 from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
@@ -20,7 +22,9 @@ from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
 from runner.learners.update import Update
 
-_CLONED_LOG_STD = -2.0
+# New critics need more varied actions than a learner that has the expert's to go by.
+_CLONED_LOG_STD, _LOADED_LOG_STD = -2.0, -1.0
+_ROUNDS_WHILE_THE_ACTOR_RESTS = 4
 
 
 class Sac(Learner):
@@ -55,12 +59,17 @@ class Sac(Learner):
         self.model.policy.set_training_mode(False)
         self.actor = self.build_actor(actor_network(self.model.actor, settings, self.io))
         self._actor_average = self.actor.network.flat.values.clone()
+        anchors = setup.pretrained and settings.anchor_weight and not objective.cloning
+        self._anchor = Anchor(self.encoder, settings.anchor_weight) if anchors else None
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
 
     def build_sampler(self) -> ReplaySampler:
         target_entropy = float(self.model.target_entropy)
-        parts = self.buffer, self.settings, self.setup, self.objective, target_entropy
+        objective = self.objective
+        if self._anchor:
+            objective = replace(objective, cloning=self._anchor.cloning)
+        parts = self.buffer, self.settings, self.setup, objective, target_entropy
         if not self.path.compiled:
             return ReplaySampler(*parts)
         from runner.learners.sac.compiled_replay import CompiledReplaySampler
@@ -92,7 +101,8 @@ class Sac(Learner):
     def begin_from_a_policy(self) -> None:
         """Cloning trains the mean alone. The deviation starts small, to stay near that mean."""
         self.model.actor.log_std.weight.detach().zero_()
-        self.model.actor.log_std.bias.detach().fill_(_CLONED_LOG_STD)
+        log_std = _LOADED_LOG_STD if self.setup.pretrained else _CLONED_LOG_STD
+        self.model.actor.log_std.bias.detach().fill_(log_std)
 
     def explore(self, observations: Observations) -> np.ndarray:
         skilled = self.starts_cloned or self.setup.pretrained
@@ -105,6 +115,11 @@ class Sac(Learner):
         return self.steps >= self.first_update and self.steps % self._round_steps == 0
 
     def update(self, rate_factor: float) -> None:
+        if not self.actor_share:
+            for _ in range(_ROUNDS_WHILE_THE_ACTOR_RESTS - 1):
+                self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
+        elif self._anchor:
+            self._anchor.hold(self.actor.network, self.buffer, self.steps / self.setup.total_steps)
         super().update(rate_factor)
         if self.settings.actor_average:
             # The window never exceeds the last tenth of the run, so that short runs do not lag.
@@ -122,12 +137,15 @@ class Sac(Learner):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {
             "actor_average": self.actor.network.flat.split(self._actor_average),
+            "anchor": self._anchor and self._anchor.state_dict(),
             "expert_reward": self.sampler.expert_reward,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.actor.network.flat.load(self._actor_average, state["actor_average"])
+        if self._anchor:
+            self._anchor.load_state_dict(state["anchor"])
         if self.settings.expert_value == "average":  # checkpoints from 0.1 lack this entry
             self.sampler.expert_reward.copy_(state["expert_reward"])
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from runner.config.schema import Count, CountOrZero, LearnerSettings, Proportion
+from runner.config.schema import Count, CountOrZero, LearnerSettings, NonNegative, Proportion
 
 
 class SacSettings(LearnerSettings):
@@ -25,6 +25,7 @@ class SacSettings(LearnerSettings):
     ent_coef: float | str
     target_entropy: float | Literal["auto"]
     actor_average: Annotated[float, Field(ge=0, lt=1)]
+    anchor_weight: NonNegative
     cuda_graph: bool
 
     @field_validator("ent_coef")

@@ -1,0 +1,44 @@
+"""Under init_from, a cloning term holds SAC's actor near the policy that it started from."""
+
+from typing import Any
+
+import torch
+
+from runner.data.buffer import Buffer
+from runner.data.encoder import Encoder
+from runner.learners.actor import ActorNetwork
+from runner.learners.objective import Cloning
+
+_ROWS, _BATCH_SIZE = 2048, 64
+_AT_FIRST = 15  # times the final weight
+
+
+class Anchor:
+    """Without it, Adam follows a young critic's noise as fast as it would a true gradient."""
+
+    def __init__(self, encoder: Encoder, final_weight: float) -> None:
+        self._rows, self._final_weight = encoder.allocate(_ROWS), final_weight
+        for tensor in self._rows.tensors.values():
+            tensor.zero_()
+        self._weight, self._is_set = self._rows.rows.new_zeros(()), False
+        self.cloning = Cloning(self._rows, self._weight, _BATCH_SIZE)
+
+    @torch.no_grad()
+    def hold(self, actor: ActorNetwork, buffer: Buffer, progress: float) -> None:
+        """Before each round in which the actor moves. The first notes where it stands."""
+        if not self._is_set:
+            spread = torch.arange(_ROWS, device=self._weight.device) * buffer.size // _ROWS
+            self._rows.gather(buffer.storage, spread)
+            for part in self._rows.chunks():
+                no_noise = torch.zeros_like(part.action)
+                part.action.copy_(actor.distribution.sample(actor.outputs(part.obs), no_noise))
+            self._is_set = True
+        self._weight.fill_(self._final_weight * _AT_FIRST ** (1 - progress))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"is_set": self._is_set, "rows": self._rows.tensors}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._is_set = state["is_set"]
+        for name, tensor in self._rows.tensors.items():
+            tensor.copy_(state["rows"][name])

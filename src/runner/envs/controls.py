@@ -66,7 +66,7 @@ class KeyMap:
 
     def action(self, held: Iterable[str]) -> Any:
         """Each key in turn sets the numbers in which its action differs from the idle one."""
-        action = self.idle
+        action: Any = self.idle
         for own in (self.actions[key] for key in held if key in self.actions):
             action = own if self.idle is None else np.where(own != self.idle, own, action)
         return action

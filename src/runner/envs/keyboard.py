@@ -53,7 +53,8 @@ class Keyboard:
 
     def act(self, observations: Observations) -> np.ndarray:
         """An `Actor` for the one environment. With no idle action, it waits for a key."""
-        self._draw(self._env.render() if self._started else first_frame(self._env, self._name))
+        frame: Any = self._env.render() if self._started else first_frame(self._env, self._name)
+        self._draw(frame)
         pressed = []
         if not self._started:
             caption = f"{self._title}. Start with space or {', '.join(self._keys.actions)}."

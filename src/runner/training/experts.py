@@ -75,7 +75,7 @@ def record_keyboard(
         attempts = count()
         while len(recorder) < episodes:
             keyboard.prepare(f"Episode {len(recorder) + 1} of {episodes}")
-            finished = []
+            finished: list[Any] = []
             try:
                 finished += play_episodes(pool, keyboard.act, 1, limit, seed, next(attempts))
                 keyboard.confirm(_outcome(finished[0][1]))

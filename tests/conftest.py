@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 )
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 
 
 def pytest_addoption(parser):

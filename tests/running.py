@@ -42,6 +42,8 @@ def marked(device):
 
 
 DEVICES = [marked(device) for device in options("device") if device != "auto"]
+# The simulated device takes its time, so the quick tests try it only where it tells the most.
+DEVICES_LATER = ["cpu", pytest.param("simulated", marks=pytest.mark.slow), marked("cuda")]
 ACCELERATORS = [marked("simulated"), marked("cuda")]
 
 

@@ -18,7 +18,6 @@ SETTINGS = {
     "total_steps": 128,
     "eval": {"episodes": 2, "every": 0},
     "policy.select": "last",
-    "algo.bc_start_steps": 100,
     "tracking.enabled": False,
 }
 
@@ -29,7 +28,8 @@ def make_env():
 
 def test_trains_from_arrays_and_a_function_and_resumes(capsys):
     demos = tasks.expert_arrays("Keyed", 3)
-    run = runner.train(make_env, demos, SETTINGS)
+    settings = SETTINGS | {"algo.bc_start_steps": 100}
+    run = runner.train(make_env, demos, settings)
     assert run.result.expert_return == pytest.approx(demos["rewards"].sum() / 3)
     assert run.evaluate().return_mean == run.result.return_mean
     action, _ = run.policy().predict(make_env().reset(seed=0)[0], deterministic=True)
@@ -38,7 +38,7 @@ def test_trains_from_arrays_and_a_function_and_resumes(capsys):
     assert main([f"resume={run.folder}", "total_steps=256"]) == 2
     assert "came from a Python function" in capsys.readouterr().err
     longer = runner.resume(run.folder, make_env, demos, {"total_steps": 256})
-    whole = runner.train("tasks:Keyed-v0", demos, SETTINGS | {"total_steps": 256})
+    whole = runner.train("tasks:Keyed-v0", demos, settings | {"total_steps": 256})
     assert longer.result.weights_sha256 == whole.result.weights_sha256
 
 

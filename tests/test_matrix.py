@@ -15,6 +15,7 @@ from runner.training.saved_policy import open_policy
 from running import (
     ACCELERATORS,
     DEVICES,
+    DEVICES_LATER,
     WHOLE_RECIPE,
     StopAfter,
     custom,
@@ -68,7 +69,7 @@ def test_trains_resumes_evaluates_and_loads(algo, learner, device):
     )
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", DEVICES_LATER)
 @every_learner
 def test_the_cloned_start_and_selection_resume_exactly(learner, device):
     words = [*tiny("gail", learner), *custom("Reach", 3), *WHOLE_RECIPE, "algo.bc_start_steps=4"]

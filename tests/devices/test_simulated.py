@@ -188,7 +188,7 @@ def scale_a_tensor(patch):
 def forget_the_device(patch):
     run = SacUpdate.run
 
-    def careless_step(self, rate):
+    def careless_step(self, rate, actor_share):
         self.noise.mul_(torch.ones(self.noise.shape))
         run(self, rate)
 

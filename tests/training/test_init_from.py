@@ -14,7 +14,7 @@ from runner.envs.pool import stack
 from runner.errors import InputError
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from running import DEVICES, StopAfter, assemble, custom, finish, resume, tiny, train
+from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
 MODELS = {"sac": SAC, "ppo": PPO}
 RESTING = "learner.critic_warmup=1"
@@ -26,7 +26,7 @@ def actions(path, learner, task):
     return MODELS[learner].load(path, device="cpu").predict(observations, deterministic=True)[0]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", DEVICES_LATER)
 @pytest.mark.parametrize(
     "learner, task", [("sac", "Offset"), ("sac", "Keyed"), ("ppo", "Offset"), ("ppo", "Joystick")]
 )
@@ -126,9 +126,7 @@ def test_the_task_reward_is_added_with_its_weight():
         algorithm.learner.collect(envs)
     pure, mixed = (a.learner.buffer.storage[:2] for a, _ in algorithms)
     assert (pure.reward == 0).all() and (mixed.reward < 0).all()
-    first, second = (
-        a.reward(batch) for (a, _), batch in zip(algorithms, (pure, mixed), strict=True)
-    )
+    first, second = (algorithm.reward(mixed) for algorithm, _ in algorithms)
     torch.testing.assert_close(second, first + 0.25 * mixed.reward)
 
 

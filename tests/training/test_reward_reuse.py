@@ -15,7 +15,7 @@ from runner.errors import InputError
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.saved_reward import Reward
-from running import DEVICES, StopAfter, assemble, custom, finish, resume, tiny, train
+from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
 FIELDS = "observations", "actions", "next_observations", "terminals"
 
@@ -83,7 +83,7 @@ def test_the_wrapper_pays_the_reward_and_keeps_the_environments_own():
         reward(seen[None])
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", DEVICES_LATER)
 def test_a_new_learner_trains_on_it_alone_and_resumes_without_the_first_run(device):
     finish("first", *tiny("airl"))
     words = [*tiny("rl"), "reward_from=first", f"device={device}", "determinism=strict"]

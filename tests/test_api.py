@@ -42,6 +42,11 @@ def test_trains_from_arrays_and_a_function_and_resumes(capsys):
     assert longer.result.weights_sha256 == whole.result.weights_sha256
 
 
+def test_a_setting_from_python_reaches_the_defaults_that_follow_from_it():
+    run = runner.train("Pendulum-v1", "bundled:pendulum", SETTINGS | {"algo.state_only": True})
+    assert not run.result.cloning
+
+
 def test_bad_input_and_failure_raise():
     with pytest.raises(runner.InputError, match="a function that returns a new environment"):
         runner.train(make_env())

@@ -83,6 +83,10 @@ class CommandLine:
 
     def settings(self, composed: DictConfig, changes: Mapping[str, Any] = {}) -> dict[str, Any]:
         """The plain values of the latest composition, with the dotted keys of `changes`."""
+        for key, value in changes.items():  # other values may be interpolated from a number
+            if isinstance(value, int | float):
+                with suppress(OmegaConfBaseException):  # an unknown key is named later
+                    OmegaConf.update(composed, key, value)
         # `sweep` holds a preset's own settings.
         keys = [str(key) for key in composed if key not in ("hydra", "sweep")]
         values = with_changes(_resolved(composed, keys), changes)

@@ -90,7 +90,7 @@ def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[
 def transfer(seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
     task = "Pendulum-v1", "bundled:pendulum"
     settings = {"seed": seed, "total_steps": 8000, "eval.every": 0, "eval.episodes": 50}
-    heavy = {"env.kwargs.g": 16.0}
+    heavy = {"env.kwargs.g": 14.0}
     results = []
     for state_only in (False, True):
         airl = {"algo": "airl", "algo.state_only": state_only, "policy.select": "last"} | extra
@@ -98,12 +98,9 @@ def transfer(seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
         again = settings | {"algo": "rl", "reward_from": first.path}
         results.append(trained(out / f"again-{state_only}-{seed}", *task, again).read_result())
     moved = trained(out / f"moved-{seed}", *task, again | heavy).read_result()
-    best = trained(out / f"best-{seed}", *task, settings | heavy | {"algo": "rl"}).read_result()
     with open_policy(first.path, changes=heavy) as policy:
         old = policy.evaluate()
-    low, span = best.random_return, best.return_mean - best.random_return
-    scores = [each.score for each in results] + [(r.return_mean - low) / span for r in (moved, old)]
-    return [f"{score:.2f}" for score in scores]
+    return [*(f"{r.score:.2f}" for r in results), *(f"{r.return_mean:.0f}" for r in (moved, old))]
 
 
 def main() -> None:
@@ -115,7 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     rest = arguments.out, arguments.settings
     if arguments.what == "transfer":
-        names = ["On g(s, a)", "On g(s)", "On g(s), more gravity", "Old policy, more gravity"]
+        names = ["On g(s, a)", "On g(s)", "Heavier: new return", "Heavier: old return"]
         rows = [transfer(seed, *rest) for seed in arguments.seeds]
     else:
         names = ["Demonstrator", "Start", "Lowest", "End", "Steps to pass", "From nothing"]

@@ -102,7 +102,6 @@ class Adversarial(Algorithm):
         """`scorer` names the part of the network that is the reward."""
         settings, own = self.settings, isinstance(self.discriminator.batches, EndingBatches)
         form = RewardForm(
-            algo=settings.name,
             reads=reads,
             network=settings.discriminator,
             kind=settings.reward,

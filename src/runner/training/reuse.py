@@ -45,9 +45,9 @@ def inherited_reward(config: RunConfig, task: Task) -> Mapping[str, Any]:
     """The entries of a checkpoint that make up the reward. It reads normalised observations."""
     state = reward_checkpoint(config.reward_from or "")
     Reward(state).check_fit(task)
-    if state["reward"]["form"]["algo"] != "airl":
+    if state["reward"]["form"]["reads"] != "s":
         log.warning(
-            "The reward in reward_from is GAIL's, which only tells the expert from that run's own "
-            "learner, and may teach a new one little. The reward of algo=airl is meant for this."
+            "The reward in reward_from mostly tells the expert from that run's own learner, and "
+            "may teach a new one little. That of algo=airl algo.state_only=true is meant for this."
         )
     return {name: state[name] for name in ("reward", "normaliser")}

@@ -24,7 +24,6 @@ def reward_of(logits: Tensor, kind: str, limit: float | None) -> Tensor:
 
 
 class RewardForm(Section):
-    algo: str
     reads: Reads
     network: DiscriminatorSettings
     kind: str  # a key of REWARDS

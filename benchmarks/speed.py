@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,8 +68,7 @@ def rl_tools(work: Work, python: str) -> float:
     return float(done.stdout.split()[-1])
 
 
-def ours(name: str, *extra: str) -> float:
-    work = WORK[name]
+def ours(name: str, work: Work, *extra: str) -> float:
     words = [f"learner={work.learner}", f"env={name}", f"env.n_envs={work.n_envs}", "eval.every=0"]
     words += ["eval.episodes=1", "policy.select=last", "tracking.enabled=false"]
     words += [f"learner.{key}={value}" for key, value in work.settings.items()]
@@ -98,13 +97,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--steps", type=int, help="in place of each work's own number")
     parser.add_argument("--work", nargs="*", default=list(WORK), choices=list(WORK))
     parser.add_argument("--rltools", metavar="PYTHON", help="the Python that has rl-tools")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     header("Work", "Trainer", "Seconds, median", "Range", "Times as fast as SB3")
     for name in arguments.work:
-        work, run = WORK[name], partial(ours, name, f"device={arguments.device}")
+        work = replace(WORK[name], steps=arguments.steps or WORK[name].steps)
+        run = partial(ours, name, work, f"device={arguments.device}")
         trainers: dict[str, Callable[[], float]] = {
             "Stock SB3": partial(stock_sb3, work, arguments.device),
             "GAIL, torch": partial(run, "learner.fast=false"),

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
 import torch
 
 from common import ONE_THREAD, header, row, workspace
@@ -20,7 +19,8 @@ from runner.envs.pool import EnvPool
 from runner.learners.base import Learner
 from runner.learners.sac.compiled_update import CompiledSacUpdate
 from runner.learners.sac.replay import ReplaySampler
-from runner.nn.compiled.mlp import layer_parameters, layer_rows
+from runner.nn.compiled.jit import kernel
+from runner.nn.compiled.mlp import Mlp, layer_parameters, layer_rows
 from runner.nn.compiled.products import add_outer_products, multiply
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
@@ -72,8 +72,8 @@ def profile(words: list[str], path: Path) -> CompiledSacUpdate:
     return seen["SAC's updates"]
 
 
-@numba.njit
-def products(mlp: Any, forwards: int, to_inputs: int, to_weights: int) -> None:
+@kernel
+def products(mlp: Mlp, forwards: int, to_inputs: int, to_weights: int) -> None:
     """The matrix products of that many passes of each kind, and nothing else."""
     for layer in range(len(mlp.layers)):
         weight = layer_parameters(mlp.values, mlp.layers, layer)[0]

@@ -114,6 +114,8 @@ def main() -> None:
             trainers["GAIL, compiled"] = run
         elif work.learner == "sac":
             trainers["GAIL, CUDA graphs"] = partial(run, "learner.cuda_graph=true")
+        if name == "pendulum":
+            trainers["Plain SAC, torch"] = partial(run, *PLAIN, "learner.fast=false")
         if name == "pendulum" and arguments.rltools:
             trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)
             trainers["Plain SAC, compiled"] = partial(run, *PLAIN)

@@ -22,8 +22,8 @@ slow = pytest.mark.slow
 
 def from_file(path, observations):
     if path.endswith(".pt2"):
-        as_dict = isinstance(observations, dict)
-        given = {k: torch.tensor(v) for k, v in observations.items()} if as_dict else None
+        keys = sorted(observations) if isinstance(observations, dict) else []  # as in the space
+        given = {key: torch.tensor(observations[key]) for key in keys}
         return torch.export.load(path).module()(given or torch.tensor(observations)).numpy()
     import onnxruntime
 
@@ -88,7 +88,7 @@ def test_actions_come_in_bounds_of_10_and_50(learner, path, capsys):
 
 
 @slow
-@pytest.mark.parametrize("parts", [None, ("linear", "arm.point", "keys")])
+@pytest.mark.parametrize("parts", [None, ("linear", "arm.point", "keys", "low")])
 def test_a_lone_float64_number_and_awkward_keys(parts):
     number = spaces.Box(-1, 1, (), np.float64)
 

@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if (here := os.getcwd()) not in sys.path:  # noqa: PTH109
         sys.path.insert(0, here)
     # Until a run takes over the signals, there is nothing to save.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         log_to_stderr()
         return int(_module(command).main(words))
@@ -77,10 +77,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except _Terminated:
+        return 128 + signal.SIGTERM
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+class _Terminated(BaseException):
+    """Not a SystemExit, which inside an environment would pass for that one's own."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def _command(words: list[str]) -> tuple[str, list[str]]:

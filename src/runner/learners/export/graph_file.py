@@ -116,11 +116,17 @@ def _write_onnx(program: Any, path: Path, names: list[str], output: str) -> Func
 
     onnxruntime.disable_telemetry_events()
     model: Any = torch.onnx.export(program, input_names=names, output_names=[output], verbose=False)
+    graph = model.model.graph
+    for value in [*graph.initializers.values(), *(each for node in graph for each in node.outputs)]:
+        if value.name in names:  # a Dict's key, such as "linear", is also one of the graph's names
+            value.name = f"network/{value.name}"
     path.write_bytes(model.model_proto.SerializeToString())
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda *batches: session.run(None, dict(zip(names, tree_leaves(batches), strict=True)))[
-        0
-    ]
+
+    def run(*batches: Any) -> np.ndarray:
+        return session.run(None, dict(zip(names, tree_leaves(batches), strict=True)))[0]
+
+    return run
 
 
 _WRITERS = {".onnx": _write_onnx, ".pt2": _write_pt2}

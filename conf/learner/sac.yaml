@@ -18,7 +18,7 @@ learner:
   critic_layer_norm: true  # LayerNorm before each activation of the critics
   tau: 0.01  # how fast the target critics follow
   ent_coef: auto_0.1  # learned from this start; a number fixes it
-  target_entropy: auto  # auto is minus the number of action dimensions
+  target_entropy: auto  # auto is minus the number of action dimensions, or 0.2 log n for n choices
   buffer_size: 1000000  # at most; never more than total_steps is allocated
   learning_starts: 1000  # steps of random actions, or of the cloned start, before the first update
   train_freq: 1  # after this many steps of every environment,

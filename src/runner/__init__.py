@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from runner.api import train as train
     from runner.config.schema import AlgorithmSettings as AlgorithmSettings
     from runner.config.schema import LearnerSettings as LearnerSettings
+    from runner.data.buffer import Buffer as Buffer
     from runner.data.transitions import Transitions as Transitions
+    from runner.envs.pool import EnvPool as EnvPool
     from runner.learners.base import Learner as Learner
+    from runner.learners.export.named_expert import load_expert as load_expert
     from runner.learners.objective import Cloning as Cloning
+    from runner.learners.objective import CloningSettings as CloningSettings
     from runner.learners.objective import Objective as Objective
     from runner.learners.update import Update as Update
 
@@ -26,7 +30,10 @@ _MODULES = {
     **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
     "Algorithm": "algos.base",
     "Learner": "learners.base",
-    **dict.fromkeys(("Objective", "Cloning"), "learners.objective"),
+    **dict.fromkeys(("Objective", "Cloning", "CloningSettings"), "learners.objective"),
+    "load_expert": "learners.export.named_expert",
+    "Buffer": "data.buffer",
+    "EnvPool": "envs.pool",
     "Transitions": "data.transitions",
     "Update": "learners.update",
 }

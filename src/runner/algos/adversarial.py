@@ -11,23 +11,20 @@ from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.learned_reward import Reads, RewardForm, reward_of, saved_reward
 from runner.algos.discriminator.networks import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
-from runner.config.schema import AlgorithmSettings, Count, CountOrZero, NonNegative, Positive
+from runner.config.schema import NonNegative, Positive
 from runner.data.transitions import Transitions
 from runner.devices.graphs import Graph
-from runner.learners.objective import Cloning, Objective
+from runner.learners.objective import CloningSettings, Objective
 
 log = logging.getLogger(__name__)
 
 
-class AdversarialSettings(AlgorithmSettings):
+class AdversarialSettings(CloningSettings):
     reward: Literal["logit", "positive"]
     reward_clip: Positive | None
     absorbing: bool
     absorbing_state: Literal["last", "shared"] | None
     state_only: bool
-    bc_weight: NonNegative
-    bc_batch_size: Count | None
-    bc_start_steps: CountOrZero
     task_reward_weight: NonNegative
     discriminator: DiscriminatorSettings
 
@@ -46,15 +43,13 @@ class Adversarial(Algorithm):
 
     def objective(self) -> Objective:
         settings, replay = self.settings, self.expert.with_successor
-        sizes = settings.bc_batch_size, settings.bc_start_steps
-        cloning = Cloning(self.expert.buffer.storage, settings.bc_weight, *sizes)
         mixes = settings.task_reward_weight > 0
         replay = replay if "actions" in settings.needs() else replay[:0]
         return Objective(
             reward=self.reward,
             uses_task_reward=mixes,
             expert_replay=None if mixes else replay,  # the expert's rows carry no task reward
-            cloning=cloning if settings.bc_weight else None,
+            cloning=settings.cloning(self.expert),
         )
 
     def build(self) -> None:

@@ -23,7 +23,8 @@ class Algorithm(ABC):
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
-    step_unit: ClassVar[str] = "environment"  # what total_steps counts; otherwise "gradient"
+    step_unit = "environment"  # what total_steps counts; otherwise "gradient"
+    expert_queries: int | None = None  # of an algorithm that asks an expert for actions
 
     def __init__(
         self,
@@ -39,6 +40,8 @@ class Algorithm(ABC):
             self.expert = expert
         self._losses: Mapping[str, Tensor] = {}
         self.learner = build_learner(self.objective())
+        if self.learner.objective.offline:
+            self.step_unit = "gradient"
         self._first_draws = [self.generator.get_state()]  # in a list, to stay out of checkpoints
         self.build()
         for module in self._modules().values():
@@ -78,14 +81,22 @@ class Algorithm(ABC):
 
     def advance(self, envs: EnvPool, rate_factor: float) -> None:
         """The smallest piece of training. A checkpoint can be taken between any two."""
-        self.learner.collect(envs)
-        if self.learner.due:
+        if self.learner.objective.offline:
+            self.learner.steps += self.learner.settings.gradient_steps
+        else:
+            self.learner.collect(envs)
+        if self.learner.objective.offline or self.learner.due:
             self._losses = self.update(rate_factor)
             self.learner.update(rate_factor)
 
     @property
     def steps(self) -> int:
         return self.learner.steps
+
+    @property
+    def first_update(self) -> int:
+        """The step at which the policy is first trained."""
+        return self.learner.first_update
 
     def metrics(self) -> dict[str, Tensor]:
         """Of the latest updates, causes before their effects."""

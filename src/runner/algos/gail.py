@@ -6,18 +6,10 @@ from runner.algos.adversarial import Adversarial, AdversarialSettings
 from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import GailNetwork
 from runner.algos.discriminator.update import Discriminator
-from runner.errors import InputError
 
 
 class Gail(Adversarial):
     class Settings(AdversarialSettings):
-        def model_post_init(self, _: object) -> None:
-            if self.state_only and self.bc_weight:
-                raise InputError(
-                    "algo.bc_weight clones actions, which algo.state_only leaves out. "
-                    "Drop one of them."
-                )
-
         def needs(self) -> set[str]:
             return {"observations", "next_observations" if self.state_only else "actions"}
 

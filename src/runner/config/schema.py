@@ -23,7 +23,7 @@ EARLIER_RUNS = ("init_from", "reward_from")
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
-    *("demos.path", "demos.keys", "demos.time_axis"),
+    *("demos.path", "demos.keys", "demos.time_axis", "algo.expert"),
     *("eval", "checkpoint", "log", "tracking", "callbacks", *DESCRIPTIVE),
 )
 
@@ -110,6 +110,9 @@ class AlgorithmSettings(PluginSettings):
     def needs(self) -> set[str]:
         """The fields that the demonstrations must have. With none, they only scale the score."""
         return {"observations", "actions"}
+
+    def check_learner(self, learner: "LearnerSettings") -> None:
+        """Raise InputError if the algorithm makes no sense with that learner."""
 
 
 class LearnerSettings(PluginSettings):
@@ -220,6 +223,7 @@ class RunConfig(CommonConfig):
         return settings.model_dump(mode="json")
 
     def model_post_init(self, _: object) -> None:
+        self.algo.check_learner(self.learner)
         if self.reward_from and not self.algo.trains_on_given_reward:
             raise InputError(
                 f"reward_from gives the learner a reward, and algo={self.algo.name} does not take "

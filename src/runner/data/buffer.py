@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from runner.data.encoder import Encoder
-from runner.data.transitions import Sampler
+from runner.data.transitions import Sampler, Transitions
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
 
@@ -46,13 +46,20 @@ class Buffer:
         if end > self.size:
             self._resize(end)
 
+    def newest(self, count: int) -> Transitions:
+        """A view of the transitions of the last `add`, which were that many."""
+        end = self.position or self.capacity
+        return self.storage[end - count : end]
+
     def clear(self) -> None:
         self.position, self._terminal_rows = 0, None
         self._terminated[:] = False
         self._resize(0)
 
-    def sampler(self, batch_size: int, generator: torch.Generator) -> Sampler:
-        return Sampler(self.storage, self.filled, self.encoder.allocate(batch_size), generator)
+    def sampler(self, batch: int | Transitions, generator: torch.Generator) -> Sampler:
+        """`batch` is a size, or the transitions that each draw overwrites."""
+        room = self.encoder.allocate(batch) if isinstance(batch, int) else batch
+        return Sampler(self.storage, self.filled, room, generator)
 
     def state_dict(self) -> dict[str, Any]:
         return {"position": self.position, "filled": self.storage[: self.size].tensors}

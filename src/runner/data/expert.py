@@ -24,6 +24,7 @@ class Expert:
     buffer: Buffer
     with_successor: Transitions  # those whose next observation is known, or that terminate
     termination_rate: float  # terminations for each transition, before any subsampling
+    episode_length: float | None  # their mean, if the demonstrations say where episodes end
 
     @classmethod
     def of(cls, demos: Demonstrations, encoder: Encoder, needs_next: bool) -> "Expert":
@@ -36,7 +37,9 @@ class Expert:
                 "demonstrations has its successor. Add next_observations, or use longer episodes."
             )
         buffer = _ExpertBuffer(demos, encoder, usable)
-        return cls(buffer, buffer.storage[: len(whole)], demos.termination_rate)
+        return cls(
+            buffer, buffer.storage[: len(whole)], demos.termination_rate, demos.episode_length
+        )
 
 
 class _ExpertBuffer(Buffer):

@@ -24,6 +24,7 @@ from runner.training.callbacks import Callback
 _BRIEF = {
     **{"eval.every": 0, "eval.episodes": 1, "eval.random_return": -100, "checkpoint.every": 0},
     **{"env.probe_steps": 16, "demos.episodes": 2, "tracking.enabled": False},
+    "algo.expert": f"{__name__}.brake",
 }
 _SMALL = {
     **{"total_steps": 80, "log.every": 8, "determinism": "strict", "env.n_envs": 2},
@@ -145,6 +146,11 @@ class Examination:
 
     def _with(self, config: RunConfig, changes: Mapping[str, Any]) -> RunConfig:
         return config.changed({key: changes[key] for key in changes if key in self._settings})
+
+
+def brake(observation: Any) -> list[float]:
+    """An expert for Pendulum, for an algorithm that asks one. It need not be a good one."""
+    return [-float(observation[2]) / 4]
 
 
 def _until(step: int) -> Callback:

@@ -73,31 +73,37 @@ class KeyMap:
 
 
 class FunctionActor:
-    """An `Actor` for one environment, from a function that takes a single observation."""
+    """An `Actor` from a function that takes a single observation. `name` is as the user set it."""
 
     def __init__(self, function: Any, name: str, space: Space) -> None:
         try:
             inspect.signature(function).bind("observation")
         except TypeError as error:
             raise InputError(
-                f"policy={name} cannot be called with one observation ({error}). "
+                f"{name} cannot be called with one observation ({error}). "
                 "Name a function that takes an observation and returns an action."
             ) from None
         self._function, self._name, self._space, self._warned = function, name, space, False
 
     def __call__(self, observations: Observations) -> np.ndarray:
-        value, space = self._function(copy.deepcopy(take(observations, 0))), self._space
+        first = (
+            next(iter(observations.values())) if isinstance(observations, dict) else observations
+        )
+        return np.array([self._action(take(observations, row)) for row in range(len(first))])
+
+    def _action(self, observation: Any) -> np.ndarray:
+        value, space = self._function(copy.deepcopy(observation)), self._space
         action = _as_action(value, space)
         if action is None or not (isinstance(space, spaces.Box) or space.contains(action)):
             raise InputError(
-                f"policy={self._name} returned {value!r:.80}, which is no action of {space}. "
+                f"{self._name} returned {value!r:.80}, which is no action of {space}. "
                 "Make it return one action and nothing else."
             )
         if isinstance(space, spaces.Box) and not space.contains(action):
             if not self._warned:
                 log.warning(f"{self._name} returned {action}. Its actions are clipped to {space}.")
             action, self._warned = action.clip(space.low, space.high), True
-        return np.array([action])
+        return action
 
 
 def _as_action(value: Any, space: Space) -> np.ndarray | None:

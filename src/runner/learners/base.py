@@ -11,7 +11,7 @@ from torch import Tensor
 
 from runner.config.schema import LearnerSettings
 from runner.data.buffer import Buffer
-from runner.envs.pool import EnvPool
+from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
 from runner.envs.task import Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
@@ -28,7 +28,7 @@ class Learner(ABC):
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     sb3_class: ClassVar[str]  # of `model` and of policy.zip: "sac" or "ppo"
     on_policy: ClassVar[bool]
-    first_layers: ClassVar[Sequence[str]]  # those that read the features
+    first_layers: Sequence[str]  # those that read the features
 
     model: Any
     actor: Actor  # from `build_actor`
@@ -39,7 +39,7 @@ class Learner(ABC):
     def __init__(self, settings: Any, setup: Setup, objective: Objective) -> None:
         self.settings, self.setup, self.objective = settings, setup, objective
         self.encoder = setup.encoder
-        self.io = PolicyIo(self.sb3_class, settings, self.encoder)
+        self.io = PolicyIo(self.sb3_class_for(self.encoder.actions), settings, self.encoder)
         self.path = choose_path(settings, self.encoder, objective)
         self.steps = 0
         self.rounds = 0  # calls of `update`
@@ -48,6 +48,10 @@ class Learner(ABC):
     @staticmethod  # noqa: B027
     def check_actions(actions: ActionCodec) -> None:
         """Raise InputError for actions that this learner cannot take."""
+
+    @classmethod
+    def sb3_class_for(cls, actions: ActionCodec) -> str:
+        return cls.sb3_class
 
     def build_actor(self, network: ActorNetwork) -> Actor:
         parts = network, self.setup, self.settings.batch_size
@@ -97,9 +101,19 @@ class Learner(ABC):
 
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""
-        samples = self.explore(envs.observations)
+        self.buffer.add(self.step(envs, self.checked(self.explore(envs.observations))))
+        if self.objective.arrival_reward:
+            newest = self.buffer.newest(len(envs))
+            newest.reward.copy_(self.objective.arrival_reward(newest))
+
+    def checked(self, samples: np.ndarray) -> np.ndarray:
+        """The actor's samples as the environment's actions."""
         self._check("The policy's action", samples, DIVERGED)
-        step = envs.step(self.encoder.actions.to_env(samples))
+        return self.encoder.actions.to_env(samples)
+
+    def step(self, envs: EnvPool, actions: np.ndarray) -> Step:
+        """It is counted and checked, and has the environment's reward only if that is asked for."""
+        step = envs.step(actions)
         self.steps += len(envs)
         observed = self.encoder.observations.vector(step.next_observations)
         if envs.observations is not step.next_observations:
@@ -107,9 +121,8 @@ class Learner(ABC):
         self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
         if self.objective.uses_task_reward:
             self._check("The environment's reward", step.rewards, FAULTY_ENVIRONMENT)
-        else:
-            step = step._replace(rewards=np.zeros(len(envs)))
-        self.buffer.add(step)
+            return step
+        return step._replace(rewards=np.zeros(len(envs)))
 
     def update(self, rate_factor: float) -> None:
         self.updater.run(self.settings.learning_rate * rate_factor, self.actor_share)

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from runner.config.schema import AlgorithmSettings, Count, CountOrZero, NonNegative
+from runner.data.expert import Expert
 from runner.data.transitions import Transitions
-from runner.errors import RunError
+from runner.errors import InputError, RunError
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,39 @@ class Cloning:
     start_steps: int = 0  # of cloning alone, before the learner acts
 
 
+class CloningSettings(AlgorithmSettings):
+    """For an algorithm that offers the cloned start and the cloning term."""
+
+    bc_weight: NonNegative
+    bc_batch_size: Count | None
+    bc_start_steps: CountOrZero
+
+    def cloning(self, expert: Expert) -> Cloning | None:
+        sizes = self.bc_batch_size, self.bc_start_steps
+        return Cloning(expert.buffer.storage, self.bc_weight, *sizes) if self.bc_weight else None
+
+    def model_post_init(self, _: object) -> None:
+        if self.bc_weight and "actions" not in self.needs():
+            raise InputError(
+                "algo.bc_weight clones actions, which algo.state_only leaves out. Drop one of them."
+            )
+
+
 @dataclass(frozen=True)
 class Objective:
     # (N,) rewards, asked for when transitions are used, so that a learned reward is never stale.
     reward: Callable[[Transitions], Tensor] = lambda batch: batch.reward
     # Without this the environment's reward is dropped before it reaches the buffer.
     uses_task_reward: bool = False
+    # For a reward that depends on the episode so far. It gets each step's transitions, one from
+    # every environment, and its (N,) results are stored as their `reward`.
+    arrival_reward: Callable[[Transitions], Tensor] | None = None
     # Transitions that an off-policy learner mixes into its batches.
     expert_replay: Transitions | None = None
+    # Its batches hold nothing else, so that it can be updated without ever acting.
+    offline: bool = False
+    # SAC's critics also descend this weight times the mean of Q(s, a), for the actor's own a.
+    value_penalty: float = 0.0
     # Added to the actor's loss at each of its steps.
     cloning: Cloning | None = None
     # Any other scalar to add, with this weight. It needs autograd, and so the torch update.

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 
 from runner.data.encoder import Encoder
+from runner.envs.task import Task
 
 
 @dataclass(frozen=True)
 class Setup:
+    task: Task
     encoder: Encoder
     generator: torch.Generator  # for every random draw on the device
     n_envs: int

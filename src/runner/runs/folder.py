@@ -62,6 +62,7 @@ class Result:
     cloning: bool | None = None  # whether the policy was trained on the expert's actions
     cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
     uses_task_reward: bool | None = None  # whether training read the environment's reward
+    expert_queries: int | None = None  # actions that an expert was asked for, as in DAgger
     advice: list[str] = field(default_factory=list)
 
     @property

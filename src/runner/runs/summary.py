@@ -64,6 +64,8 @@ def summary(result: Result, folder: Path) -> str:
         lines.append("Cloning was on: the policy was trained on the expert's actions.")
     if result.uses_task_reward:
         lines.append("The policy was trained on the environment's reward.")
+    if result.expert_queries:
+        lines.append(f"The expert was asked for {result.expert_queries:,} actions.")
     if result.selection_steps:
         lines.append(
             f"The saved policy is that of step {result.policy_step:,}, which came closest to the "

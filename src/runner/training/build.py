@@ -20,7 +20,6 @@ from runner.devices.placement import check_placement
 from runner.devices.resolve import Choice, free_memory, resolve_device
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
-from runner.learners.base import Learner
 from runner.learners.setup import Setup
 from runner.learners.update import is_small_mlp
 from runner.nn.normaliser import Normaliser
@@ -78,7 +77,7 @@ def build_algorithm(
     check_placement({"normaliser": normaliser}, device)
     encoder = Encoder(codec, ActionCodec(task.action_space), normaliser, device)
     sizes = config.env.n_envs, config.total_steps
-    setup = Setup(encoder, device_generator(device), *sizes, bool(config.init_from), reward)
+    setup = Setup(task, encoder, device_generator(device), *sizes, bool(config.init_from), reward)
     needs_next = "next_observations" in config.algo.needs()
     expert = None if demos is None else Expert.of(demos, encoder, needs_next)
     learner = partial(plugin_class("learner", config.learner.target), config.learner, setup)
@@ -89,14 +88,14 @@ def build_algorithm(
     demonstrated = expert and expert.buffer.storage.tensors
     check_placement(algorithm.state_dict() | {"demonstrations": demonstrated}, device)
     if algorithm.step_unit == "environment":
-        _warn_of_idle_settings(config, algorithm.learner)
+        _warn_of_idle_settings(config, algorithm.first_update)
     return algorithm
 
 
-def _warn_of_idle_settings(config: RunConfig, learner: Learner) -> None:
-    if learner.first_update > config.total_steps:
+def _warn_of_idle_settings(config: RunConfig, first_update: int) -> None:
+    if first_update > config.total_steps:
         log.warning(
-            f"The first update comes at step {learner.first_update:,}, after the run's end, "
+            f"The first update comes at step {first_update:,}, after the run's end, "
             "so the policy will be untrained. Raise total_steps."
         )
     room, batch = getattr(config.learner, "buffer_size", math.inf), config.learner.batch_size

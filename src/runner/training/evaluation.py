@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.schema import EvalConfig
 from runner.envs.episodic import Stream
 from runner.envs.rollouts import Actor, random_actor
 from runner.envs.spaces import Space
-from runner.envs.task import Observations
 from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
 from runner.training.episodes import Episodes, Player
 
@@ -42,24 +40,6 @@ class Baselines:
                 f"policy's ({self.random_return:.4g}), so the score is null. Check that the "
                 "demonstrations' rewards and episode lengths are those of this environment."
             )
-
-
-def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
-    """The policy's most likely action, or else a sampled one."""
-    space = policy.observation_space
-
-    def act(observations: Observations) -> np.ndarray:
-        actions = policy.predict(_with_axes(observations, space), deterministic=deterministic)[0]
-        return actions.astype(policy.action_space.dtype)
-
-    return act
-
-
-def _with_axes(observations: Any, space: Any) -> Any:
-    """The policy takes a Box of shape () as one of shape (1,)."""
-    if isinstance(observations, dict):
-        return {key: _with_axes(part, space[key]) for key, part in observations.items()}
-    return observations.reshape(-1, 1) if space.shape == (1,) else observations
 
 
 def interim_episodes(config: EvalConfig, episode_length: float) -> int:

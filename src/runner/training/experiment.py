@@ -279,6 +279,7 @@ class Experiment:
                 judge.reference.save(folder.states_file, states)
         self._figures |= figures | {
             "cloned_start": trainer.position.cloned_start,
+            "expert_queries": algorithm.expert_queries,
             "weights_sha256": weights_sha256(weights | algorithm.weights()),
         }
 

@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.config.registry import import_name
 from runner.config.schema import CommonConfig
-from runner.envs.controls import FunctionActor, KeyMap
+from runner.envs.controls import KeyMap
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
 from runner.errors import InputError
-from runner.learners.export.fit import check_fit
-from runner.learners.export.sb3_file import load_named_policy
-from runner.training.evaluation import policy_actor
+from runner.learners.export.named_expert import load_expert, names_a_file
 from runner.training.recorder import Recorder, play_episodes
 from runner.training.saved_policy import playing_on
 
@@ -29,23 +26,16 @@ def record_policy(
 ) -> None:
     """`policy` is a zip file or module.function. Episodes are played one after another."""
     assert config.seed is not None
-    path = Path(policy).expanduser()
-    if path.is_dir():
+    if Path(policy).expanduser().is_dir():
         raise InputError(f"policy={policy} is a folder. For a run's policy, write run={policy}.")
-    is_file = path.suffix.lower() == ".zip" or path.name != policy or path.exists()
-    if not (is_file or deterministic):
+    if not (names_a_file(policy) or deterministic):
         raise InputError("deterministic= goes only with a run or an SB3 model. Leave it out.")
-    with playing_on(config) as device:
-        expert = load_named_policy(path, device) if is_file else import_name(policy, "policy")
-        with _one_environment(EnvFactory(config.env), config.seed) as (pool, task):
-            if is_file:
-                check_fit(expert, task, policy)
-                actor = policy_actor(expert, deterministic)
-            else:
-                actor = FunctionActor(expert, policy, task.action_space)
-            limit = config.eval.max_episode_steps
-            for number, episode in play_episodes(pool, actor, episodes, limit, config.seed):
-                recorder.add(number, episode)
+    factory = EnvFactory(config.env)
+    with playing_on(config) as device, _one_environment(factory, config.seed) as (pool, task):
+        actor = load_expert(policy, task, "policy", device, deterministic)
+        limit = config.eval.max_episode_steps
+        for number, episode in play_episodes(pool, actor, episodes, limit, config.seed):
+            recorder.add(number, episode)
 
 
 def record_keyboard(

@@ -13,10 +13,11 @@ from runner.demos import Demonstrations
 from runner.devices.generators import own_generators
 from runner.envs.instances import Instances
 from runner.envs.task import Task
+from runner.learners.export.named_expert import policy_actor
 from runner.runs.folder import EXPERT_FIGURES
 from runner.training.distance import Reference
 from runner.training.episodes import Episodes, Player
-from runner.training.evaluation import Baselines, Evaluator, Figures, interim_episodes, policy_actor
+from runner.training.evaluation import Baselines, Evaluator, Figures, interim_episodes
 from runner.training.resuming import baseline_settings
 from runner.training.selection import Candidate, Selector, episodes_for, most_episodes
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.policies import BasePolicy
 from runner.config.registry import make_importable, plugin_class
 from runner.config.schema import RunConfig
 from runner.devices.generators import own_generators
+from runner.envs.spaces import ActionCodec
 from runner.envs.task import Task
 from runner.learners.export.fit import check_fit
 from runner.learners.export.sb3_file import load_named_policy
@@ -34,7 +35,8 @@ def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, BasePolic
         else:
             policy = load_named_policy(path, cpu)
     check_fit(policy, task, "the policy in init_from")
-    sb3_class = plugin_class("learner", config.learner.target).sb3_class
+    learner = plugin_class("learner", config.learner.target)
+    sb3_class = learner.sb3_class_for(ActionCodec(task.action_space))
     changes = actor_settings(policy, config.learner, sb3_class)
     for key, value in changes.items():
         log.info(f"{key} is {value}, as the policy in init_from has it.")

@@ -23,6 +23,7 @@ from runner.envs.video import write_video
 from runner.errors import InputError
 from runner.learners.export.fit import check_fit
 from runner.learners.export.graph_file import Exported, export
+from runner.learners.export.named_expert import policy_actor
 from runner.learners.export.policy_file import build_policy, load_policy, policy_step
 from runner.learners.export.standalone import StandalonePolicy, may_be_laid_out
 from runner.runs.checkpoints import Checkpoints
@@ -30,7 +31,7 @@ from runner.runs.folder import EXPERT_FIGURES, RunFolder
 from runner.runs.summary import FIGURES
 from runner.training.distance import Reference
 from runner.training.episodes import Player
-from runner.training.evaluation import Baselines, Evaluator, policy_actor
+from runner.training.evaluation import Baselines, Evaluator
 from runner.training.recorder import Recorder, play_episodes
 from runner.training.saved_reward import Reward, reward_checkpoint
 

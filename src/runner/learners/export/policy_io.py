@@ -28,12 +28,16 @@ class PolicyIo:
         self._codec = codec = encoder.observations
         self.is_custom = settings.features_extractor_class is not None
 
+        layers = settings.net_arch
+        if isinstance(layers, dict) and sb3_class == "ppo":
+            layers = {"pi": layers["pi"], "vf": layers[settings.critic_key]}
+
         def architecture(parts: dict[str, Space], action_space: Space) -> Architecture:
             return Architecture(
                 sb3_class,
                 spaces.Dict(list(parts.items())) if codec.is_dict else parts[WHOLE],
                 action_space,
-                settings.net_arch,
+                layers,
                 settings.activation_fn,
                 settings.features_extractor_class,
                 settings.features_extractor_kwargs,

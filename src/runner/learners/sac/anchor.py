@@ -30,8 +30,11 @@ class Anchor:
             spread = torch.arange(_ROWS, device=self._weight.device) * buffer.size // _ROWS
             self._rows.gather(buffer.storage, spread)
             for part in self._rows.chunks():
-                no_noise = torch.zeros_like(part.action)
-                part.action.copy_(actor.distribution.sample(actor.outputs(part.obs), no_noise))
+                outputs, no_noise = actor.outputs(part.obs), torch.zeros_like(part.action)
+                if buffer.encoder.actions.continuous:
+                    part.action.copy_(actor.distribution.sample(outputs, no_noise))
+                else:
+                    part.action.copy_(outputs.softmax(1))
             self._is_set = True
         self._weight.fill_(self._final_weight * _AT_FIRST ** (1 - progress))
 

@@ -39,7 +39,7 @@ class CompiledReplaySampler(ReplaySampler):
 
     def _gather(self) -> None:
         buffer = self._buffer
-        ring = buffer.storage.shared_rows, buffer.size, buffer.position, self._n_envs
+        ring = buffer.storage.shared_rows, buffer.size or 1, buffer.position, self._n_envs
         expert = self._expert_rows, self._front
         _gather(*ring, *expert, self._numbers, self._window.shared_rows, self._lengths)
 

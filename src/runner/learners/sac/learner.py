@@ -1,21 +1,28 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
+import copy
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from gymnasium import spaces
+from torch import Tensor, nn
 
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_numpy
 from runner.envs.spaces import ActionCodec
 from runner.envs.task import Observations
 from runner.errors import InputError
+from runner.learners.actor import ActorNetwork
 from runner.learners.base import Learner
 from runner.learners.objective import Objective
+from runner.learners.ppo import Ppo
+from runner.learners.ppo.networks import ActorCritic
 from runner.learners.sac.anchor import Anchor
-from runner.learners.sac.networks import actor_network
+from runner.learners.sac.discrete import DiscreteCritic, DiscreteSacUpdate
+from runner.learners.sac.networks import Critics, actor_network
 from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
@@ -25,6 +32,9 @@ from runner.learners.update import Update
 # New critics need more varied actions than a learner that has the expert's to go by.
 _CLONED_LOG_STD, _LOADED_LOG_STD = -2.0, -1.0
 _ROUNDS_WHILE_THE_ACTOR_RESTS = 4
+_ENTROPY_SHARE = (
+    0.2  # of a uniform choice's entropy; the paper's 0.98 leaves the policy near random
+)
 
 
 class Sac(Learner):
@@ -32,18 +42,18 @@ class Sac(Learner):
     settings: SacSettings
     sb3_class = "sac"
     on_policy = False
-    first_layers = (
-        "actor.latent_pi.0",
-        *(f"{name}.qf{i}.0" for name in ("critic", "critic_target") for i in (0, 1)),
-    )
 
     @staticmethod
     def check_actions(actions: ActionCodec) -> None:
-        if not actions.continuous:
+        if not isinstance(actions.space, spaces.Box | spaces.Discrete):
             raise InputError(
-                f"SAC needs continuous (Box) actions, and this environment's are discrete: "
-                f"{actions.space}. Use learner=ppo."
+                f"SAC needs Box or Discrete actions, and this environment's are {actions.space}. "
+                "Use learner=ppo."
             )
+
+    @classmethod
+    def sb3_class_for(cls, actions: ActionCodec) -> str:
+        return cls.sb3_class if actions.continuous else "ppo"  # SB3's SAC takes only a Box
 
     def __init__(self, settings: SacSettings, setup: Setup, objective: Objective) -> None:
         super().__init__(settings, setup, objective)
@@ -54,18 +64,38 @@ class Sac(Learner):
         self.encoder.check_room(capacity, "A replay buffer", "Lower learner.buffer_size.")
         self.buffer = Buffer(self.encoder, capacity)
 
-        arguments = self.sb3_settings() | {"buffer_size": 1}
-        self.model = self.io.trained.model(self.encoder.device, **arguments)
+        self._continuous = self.encoder.actions.continuous
+        network, *self._critics = self._for_box() if self._continuous else self._for_discrete()
         self.model.policy.set_training_mode(False)
-        self.actor = self.build_actor(actor_network(self.model.actor, settings, self.io))
+        self.actor = self.build_actor(network)
         self._actor_average = self.actor.network.flat.values.clone()
         anchors = setup.pretrained and settings.anchor_weight and not objective.cloning
         self._anchor = Anchor(self.encoder, settings.anchor_weight) if anchors else None
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
 
+    def _for_box(self) -> tuple[ActorNetwork, nn.Module, nn.Module]:
+        """Build the model, and give its actor, its critic and their target."""
+        arguments = self.sb3_settings() | {"buffer_size": 1}
+        self.model = model = self.io.trained.model(self.encoder.device, **arguments)
+        critics = (f"{name}.qf{i}.0" for name in ("critic", "critic_target") for i in (0, 1))
+        self.first_layers = ("actor.latent_pi.0", *critics)
+        return actor_network(model.actor, self.settings, self.io), model.critic, model.critic_target
+
+    def _for_discrete(self) -> tuple[ActorNetwork, nn.Module, nn.Module]:
+        """The actor is that of a PPO policy, whose own critic is left untrained."""
+        encoder, layers = self.encoder, self.settings.net_arch
+        self.model = self.io.trained.model(encoder.device, **self.sb3_settings())
+        self.first_layers, policy = Ppo.first_layers, self.model.policy
+        critic = DiscreteCritic(policy, layers["qf"] if isinstance(layers, dict) else layers)
+        critic.to(encoder.device).eval()
+        network = ActorCritic(policy, self.settings.activation_fn, encoder.actions, self.io).actor
+        return network, critic, copy.deepcopy(critic)
+
     def build_sampler(self) -> ReplaySampler:
-        target_entropy = float(self.model.target_entropy)
+        target_entropy, size = self.settings.target_entropy, self.encoder.actions.size
+        if target_entropy == "auto":
+            target_entropy = -float(size) if self._continuous else _ENTROPY_SHARE * math.log(size)
         objective = self.objective
         if self._anchor:
             objective = replace(objective, cloning=self._anchor.cloning)
@@ -77,14 +107,17 @@ class Sac(Learner):
         return CompiledReplaySampler(*parts)
 
     def build_update(self) -> Update:
-        parts = self.model, self.settings, self.io, self.actor, self.sampler, self.path.graphed
+        critics, targets = (Critics(module, self.settings, self.io) for module in self._critics)
+        parts = self.settings, self.actor, critics, targets, self.sampler, self.path.graphed
         if not self.path.compiled:
-            return SacUpdate(*parts)
+            return SacUpdate(*parts) if self._continuous else DiscreteSacUpdate(*parts)
         from runner.learners.sac.compiled_update import CompiledSacUpdate
 
         return CompiledSacUpdate(*parts)
 
     def sb3_settings(self) -> dict[str, Any]:
+        if not self._continuous:
+            return {"gamma": self.settings.gamma, "n_steps": 64}
         # SAC.load allocates a replay buffer, which at SB3's default size can take gigabytes.
         return {"buffer_size": min(self.buffer.capacity, 10_000)} | self.settings.model_dump(
             include={
@@ -95,18 +128,23 @@ class Sac(Learner):
 
     def remarks(self) -> Iterator[str]:
         yield from super().remarks()
+        if not self._continuous:
+            yield "SB3 has no SAC for Discrete actions, so open this run's policy.zip with PPO.load."
         if self.settings.cuda_graph and not self.path.graphed:
             yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 
     def begin_from_a_policy(self) -> None:
         """Cloning trains the mean alone. The deviation starts small, to stay near that mean."""
+        if not self._continuous:
+            return
         self.model.actor.log_std.weight.detach().zero_()
         log_std = _LOADED_LOG_STD if self.setup.pretrained else _CLONED_LOG_STD
         self.model.actor.log_std.bias.detach().fill_(log_std)
 
     def explore(self, observations: Observations) -> np.ndarray:
         skilled = self.starts_cloned or self.setup.pretrained
-        if self.steps < self.settings.learning_starts and not skilled:
+        # A new actor for Discrete actions gives all of them the same chance.
+        if self.steps < self.settings.learning_starts and self._continuous and not skilled:
             return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))
         return super().explore(observations)
 
@@ -128,10 +166,12 @@ class Sac(Learner):
             self._actor_average.lerp_(self.actor.network.flat.values, weight)
 
     def final_weights(self) -> dict[str, Tensor]:
-        weights = super().final_weights()
+        values = self.actor.network.flat.values
+        current = values.clone()
         if self.settings.actor_average and self.rounds:
-            average = self.actor.network.flat.split(self._actor_average.clone())
-            weights |= {f"actor.{name}": tensor for name, tensor in average.items()}
+            values.copy_(self._actor_average)
+        weights = super().final_weights()
+        values.copy_(current)
         return weights
 
     def state_dict(self) -> dict[str, Any]:

@@ -44,9 +44,17 @@ class Critics:
 
     def __call__(self, obs: Obs, actions: Tensor) -> Tensor:
         """(2, N)"""
-        x = torch.cat([self._io.features(self.module, obs), actions], dim=1).expand(2, -1, -1)
+        x = torch.cat([self._io.features(self.module, obs), actions], dim=1)
+        return self._forward(x).squeeze(2)
+
+    def of_every_action(self, obs: Obs) -> Tensor:
+        """(2, N, A) from a `DiscreteCritic`."""
+        return self._forward(self._io.features(self.module, obs))
+
+    def _forward(self, x: Tensor) -> Tensor:
+        x = x.expand(2, -1, -1)
         for layer, (weight, bias) in enumerate(self._stacks):
             if layer and self._layer_norm:
                 x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
             x = torch.baddbmm(bias.unsqueeze(1), self._activation(x) if layer else x, weight.mT)
-        return x.squeeze(2)
+        return x

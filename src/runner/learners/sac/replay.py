@@ -47,7 +47,7 @@ class ReplaySampler:
         target_entropy: float,
     ) -> None:
         self._buffer, self.objective, self._generator = buffer, objective, setup.generator
-        self._target_entropy, self._n_envs = target_entropy, setup.n_envs
+        self.target_entropy, self._n_envs = target_entropy, setup.n_envs
         count = batches_at_once(settings.gradient_steps, buffer.encoder)
         self._gamma, self._length = settings.gamma, settings.n_steps
         size = count * settings.batch_size
@@ -71,7 +71,8 @@ class ReplaySampler:
 
         # The critics learn what the expert's actions are worth before the actor finds them.
         source = objective.expert_replay
-        front = count * round(settings.expert_share * settings.batch_size)
+        share = 1 if objective.offline else settings.expert_share
+        front = count * round(share * settings.batch_size)
         if source is not None and front and not source:
             log.info("learner.expert_share is unused: it needs actions and next observations.")
         self._expert, self._front = (source, front) if source else (first[:0], 0)
@@ -89,12 +90,13 @@ class ReplaySampler:
         self._gather()
         self._sum_rewards(self.objective.rewards(self._window))
         if self._averaged:
-            self._add_expert_value(temperature()[0] * self._target_entropy)
+            self._add_expert_value(temperature()[0] * self.target_entropy)
 
     def _gather(self) -> None:
         """Fill the window. A step that is not stored yet repeats the sample's first."""
         buffer, front = self._buffer, self._front
-        ages = self._random % buffer.filled  # in rows, from the newest transition
+        filled = 1 if self.objective.offline else buffer.filled
+        ages = self._random % filled  # in rows, from the newest transition
         self._stored = self._offsets <= ages
         rows = (self._offsets * self._stored - ages + self._newest) % buffer.capacity
         self._window.gather(buffer.storage, rows.view(-1))

@@ -28,6 +28,14 @@ class SacSettings(LearnerSettings):
     anchor_weight: NonNegative
     cuda_graph: bool
 
+    @property
+    def learns_temperature(self) -> bool:
+        return str(self.ent_coef).startswith("auto")
+
+    @property
+    def first_temperature(self) -> float:
+        return float(str(self.ent_coef).removeprefix("auto").lstrip("_") or 1)
+
     @field_validator("ent_coef")
     @classmethod
     def _temperature(cls, value: float | str) -> float | str:

@@ -79,7 +79,7 @@ def log_prob_and_entropy(
     if head.kind == CATEGORICAL:
         for choice in range(len(head.starts) - 1):
             start, end = head.starts[choice], head.starts[choice + 1]
-            log_sum, choice_entropy = _softmax_terms(outputs, start, end, column)
+            log_sum, choice_entropy = softmax_terms(outputs, start, end, column)
             entropy += choice_entropy
             for option in range(start, end):
                 log_prob += action[option] * (outputs[option, column] - log_sum)
@@ -111,7 +111,7 @@ def differentiate(
     if head.kind == CATEGORICAL:  # ∂log π = a − p, and ∂H = −p (log p + H)
         for choice in range(len(head.starts) - 1):
             start, end = head.starts[choice], head.starts[choice + 1]
-            log_sum, entropy = _softmax_terms(outputs, start, end, column)
+            log_sum, entropy = softmax_terms(outputs, start, end, column)
             for option in range(start, end):
                 log_p = outputs[option, column] - log_sum
                 p = exp(log_p)
@@ -151,7 +151,7 @@ def cloning_loss(
 
 
 @subroutine
-def _softmax_terms(logits: Matrix, start: int, end: int, column: int) -> tuple[Float, Float]:
+def softmax_terms(logits: Matrix, start: int, end: int, column: int) -> tuple[Float, Float]:
     """log Σ exp(logit) and the entropy, of one choice."""
     largest = logits[start, column]
     for option in range(start + 1, end):

@@ -29,6 +29,7 @@ def default_space(config: RunConfig, keep: Collection[str]) -> dict[str, str]:
     spaces = yaml.safe_load((resources.files("runner.multirun") / "search.yaml").read_text())
     plays = plugin_class("algo", config.algo.target).step_unit == "environment"
     own = spaces["learner"].get(config.learner.name, {}) if plays else spaces["cloning"]
+    own = spaces["algo"].get(config.algo.name, own)
     settings = flatten(config.model_dump())
     space = {k: v for k, v in (spaces["any"] | own).items() if k in settings}
     if not settings.get("algo.bc_weight"):  # cloning is off, and stays off

@@ -1,0 +1,4 @@
+# @package _global_
+learner:
+  expert_share: 0.5
+  n_steps: 1

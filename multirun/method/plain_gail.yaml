@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /algo: gail
+algo:
+  bc_weight: 0.0

@@ -1,0 +1,72 @@
+"""`algo=dagger`: dataset aggregation (Ross et al., 2011).
+
+The policy acts, the expert says what it would have done in each of those states, and the policy is
+cloned from all the answers so far. Of the learner it takes only the actor.
+"""
+
+from pathlib import Path
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt, field_validator
+
+import runner
+
+
+class Dagger(runner.Algorithm):
+    class Settings(runner.CloningSettings):
+        expert: str | None
+        expert_steps: NonNegativeInt
+        updates: PositiveInt
+
+        def needs(self) -> set[str]:
+            return {"observations", "actions"} if self.bc_weight else set()
+
+        @field_validator("expert")
+        @classmethod
+        def _anchored(cls, name: str | None) -> str | None:
+            """So that a resume finds the file from any folder."""
+            path = Path(name or "").expanduser()
+            return str(path.absolute()) if name and path.exists() else name
+
+    settings: Settings
+    clones = True
+    first_update = 1
+    expert_queries: int = 0
+
+    def objective(self) -> runner.Objective:
+        cloning = self.settings.cloning(self.expert) if self.settings.bc_weight else None
+        return runner.Objective(cloning=cloning)
+
+    def build(self) -> None:
+        settings, setup = self.settings, self.setup
+        if not settings.expert:
+            raise runner.InputError(
+                "algo=dagger asks an expert for actions. Set algo.expert to a run folder, an SB3 "
+                "zip or module.function. If there is none to ask, use algo=gail."
+            )
+        self._ask = runner.load_expert(settings.expert, setup.task, "algo.expert", self.device)
+        capacity = setup.total_steps + 2 * setup.n_envs  # it never fills, so nothing is forgotten
+        self.encoder.check_room(capacity, "DAgger's data set", "Lower total_steps.")
+        self.labelled = runner.Buffer(self.encoder, capacity)
+
+        # Each round's batches come from `drawn`. Its demonstrations are the cloning term.
+        drawn = self.encoder.allocate(settings.updates * self.learner.settings.batch_size)
+        own = max(1, round(len(drawn) / (1 + settings.bc_weight)))
+        self._samplers = [self.labelled.sampler(drawn[:own], self.generator)]
+        if own < len(drawn):
+            self._samplers.append(self.expert.buffer.sampler(drawn[own:], self.generator))
+        self._cloner = self.learner.actor.cloner(runner.Cloning(drawn), settings.updates)
+        self.adam = self._cloner.adam  # so that it is in the checkpoint
+
+    def advance(self, envs: runner.EnvPool, rate_factor: float) -> None:
+        learner = self.learner
+        actions = labels = self._ask(envs.observations)
+        if self.steps >= self.settings.expert_steps:
+            actions = learner.checked(learner.actor.act(envs.observations, explore=False))
+        self.labelled.add(learner.step(envs, actions)._replace(actions=labels))
+        self.expert_queries += len(envs)
+        for sampler in self._samplers:
+            sampler.draw()
+        self._cloner.run(learner.settings.learning_rate * rate_factor)
+        queries = torch.full_like(self._cloner.loss, self.expert_queries)
+        self._losses = {"train/bc_loss": self._cloner.loss, "dagger/expert_queries": queries}

@@ -1,0 +1,96 @@
+"""The gradients of `sac.discrete`'s losses. Columns are samples, and output rows are actions."""
+
+import numpy as np
+
+from runner.learners.sac.compiled_box import Twins
+from runner.learners.sac.compiled_replay import Batches
+from runner.nn.compiled.adam import copy, fill
+from runner.nn.compiled.distributions import softmax_terms
+from runner.nn.compiled.functions import exp, minimum
+from runner.nn.compiled.jit import HALF, ZERO, Float, Matrix, Vector, subroutine
+from runner.nn.compiled.mlp import Mlp, backward, forward, inputs, outputs, set_column, with_values
+
+
+@subroutine
+def _log_policy(actor: Mlp, critics: Twins, size: int) -> Matrix:
+    """(A, B) log π(·|s), in place of the logits. The actor's input s becomes the critics' too."""
+    forward(actor)
+    log_p = outputs(actor)[0]
+    for s in range(size):
+        log_sum = softmax_terms(log_p, 0, len(log_p), s)[0]
+        for a in range(len(log_p)):
+            log_p[a, s] -= log_sum
+    for critic in critics:
+        copy(inputs(critic)[0], inputs(actor)[0])
+    return log_p
+
+
+@subroutine
+def _soft_values(log_p: Matrix, critics: Twins, alpha: Float, values: Vector) -> None:
+    """Write (B,) V = Σ π (min Q − α log π), from the critics' outputs."""
+    first, second = outputs(critics.first)[0], outputs(critics.second)[0]
+    fill(values, ZERO)
+    for a in range(len(log_p)):
+        for s in range(len(values)):
+            values[s] += exp(log_p[a, s]) * (
+                minimum(first[a, s], second[a, s]) - alpha * log_p[a, s]
+            )
+
+
+@subroutine
+def critic_gradients(
+    actor: Mlp,
+    critics: Twins,
+    targets: Vector,
+    batches: Batches,
+    index: int,
+    alpha: Float,
+    value_penalty: Float,
+    y: Vector,
+) -> Float:
+    """Of mean (Q(s, a) − y)² + value_penalty × mean Σ π Q, where y = rewards + discount × V(s')."""
+    size, states = len(y), inputs(actor)[0]
+    for s in range(size):
+        set_column(states, 0, s, batches.last[s * batches.count + index, -3 - len(states) : -3])
+    log_p = _log_policy(actor, critics, size)
+    for critic in critics:
+        forward(with_values(critic, targets))
+    _soft_values(log_p, critics, alpha, y)
+    for s in range(size):
+        row = s * batches.count + index
+        y[s] = batches.rewards[row] + batches.discounts[row] * y[s]
+        set_column(states, 0, s, batches.first[row, : len(states)])
+    log_p = _log_policy(actor, critics, size)
+
+    loss, share = ZERO, np.float32(1 / size)
+    for critic in critics:
+        forward(critic)
+        q, d_q = outputs(critic)
+        for s in range(size):
+            taken = batches.first[s * batches.count + index, len(states) :]  # one-hot, at first
+            for a in range(len(q)):
+                error, own = taken[a] * (q[a, s] - y[s]), value_penalty * exp(log_p[a, s])
+                loss += HALF * share * (error * error + own * q[a, s])
+                d_q[a, s] = share * (error + HALF * own)
+        backward(critic, True, False)
+    return loss
+
+
+@subroutine
+def actor_gradients(actor: Mlp, critics: Twins, alpha: Float, scratch: Vector) -> Float:
+    """Of −mean V(s), where `critic_gradients` left the actor. `scratch` ends as (B,) Σ π log π."""
+    log_p, deltas = outputs(actor)
+    for critic in critics:
+        forward(critic)
+    _soft_values(log_p, critics, alpha, scratch)
+    first, second = outputs(critics.first)[0], outputs(critics.second)[0]
+    loss, share = ZERO, np.float32(1 / len(scratch))
+    for s in range(len(scratch)):
+        value, scratch[s] = scratch[s], ZERO
+        loss -= share * value
+        for a in range(len(log_p)):  # ∂V/∂logit = π (min Q − α log π − V)
+            p, soft_q = exp(log_p[a, s]), minimum(first[a, s], second[a, s]) - alpha * log_p[a, s]
+            deltas[a, s] = -share * p * (soft_q - value)
+            scratch[s] += p * log_p[a, s]
+    backward(actor, True, False)
+    return loss

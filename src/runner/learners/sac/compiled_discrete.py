@@ -12,8 +12,8 @@ from runner.nn.compiled.mlp import Mlp, backward, forward, inputs, outputs, set_
 
 
 @subroutine
-def _log_policy(actor: Mlp, critics: Twins, size: int) -> Matrix:
-    """(A, B) log π(·|s), in place of the logits. The actor's input s becomes the critics' too."""
+def _log_policy(actor: Mlp, critics: Twins, size: int) -> None:
+    """Write (A, B) log π(·|s) over the logits. The actor's input s becomes the critics' too."""
     forward(actor)
     log_p = outputs(actor)[0]
     for s in range(size):
@@ -22,7 +22,6 @@ def _log_policy(actor: Mlp, critics: Twins, size: int) -> Matrix:
             log_p[a, s] -= log_sum
     for critic in critics:
         copy(inputs(critic)[0], inputs(actor)[0])
-    return log_p
 
 
 @subroutine
@@ -49,10 +48,10 @@ def critic_gradients(
     y: Vector,
 ) -> Float:
     """Of mean (Q(s, a) − y)² + value_penalty × mean Σ π Q, where y = rewards + discount × V(s')."""
-    size, states = len(y), inputs(actor)[0]
+    size, states, log_p = len(y), inputs(actor)[0], outputs(actor)[0]
     for s in range(size):
         set_column(states, 0, s, batches.last[s * batches.count + index, -3 - len(states) : -3])
-    log_p = _log_policy(actor, critics, size)
+    _log_policy(actor, critics, size)
     for critic in critics:
         forward(with_values(critic, targets))
     _soft_values(log_p, critics, alpha, y)
@@ -60,7 +59,7 @@ def critic_gradients(
         row = s * batches.count + index
         y[s] = batches.rewards[row] + batches.discounts[row] * y[s]
         set_column(states, 0, s, batches.first[row, : len(states)])
-    log_p = _log_policy(actor, critics, size)
+    _log_policy(actor, critics, size)
 
     loss, share = ZERO, np.float32(1 / size)
     for critic in critics:

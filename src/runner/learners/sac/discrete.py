@@ -1,4 +1,4 @@
-"""SAC for Discrete actions (Christodoulou, 2019): sums over all actions take the place of samples."""
+"""SAC for Discrete actions (Christodoulou, 2019): sums over the actions replace samples."""
 
 from typing import Any
 

@@ -129,7 +129,7 @@ class Sac(Learner):
     def remarks(self) -> Iterator[str]:
         yield from super().remarks()
         if not self._continuous:
-            yield "SB3 has no SAC for Discrete actions, so open this run's policy.zip with PPO.load."
+            yield "SB3 has no SAC for Discrete actions, so open policy.zip with PPO.load."
         if self.settings.cuda_graph and not self.path.graphed:
             yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 

@@ -11,9 +11,13 @@ the target critics, and so has no gradient. Completing the square, 4α times tha
 
 with r* = 2α / p for the expert's transitions and 0 for the learner's. That is SAC's own loss for
 the reward r*, with a value penalty, and so the compiled update serves here too.
+
+At its optimum the learner's steps earn −2α, which would make it end its episodes at once. With
+`absorbing`, the reward that an episode ends on repeats for ever (Al-Hafez et al., 2023).
 """
 
 from pydantic import PositiveFloat
+from torch import Tensor
 
 import runner
 
@@ -21,6 +25,7 @@ import runner
 class Iq(runner.Algorithm):
     class Settings(runner.CloningSettings):
         alpha: PositiveFloat
+        absorbing: bool
         offline: bool
 
         def needs(self) -> set[str]:
@@ -54,6 +59,7 @@ class Iq(runner.Algorithm):
 
     def objective(self) -> runner.Objective:
         return runner.Objective(
+            reward=self.target,
             expert_replay=self.expert.with_successor,
             offline=self.settings.offline,
             value_penalty=4 * self.settings.alpha,
@@ -64,3 +70,10 @@ class Iq(runner.Algorithm):
         """The learner stores its own transitions with a reward of 0."""
         share = self.settings.share(self.learner.settings)
         self.expert.with_successor.reward.fill_(2 * self.settings.alpha / share)
+
+    def target(self, batch: runner.Transitions) -> Tensor:
+        """(N,) r*, and after a termination the value of earning r* − 2α for ever."""
+        if not self.settings.absorbing:
+            return batch.reward
+        gamma, earned = self.learner.settings.gamma, batch.reward - 2 * self.settings.alpha
+        return batch.reward + gamma / (1 - gamma) * batch.terminated * earned

@@ -1,5 +1,5 @@
 # @package _global_
 learner:
-  expert_share: 0.5
+  expert_share: 0.125
   n_steps: 1
-  ent_coef: 0.001
+  ent_coef: 0.01

@@ -2,4 +2,4 @@
 learner:
   expert_share: 0.125
   n_steps: 1
-  ent_coef: 0.01
+  ent_coef: 0.003

@@ -37,6 +37,15 @@ def options(group):
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
+# Every algorithm with every learner that it takes.
+PAIRS = [
+    (algo, learner)
+    for algo in options("algo")
+    for learner in options("learner")
+    if learner == "sac" or algo not in ("sqil", "iq")
+]
+
+
 def marked(device):
     return pytest.param(device, marks=[pytest.mark.gpu] if device == "cuda" else [])
 
@@ -60,6 +69,8 @@ def tiny(algo="gail", learner="sac"):
     if algo in ("gail", "airl"):
         words += ["algo.discriminator.updates=2", "algo.discriminator.batch_size=16"]
         words += ["algo.bc_start_steps=0"]
+    if algo == "dagger":
+        words += ["algo.expert=tasks.any_expert", "algo.expert_steps=16", "algo.updates=1"]
     return words
 
 

@@ -252,3 +252,10 @@ def expert_arrays(name, episodes=20, **kwargs):
 
     names = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
     return dict(zip(names, map(column, zip(*rows, strict=True)), strict=True))
+
+
+def any_expert(observation):
+    """Reach's expert, or some torque for Pendulum."""
+    if len(observation) == 3:
+        return -observation[2:] / 4
+    return np.clip(10 * (observation[2:] - observation[:2]), -1, 1)

@@ -33,6 +33,12 @@ def score(*words):
         "algo=airl learner=sac total_steps=5000",
         "algo=airl learner=ppo",
         "algo.state_only=true",
+        "algo=pwil",
+        "algo=pwil algo.state_only=true",
+        "algo=sqil",
+        "algo=iq",
+        "algo=iq env=cartpole",
+        "algo.bc_weight=0 env=cartpole",
     ],
 )
 def test_bundled_tasks(words):
@@ -46,6 +52,7 @@ def test_bundled_tasks(words):
         ("Reach", "learner=ppo total_steps=60000", 0.9),
         ("Offset", "learner=sac total_steps=8000", 0.85),  # bounds not centred on zero
         ("Offset", "learner=ppo total_steps=80000", 0.9),
+        ("Hover", "algo=dagger algo.expert=tasks.any_expert total_steps=3000", 0.9),
         ("Offset", "algo=bc learner=sac total_steps=1500", 0.9),
         ("Joystick", "algo=bc learner=ppo total_steps=1500", 0.9),
         ("Keyed", "learner=sac total_steps=8000", 0.8),

@@ -16,6 +16,7 @@ from running import (
     ACCELERATORS,
     DEVICES,
     DEVICES_LATER,
+    PAIRS,
     WHOLE_RECIPE,
     StopAfter,
     custom,
@@ -27,7 +28,6 @@ from running import (
     without_times,
 )
 
-every_algo = pytest.mark.parametrize("algo", options("algo"))
 every_learner = pytest.mark.parametrize("learner", options("learner"))
 
 # Random play in 40 steps, before the first step of training, checks for a stop this often.
@@ -55,8 +55,7 @@ def check_device(words, device, stop_after):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@every_learner
-@every_algo
+@pytest.mark.parametrize("algo, learner", PAIRS)
 def test_trains_resumes_evaluates_and_loads(algo, learner, device):
     check_device([*tiny(algo, learner), *custom("Reach", 3)], device, 5 if algo == "bc" else 19)
 
@@ -97,6 +96,7 @@ VARIANTS = {
     "multidiscrete": ("ppo", "Joystick", []),
     "bits": ("ppo", "Buttons", []),
     "discrete": ("ppo", "Corridor", []),
+    "discrete-sac": ("sac", "Corridor", ["learner.net_arch={pi:[8],qf:[9,7]}"]),
     "own-network": ("sac", "Offset", ["learner.features_extractor_class=networks.Sound"]),
 }
 

@@ -9,7 +9,7 @@ import torch
 
 from runner.cli.main import HELP, main
 from runner.config.compose import compose
-from running import command, finish, options, tiny
+from running import PAIRS, command, finish, options, tiny
 
 CASES = [
     (
@@ -36,7 +36,15 @@ CASES = [
     ("env.kwargs.mass=2", "unexpected keyword argument 'mass'", "env.kwargs"),
     ("env.wrappers=[os.system]", "is no Wrapper", "subclass"),
     ("env=custom env.id=Blackjack-v1 algo=rl", "Tuple", "FlattenObservation"),
-    ("env=cartpole learner=sac", "SAC needs continuous", "learner=ppo"),
+    ("env=custom env.id=tasks:Joystick-v0 algo=rl", "SAC needs Box or Discrete", "learner=ppo"),
+    ("algo=sqil learner=ppo", "replays them", "learner=sac"),
+    ("algo=sqil learner.expert_share=0", "replays them", "learner.expert_share"),
+    ("algo=iq learner=ppo", "soft Q functions", "learner=sac"),
+    ("algo=iq learner.expert_share=0", "in every batch", "learner.expert_share"),
+    ("algo=iq learner.n_steps=3", "one step of the critics", "learner.n_steps=1"),
+    ("algo=pwil algo.state_only=true algo.bc_weight=1", "clones actions", "Drop one"),
+    ("algo=dagger", "asks an expert", "algo.expert"),
+    ("algo=dagger algo.expert=absent.zip", "absent.zip does not exist", "model.save"),
     ("env=custom env.id=Pendulum-v1", "needs demonstrations", "demos.path"),
     ("demos.path=absent.npz", "absent.npz", "demos.path"),
     ("demos.path=bundled:cartpole", "cartpole", "Pendulum-v1"),
@@ -99,7 +107,7 @@ def test_help_names_every_option(group):
 @pytest.mark.parametrize("env", options("env"))
 @pytest.mark.parametrize("learner", options("learner"))
 def test_every_preset_composes_and_the_command_line_wins(env, learner):
-    for algo in options("algo"):
+    for algo in (algo for algo, other in PAIRS if other == learner):
         words = [f"algo={algo}", f"learner={learner}", f"env={env}", "env.id=Any-v0"]
         config = compose([*words, "total_steps=77", "learner.gamma=0.5"])
         assert (config.algo.name, config.total_steps, config.learner.gamma) == (algo, 77, 0.5)

@@ -67,6 +67,18 @@ def test_sac(words):
     check([*tiny(), *custom("Reach"), *SAC, discriminator, *words.split()], UPDATES // 4)
 
 
+@pytest.mark.parametrize(
+    "algo, task, words",
+    [
+        ("iq", "Reach", "algo.bc_weight=1"),
+        ("iq", "Corridor", "learner.net_arch={pi:[9],qf:[7,5]} learner.batch_size=21"),
+        ("gail", "Corridor", "learner.expert_value=average learner.activation_fn=tanh"),
+    ],
+)
+def test_the_value_penalty_and_discrete_actions(algo, task, words):
+    check([*tiny(algo), *custom(task), *SAC, *words.split()], UPDATES // 4)
+
+
 def test_a_round_of_more_updates_than_one_draw_holds():
     words = ["learner.gradient_steps=67", "learner.actor_every=2", "learner.learning_rate=1e-4"]
     check([*tiny("rl"), *custom("Reach"), *SAC, *words], 1)

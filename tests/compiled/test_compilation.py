@@ -82,7 +82,8 @@ def test_of_sixteen_jobs_with_a_cold_cache_one_compiles_and_all_agree(monkeypatc
     jobs = [launch(*tiny("bc"), f"hydra.run.dir=job{number}") for number in range(16)]
     outputs = [job.communicate()[0] for job in jobs]
     assert [job.returncode for job in jobs] == [0] * 16, outputs
-    assert 1 <= sum(NOTICE in output for output in outputs) <= 2  # one for each of two kernels
+    kernels = len(list(Path("cache").rglob("*.nbi")))  # each is compiled by the first job to ask
+    assert 1 <= sum(NOTICE in output for output in outputs) <= kernels < 16
     hashes = {RunFolder(f"job{number}").read_result().weights_sha256 for number in range(16)}
     assert hashes == {warm.weights_sha256}
     assert NOTICE not in command(*tiny("bc")).stderr

@@ -69,6 +69,7 @@ assert not torch._C._cuda_hasPrimaryContext(0)
         ("gail", SCARCE_RECIPE),
         ("airl", []),
         ("rl", []),
+        ("iq", []),
     ],
 )
 def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, extra):

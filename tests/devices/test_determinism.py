@@ -12,13 +12,12 @@ from runner.devices.determinism import WORKSPACE, Flags, determinism
 from runner.devices.graphs import without_garbage_collection
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
-from running import command, custom, finish, options, tiny, train
+from running import PAIRS, command, custom, finish, options, tiny, train
 
 every_learner = pytest.mark.parametrize("learner", options("learner"))
 
 
-@every_learner
-@pytest.mark.parametrize("algo", options("algo"))
+@pytest.mark.parametrize("algo, learner", PAIRS)
 def test_only_rl_notices_a_negated_reward(algo, learner):
     words = [*tiny(algo, learner), "eval.every=16"]
     plain = finish("plain", *words)

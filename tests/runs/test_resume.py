@@ -168,10 +168,12 @@ def test_the_scarce_recipe_resumes_exactly_and_is_the_same_on_the_simulated_devi
 def test_a_full_disk_fails_clearly_and_spares_the_last_checkpoint():
     """A limit on file size makes the real write fail part-way, once the buffer has grown."""
     words = [*tiny(), "total_steps=3000", "learner.learning_starts=2900", "checkpoint.every=500"]
+    whole = finish("whole", *words, "checkpoint.keep=null")
+    limit = sorted(path.stat().st_size for path in Path("whole/checkpoints").iterdir())[2] - 5000
     script = f"""
 import resource, sys
 from runner.cli.main import main
-resource.setrlimit(resource.RLIMIT_FSIZE, (170_000, 170_000))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
 sys.exit(main({[*words, "hydra.run.dir=run"]}))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -180,7 +182,7 @@ sys.exit(main({[*words, "hydra.run.dir=run"]}))
     assert "File too large" in done.stderr
     assert "Traceback" not in done.stderr
     assert [path.suffix for path in checkpoints()] == [".pt", ".pt"]
-    assert resume("run").weights_sha256 == finish("whole", *words).weights_sha256
+    assert resume("run").weights_sha256 == whole.weights_sha256
 
 
 @pytest.mark.slow

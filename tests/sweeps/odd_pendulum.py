@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import gymnasium
@@ -13,22 +14,28 @@ import numpy as np
 import torch
 from gymnasium.envs.classic_control import PendulumEnv
 
-# 725 steps come before training, so this is half way through a job of 400.
-MID_RUN = 925
+MID_RUN = 204  # steps of training, which are just over half of a job
 steps = 0
 
 
+def in_training():
+    return any(frame.f_code.co_name == "collect" for frame, _ in traceback.walk_stack(None))
+
+
 class OddPendulum(PendulumEnv):
-    def __init__(self, fault=None):
+    def __init__(self, fault=None, mid_run=None):
+        """`mid_run` counts every step, for a subprocess, which cannot see what they are for."""
         super().__init__()
-        self.fault = fault
+        self.fault, self.mid_run = fault, mid_run
 
     def step(self, action):
         global steps
-        steps += 1
-        if steps == MID_RUN:
+        if not (self.mid_run or in_training()):
+            return super().step(action)
+        steps, mid_run = steps + 1, self.mid_run or MID_RUN
+        if steps == mid_run:
             self._misbehave()
-        if steps > MID_RUN and Path("hold").exists():  # keeps the job in mid-run, at no CPU cost
+        if steps > mid_run and Path("hold").exists():  # keeps the job in mid-run, at no CPU cost
             time.sleep(0.25)
         return super().step(action)
 

@@ -70,7 +70,7 @@ def test_nothing_leaks_from_one_job_to_the_next(user, weights_alone):
 def test_under_joblib_jobs_that_die_do_not_stop_the_others(user, weights_alone):
     sweep = user.start_sweep(*JOBLIB, "seed=1", "env.kwargs.fault=kill,exit,error,null")
     user.finish(sweep, status=1)
-    for job, cause in enumerate(["SIGKILL", "exited with status 3", "the rod broke"]):
+    for job, cause in enumerate(["SIGKILL", "called sys.exit(3)", "the rod broke"]):
         assert user.result(job)["status"] == "failed"
         assert cause in user.result(job)["error"]
         assert cause in user.log(job)

@@ -17,7 +17,7 @@ from runner.sweeps.search import files, study
 from runner.sweeps.search.folder import Search, SearchFolder, trial_job
 from runner.sweeps.search.space import check_space, default_space, distributions
 from runner.sweeps.search.verdict import verdict
-from running import options
+from running import PAIRS
 
 RATE = "learner.learning_rate"
 
@@ -68,13 +68,12 @@ def test_hydras_sweeps_become_distributions(values, expected):
     assert distributions({"key": values}) == {"key": expected}
 
 
-@pytest.mark.parametrize("learner", options("learner"))
-@pytest.mark.parametrize("algo", ["gail", "airl", "bc", "rl"])
+@pytest.mark.parametrize("algo, learner", PAIRS)
 def test_each_algorithm_and_learner_has_a_sound_default_space(algo, learner):
     config = compose([f"algo={algo}", f"learner={learner}"])
     space = default_space(config, keep=[])
     check_space(space, config)
-    assert ("learner.gamma" in space) == (algo != "bc")
+    assert ("learner.gamma" in space) == (algo not in ("bc", "dagger"))
     assert ("algo.discriminator.learning_rate" in space) == (algo in ("gail", "airl"))
     assert space.keys() - default_space(config, keep=[RATE]).keys() == {RATE}
 

@@ -1,5 +1,6 @@
 """Sweeps on a real Slurm."""
 
+import re
 import signal
 
 import pytest
@@ -97,11 +98,12 @@ def test_a_folder_may_have_slurms_patterns_in_its_name(user, cluster):
 def test_the_warning_before_a_time_limit_spares_environments_in_subprocesses(user, cluster):
     user.hold()
     words = ["env.subprocess=true", "env.n_envs=1", "total_steps=1000", "env.probe_steps=0"]
-    sweep = user.start_sweep(SLURM, *words, "learner.learning_starts=990")
+    words += ["learner.learning_starts=990", "env.kwargs.mid_run=925", "policy.select=last"]
+    sweep = user.start_sweep(SLURM, *words)
     user.wait_until(sweep, user.mid_runs)
     cluster.ask("scancel", "--signal=USR2", *cluster.queue())
     user.wait_until(sweep, lambda: user.result(0))
     assert user.result(0)["status"] == "interrupted"
     user.release()
     user.finish(sweep)
-    assert "Resuming from step 9" in user.log(0)
+    assert re.search(r"Resuming from step [1-9]\d\d\.", user.log(0))

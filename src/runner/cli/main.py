@@ -36,12 +36,12 @@ Usage:
   python -m runner doctor device=cuda [json=true]         check a device before a long run
 
 Choices (the default first):
-  algo          gail, airl, bc, rl
+  algo          gail, airl, bc, rl, pwil, sqil, iq, dagger
   learner       sac, ppo
-  env           pendulum, cartpole, hopper, halfcheetah, walker2d, custom (needs env.id)
+  env           pendulum, cartpole, lander, hopper, halfcheetah, walker2d, custom (needs env.id)
   device        auto, cpu, cuda, cuda:N, simulated
   determinism   seeded, strict, fast
-  sweep         seeds, learners, algorithms, determinism, demos, mujoco (needs sweep.demos)
+  sweep         seeds, learners, algorithms, determinism, demos; methods, mujoco (need sweep.demos)
 
 A sweep runs one job at a time. hydra/launcher=joblib runs one on each core, and
 hydra/launcher=submitit_slurm sends them to Slurm.

@@ -1,0 +1,2 @@
+# @package _global_
+total_steps: 10000

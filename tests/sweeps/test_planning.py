@@ -31,7 +31,7 @@ def names(plan):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_gives_sound_jobs_with_names_of_their_own(preset):
-    needs = ["sweep.demos=my demos"] * (preset == "mujoco")
+    needs = ["sweep.demos=my demos"] * (preset in ("mujoco", "methods"))
     plan = plan_of(f"sweep={preset}", "seed=3", *needs)
     assert {parse(job.settings).seed for job in plan.jobs} == {3}
     assert len(set(names(plan))) == len(plan.jobs)

@@ -75,6 +75,9 @@ def test_a_copy_of_the_example_plugin_trains_resumes_sweeps_and_passes_the_simul
     program = [wheel / "python", "-m", "runner"]
     example = [*program, "--config-dir", "conf", "algo=example", "device=cpu", "total_steps=1000"]
     example += ["eval.every=0", "eval.episodes=2", "tracking.enabled=false"]
+    # These keep the weights apart from the budget that a run began with, and from its device.
+    example += ["learner.lr_decay=0", "policy.select=last", "learner.fast=false"]
+    example += ["learner.learning_starts=560", "learner.gradient_steps=1"]
 
     def outcome(folder):
         result = json.loads((project / folder / "result.json").read_text())

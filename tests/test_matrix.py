@@ -96,7 +96,7 @@ VARIANTS = {
     "multidiscrete": ("ppo", "Joystick", []),
     "bits": ("ppo", "Buttons", []),
     "discrete": ("ppo", "Corridor", []),
-    "discrete-sac": ("sac", "Corridor", ["learner.net_arch={pi:[8],qf:[9,7]}"]),
+    "discrete-sac": ("sac", "Corridor", []),
     "own-network": ("sac", "Offset", ["learner.features_extractor_class=networks.Sound"]),
 }
 

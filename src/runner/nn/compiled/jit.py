@@ -140,7 +140,7 @@ class _Notice(Listener):
     def on_start(self, event: Any) -> None:
         if not _Notice.given:
             _Notice.given = True
-            log.info("Compiling for this processor. That happens once, and takes up to 30 seconds.")
+            log.info("Compiling for this processor. That happens once, and takes up to a minute.")
 
     def on_end(self, event: Any) -> None:
         pass

@@ -32,9 +32,8 @@ from runner.learners.update import Update
 # New critics need more varied actions than a learner that has the expert's to go by.
 _CLONED_LOG_STD, _LOADED_LOG_STD = -2.0, -1.0
 _ROUNDS_WHILE_THE_ACTOR_RESTS = 4
-_ENTROPY_SHARE = (
-    0.2  # of a uniform choice's entropy; the paper's 0.98 leaves the policy near random
-)
+# Of a uniform choice's entropy. The paper's 0.98 would hold the policy near that choice.
+_ENTROPY_SHARE = 0.2
 
 
 class Sac(Learner):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
@@ -15,6 +16,8 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.event import Listener, install_listener
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
@@ -57,14 +60,40 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _LinkedOnly(JITCodeLibrary):
+    """A subroutine's code, which runs only as a part of a kernel.
+
+    Numba would optimise it and make machine code of it, with all that it calls, and again for each
+    of its callers. Leaving that to the kernel halves the time to compile. Numba has no option for
+    it, so pyproject.toml admits only the versions whose internals this was tried with.
+    """
+
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # it would write into machine code
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _SubroutineCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+_SUBROUTINE = _OPTIONS | {"pipeline_class": _SubroutineCompiler}
+
+
 def subroutine(function: Function) -> Function:
     """A function that kernels call. It is compiled and cached as a part of them."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_SUBROUTINE)(function)
 
 
 def summing(function: Function) -> Function:
     """A subroutine whose sums LLVM may put in another order, as it must to vectorise them."""
-    return register_jitable(**_OPTIONS | {"fastmath": {"contract", "reassoc"}})(function)
+    return register_jitable(**_SUBROUTINE | {"fastmath": {"contract", "reassoc"}})(function)
 
 
 def kernel(function: Function) -> Function:
@@ -140,7 +169,7 @@ class _Notice(Listener):
     def on_start(self, event: Any) -> None:
         if not _Notice.given:
             _Notice.given = True
-            log.info("Compiling for this processor. That happens once, and takes up to a minute.")
+            log.info("Compiling for this processor. That happens once, and takes up to 30 s.")
 
     def on_end(self, event: Any) -> None:
         pass

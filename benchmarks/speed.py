@@ -25,6 +25,7 @@ from common import ONE_THREAD, header, row, train, workspace
 SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 4}  # one update a step
 ONE_ENV = ["env.n_envs=1", "learner.gradient_steps=1"]
 SLOW_SECONDS = 15  # a trainer that takes longer is timed once
+PLAIN_GAIL = ["algo.bc_weight=0", "learner.critic_layer_norm=false"]
 # What rl-tools computes: plain SAC.
 PLAIN = [
     "algo=rl",
@@ -115,6 +116,7 @@ def main() -> None:
         elif work.learner == "sac":
             trainers["GAIL, CUDA graphs"] = partial(run, "learner.cuda_graph=true")
         if name == "pendulum":
+            trainers["Plain GAIL, torch"] = partial(run, *PLAIN_GAIL, "learner.fast=false")
             trainers["Plain SAC, torch"] = partial(run, *PLAIN, "learner.fast=false")
         if name == "pendulum" and arguments.rltools:
             trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)

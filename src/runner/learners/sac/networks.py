@@ -41,20 +41,26 @@ class Critics:
         ]
         self._activation = ACTIVATIONS[settings.activation_fn]()
         self._layer_norm = settings.critic_layer_norm
+        # For each hidden layer. torch's LayerNorm is faster with a scale than without one.
+        self._ones = [torch.ones_like(bias[0]) for _, bias in self._stacks[:-1]]
 
     def __call__(self, obs: Obs, actions: Tensor) -> Tensor:
-        """(2, N)"""
+        """(2, N). With one output, a dot product is quicker than a matrix product."""
         x = torch.cat([self._io.features(self.module, obs), actions], dim=1)
-        return self._forward(x).squeeze(2)
+        weight, bias = self._stacks[-1]
+        return (self._hidden(x) * weight).sum(2) + bias
 
     def of_every_action(self, obs: Obs) -> Tensor:
         """(2, N, A) from a `DiscreteCritic`."""
-        return self._forward(self._io.features(self.module, obs))
+        weight, bias = self._stacks[-1]
+        hidden = self._hidden(self._io.features(self.module, obs))
+        return torch.baddbmm(bias.unsqueeze(1), hidden, weight.mT)
 
-    def _forward(self, x: Tensor) -> Tensor:
+    def _hidden(self, x: Tensor) -> Tensor:
         x = x.expand(2, -1, -1)
-        for layer, (weight, bias) in enumerate(self._stacks):
-            if layer and self._layer_norm:
-                x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
-            x = torch.baddbmm(bias.unsqueeze(1), self._activation(x) if layer else x, weight.mT)
+        for (weight, bias), ones in zip(self._stacks, self._ones, strict=False):
+            x = torch.baddbmm(bias.unsqueeze(1), x, weight.mT)
+            if self._layer_norm:
+                x = functional.layer_norm(x, ones.shape, ones, eps=LAYER_NORM_EPSILON)
+            x = self._activation(x)
         return x

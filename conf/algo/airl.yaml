@@ -4,11 +4,4 @@ defaults:
 
 _target_: runner.algos.airl.Airl
 name: airl
-reward_clip: null
-discriminator:
-  activation_fn: tanh
-  learning_rate: 2e-3
-  batch_size: 128
-  gradient_penalty: 1.0
-  penalty_floor: 0.02
-  updates: 1
+temperature: null  # the weight of log pi in the logit; null is SAC's temperature, and 1 with PPO

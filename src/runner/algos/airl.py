@@ -8,6 +8,7 @@ from runner.algos.adversarial import Adversarial, AdversarialSettings
 from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import AirlNetwork
 from runner.algos.discriminator.update import Discriminator
+from runner.config.schema import NonNegative
 from runner.data.transitions import Transitions
 from runner.errors import InputError
 
@@ -16,6 +17,8 @@ class Airl(Adversarial):
     usual_absorbing_state = "shared"
 
     class Settings(AdversarialSettings):
+        temperature: NonNegative | None
+
         def model_post_init(self, _: object) -> None:
             if self.absorbing_state == "last":
                 raise InputError(
@@ -26,16 +29,26 @@ class Airl(Adversarial):
         def needs(self) -> set[str]:
             return {"observations", "actions", "next_observations"}
 
+    settings: Settings
+
+    def temperature(self) -> Tensor | float:
+        """With another α than the learner's, f would pay it for a high log π, and so for actions
+        on their bounds. The learner's own entropy bonus cancels only α log π."""
+        fixed = self.settings.temperature
+        return self.learner.temperature() if fixed is None else fixed
+
     def build_discriminator(self, batches: Batches) -> Discriminator:
         settings, form = self.settings.discriminator, self.settings
-        network = AirlNetwork(self.learner, settings, form.absorbing, form.state_only)
+        network = AirlNetwork(
+            self.learner, settings, form.absorbing, form.state_only, self.temperature
+        )
         return Discriminator(network.to(self.device), settings, batches)
 
     def learned_reward(self) -> dict[str, Any]:
         return self.saved_reward("s" if self.settings.state_only else "s,a", "reward")
 
     def logit(self, batch: Transitions) -> Tensor:
-        """f − log π. The second term is an entropy bonus, and SAC adds that itself, for the
+        """f − α log π. The second term is an entropy bonus, and SAC adds that itself, for the
         actions that it would take now and not for the old ones in its buffer."""
         score = self.discriminator.score(batch)
         return score + self.discriminator.network.offset(batch) if self.learner.on_policy else score

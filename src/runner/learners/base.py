@@ -135,6 +135,11 @@ class Learner(ABC):
         waiting = self.settings.critic_warmup * self.setup.total_steps * self.setup.pretrained
         return min(max(self.steps / waiting - 1, 0), 1) if waiting else 1.0
 
+    def temperature(self) -> Tensor | float:
+        """Of the entropy in a maximum-entropy return. With no such thing, an algorithm that pays
+        for entropy itself uses 1."""
+        return 1.0
+
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self._updated else {}
 

@@ -1,6 +1,7 @@
 """The discriminators' networks. A high logit means "the expert did this"."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -120,16 +121,22 @@ class GailNetwork(Network):
 
 
 class AirlNetwork(Network):
-    """f = g(s, a) + γ h(s') − h(s), and the logit is f − log π(a|s) (Fu et al., 2018).
+    """f = g(s, a) + γ h(s') − h(s), and the logit is f − α log π(a|s) (Fu et al., 2018).
 
-    With `state_only`, g reads s alone, which keeps the dynamics out of it.
+    α is the learner's temperature, which is 1 in the paper. With `state_only`, g reads s alone,
+    which keeps the dynamics out of it.
     """
 
     def __init__(
-        self, learner: Learner, settings: DiscriminatorSettings, absorbing: bool, state_only: bool
+        self,
+        learner: Learner,
+        settings: DiscriminatorSettings,
+        absorbing: bool,
+        state_only: bool,
+        temperature: Callable[[], Tensor | float],
     ) -> None:
         super().__init__()
-        self._absorbing, self._state_only = absorbing, state_only
+        self._absorbing, self._state_only, self._temperature = absorbing, state_only, temperature
         self._log_prob, self._gamma = learner.actor.network.log_prob, learner.settings.gamma
         codec, action_size = learner.encoder.observations, learner.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
@@ -155,4 +162,4 @@ class AirlNetwork(Network):
 
     @torch.no_grad()
     def offset(self, batch: Transitions) -> Tensor:
-        return -self._log_prob(batch).clamp(min=self._least_log_prob)
+        return -self._temperature() * self._log_prob(batch).clamp(min=self._least_log_prob)

@@ -27,7 +27,6 @@ from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
-from runner.learners.update import Update
 
 # New critics need more varied actions than a learner that has the expert's to go by.
 _CLONED_LOG_STD, _LOADED_LOG_STD = -2.0, -1.0
@@ -39,6 +38,7 @@ _ENTROPY_SHARE = 0.2
 class Sac(Learner):
     Settings = SacSettings
     settings: SacSettings
+    updater: SacUpdate
     sb3_class = "sac"
     on_policy = False
 
@@ -105,7 +105,7 @@ class Sac(Learner):
 
         return CompiledReplaySampler(*parts)
 
-    def build_update(self) -> Update:
+    def build_update(self) -> SacUpdate:
         critics, targets = (Critics(module, self.settings, self.io) for module in self._critics)
         parts = self.settings, self.actor, critics, targets, self.sampler, self.path.graphed
         if not self.path.compiled:
@@ -163,6 +163,9 @@ class Sac(Learner):
             kept = self.settings.actor_average**self.settings.gradient_steps
             weight = max(1 - kept, 10 / (9 + self.rounds))
             self._actor_average.lerp_(self.actor.network.flat.values, weight)
+
+    def temperature(self) -> Tensor:
+        return self.updater.temperature()
 
     def final_weights(self) -> dict[str, Tensor]:
         values = self.actor.network.flat.values

@@ -33,7 +33,7 @@ def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
 # The environment, its mediocre demonstrator, an expert's return, and the steps of both stages.
 TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int]] = {
     "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000),
-    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 30_000),
+    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 100_000),
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 import runner
 import tasks
 from runner.cli.main import main
+from runner.config.compose import CommandLine
 
 SETTINGS = {
     "learner": "ppo",
@@ -24,6 +25,13 @@ SETTINGS = {
 
 def make_env():
     return gymnasium.wrappers.TimeLimit(tasks.Keyed(), 40)
+
+
+@pytest.mark.parametrize("text", ["plain", "${oc.env:HOME}", r"a\${b", "${"])
+def test_a_config_can_refer_to_text_that_was_given_in_python(text):
+    line = CommandLine(["name='${notes}'"])
+    settings = line.settings(line.compose(), {"notes": text})
+    assert settings["name"] == settings["notes"] == text
 
 
 def test_trains_from_arrays_and_a_function_and_resumes(capsys):

@@ -62,7 +62,7 @@ def test_the_reward_without_actions_is_of_both_observations(fast):
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_airls_reward_gives_a_terminal_state_no_potential(learner):
-    words = ["learner.gamma=0.75", "algo.absorbing=false"]
+    words = ["learner.gamma=0.75", "algo.absorbing=false", "algo.reward_clip=null"]
     algorithm, _ = assemble(*tiny("airl", learner), *ONE_UNIT, *words)
     network = algorithm.discriminator.network
     set_weights(network.reward, [1.0, 0, 0, 4, 0], 0.0, 1.0, 0.0)  # g(s, a) = 3
@@ -74,6 +74,20 @@ def test_airls_reward_gives_a_terminal_state_no_potential(learner):
         bonus = 0.125 + 0.5 * math.log(2 * math.pi)
     expected = [3 + 0.75 * 4 - 2 + bonus, 3 - 2 + bonus]
     assert algorithm.reward(two_transitions(algorithm)).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "words, alpha",
+    [(["learner.ent_coef=0.25"], 0.25), (["learner.ent_coef=0.25", "algo.temperature=1"], 1)],
+)
+def test_airls_logit_weighs_log_pi_by_sacs_temperature(words, alpha):
+    """Only then is f plus SAC's entropy bonus the logit."""
+    algorithm, _ = assemble(*tiny("airl"), *words)
+    for parameter in algorithm.learner.model.policy.parameters():
+        parameter.detach().zero_()
+    log_pi = -(math.atanh(0.5) ** 2) / 2 - math.log(2 * math.pi) / 2 - math.log(1 - 0.5**2)
+    offsets = algorithm.discriminator.network.offset(two_transitions(algorithm))
+    assert offsets.tolist() == pytest.approx([-alpha * log_pi] * 2, rel=1e-4)
 
 
 @both_paths

@@ -97,6 +97,7 @@ def test_a_run_from_before_a_setting_existed_has_its_old_behaviour():
     assert "actor_every" not in folder.config_file.read_text()
     for learner in (folder.read_settings()["learner"], folder.read_config().learner.model_dump()):
         assert (learner["actor_every"], learner["expert_value"]) == (1, "bootstrap")
+    assert RunFolder(FORMAT_1 / "airl-ppo").read_config().algo.temperature == 1
 
 
 def test_a_finished_policy_opens_and_trains_on():

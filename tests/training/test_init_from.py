@@ -12,6 +12,7 @@ from stable_baselines3 import DQN, PPO, SAC
 from runner.cli.main import main
 from runner.envs.pool import stack
 from runner.errors import InputError
+from runner.learners.sac.anchor import Anchor
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
@@ -86,7 +87,20 @@ def test_the_anchor_holds_sacs_actor_near_its_start():
             actions(f"{n}/policy.zip", "sac", "Pendulum-v1") for n in ("first", f"run{weight}")
         )
         moved.append(np.abs(new - old).mean())
-    assert moved[1] < moved[0] / 4
+    assert moved[1] < moved[0] / 3
+
+
+@pytest.mark.parametrize(
+    "total, steps, expected",
+    [(8000, 0, 30), (8000, 8000, 2), (80_000, 50_000, 2), (400_000, 400_000, 2 / 15)],
+)
+def test_the_anchors_weight(total, steps, expected):
+    algorithm, envs = assemble(*tiny("rl"))
+    learner = algorithm.learner
+    learner.collect(envs)
+    anchor = Anchor(learner.encoder, 2.0, total)
+    anchor.hold(learner.actor.network, learner.buffer, steps)
+    assert anchor.cloning.weight.item() == pytest.approx(expected)
 
 
 def test_a_resume_is_exact_and_no_longer_needs_the_first_run():

@@ -14,12 +14,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from runner.config.loader import BUILT_IN, TUNED, TUNED_BEFORE, Loader, first_line
 from runner.config.migrate import completed, retargeted
-from runner.config.plain import to_plain
+from runner.config.plain import escaped, to_plain
 from runner.config.registry import parse
 from runner.config.schema import PLUGINS, RunConfig, Source, flatten, most_n_envs, with_changes
 from runner.errors import InputError
@@ -83,10 +83,10 @@ class CommandLine:
 
     def settings(self, composed: DictConfig, changes: Mapping[str, Any] = {}) -> dict[str, Any]:
         """The plain values of the latest composition, with the dotted keys of `changes`."""
-        for key, value in changes.items():  # other values may be interpolated from a number
-            if isinstance(value, int | float):
+        for key, value in changes.items():  # other values may be interpolated from this one
+            if isinstance(value, int | float | str) and value != MISSING:
                 with suppress(OmegaConfBaseException):  # an unknown key is named later
-                    OmegaConf.update(composed, key, value)
+                    OmegaConf.update(composed, key, escaped(value))
         # `sweep` holds a preset's own settings.
         keys = [str(key) for key in composed if key not in ("hydra", "sweep")]
         values = with_changes(_resolved(composed, keys), changes)

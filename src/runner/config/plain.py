@@ -1,5 +1,6 @@
 """Python values as plain data that YAML, JSON and checkpoints can hold, and back again."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
@@ -64,3 +65,12 @@ def from_plain(value: Any) -> Any:
     if len(values) == 1 and (tag := next(iter(values))) in _REBUILD:
         return _REBUILD[tag](values[tag])
     return dict(values.pop(_ITEMS, ())) | values
+
+
+def escaped(value: Any) -> Any:
+    """Plain data for OmegaConf, which must not take any of its text for an interpolation."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

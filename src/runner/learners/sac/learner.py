@@ -30,7 +30,7 @@ from runner.learners.setup import Setup
 
 # New critics need more varied actions than a learner that has the expert's to go by.
 _CLONED_LOG_STD, _LOADED_LOG_STD = -2.0, -1.0
-_ROUNDS_WHILE_THE_ACTOR_RESTS = 4
+_ROUNDS_WHILE_THE_ACTOR_RESTS = 8
 # Of a uniform choice's entropy. The paper's 0.98 would hold the policy near that choice.
 _ENTROPY_SHARE = 0.2
 
@@ -69,7 +69,9 @@ class Sac(Learner):
         self.actor = self.build_actor(network)
         self._actor_average = self.actor.network.flat.values.clone()
         anchors = setup.pretrained and settings.anchor_weight and not objective.cloning
-        self._anchor = Anchor(self.encoder, settings.anchor_weight) if anchors else None
+        self._anchor = None
+        if anchors:
+            self._anchor = Anchor(self.encoder, settings.anchor_weight, setup.total_steps)
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
 
@@ -156,7 +158,7 @@ class Sac(Learner):
             for _ in range(_ROUNDS_WHILE_THE_ACTOR_RESTS - 1):
                 self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
         elif self._anchor:
-            self._anchor.hold(self.actor.network, self.buffer, self.steps / self.setup.total_steps)
+            self._anchor.hold(self.actor.network, self.buffer, self.steps)
         super().update(rate_factor)
         if self.settings.actor_average:
             # The window never exceeds the last tenth of the run, so that short runs do not lag.

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from runner.config.plain import from_plain
+from runner.config.plain import escaped, from_plain
 from runner.config.schema import with_changes
 from runner.errors import InputError
 from runner.runs.folder import atomic_path, writing
@@ -46,7 +46,7 @@ def write_config(path: Path, winner: Trial, verdict: str) -> None:
     own: dict[str, Any] = {"name": None, "tags": {}, "notes": None, "tracking.uri": None}
     values = {
         "defaults": ["_self_", *({group: None} for group in _OPEN_GROUPS), *logging],
-        **_escaped(from_plain(with_changes(winner.job.settings, own))),
+        **escaped(from_plain(with_changes(winner.job.settings, own))),
         "hydra": built_in["hydra"],
     }
     lines = [f"The settings of a search's {winner.job.name}.", *textwrap.wrap(verdict, 98)]
@@ -69,12 +69,3 @@ def write_trials(path: Path, search: Search, trials: Sequence[Trial]) -> None:
     ]
     with writing(path), atomic_path(path) as scratch:
         pd.DataFrame(rows, dtype=object).to_csv(scratch, index=False)
-
-
-def _escaped(value: Any) -> Any:
-    """Text that has been resolved once must not be taken for an interpolation again."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_escaped, value))
-    return value.replace("${", "\\${") if isinstance(value, str) else value

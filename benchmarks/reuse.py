@@ -30,10 +30,11 @@ def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
     return heuristic(env, observation + np.float32([0.5, 0, 0, 0, 0, 0, 0, 0]))
 
 
-# The environment, its mediocre demonstrator, an expert's return, and the steps of both stages.
-TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int]] = {
-    "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000),
-    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 100_000),
+# The environment, its mediocre demonstrator, an expert's return, the steps of both stages, and
+# those between two evaluations of the second.
+TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int, int]] = {
+    "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000, 200),
+    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 100_000, 10_000),
 }
 
 
@@ -57,13 +58,13 @@ def trained(folder: Path, env_id: str, demos: Any, settings: dict[str, Any]) -> 
 
 
 def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[str]:
-    env_id, demonstrator, expert, imitating, steps = TASKS[name]
+    env_id, demonstrator, expert, imitating, steps, every = TASKS[name]
     demos = demonstrate(env_id, demonstrator)
     settings = {"seed": seed, "total_steps": imitating, "eval.every": 0, "policy.every": imitating}
     first = trained(out / f"{name}-imitated-{seed}", env_id, demos, settings)
     result = first.read_result()
     level = result.expert_return
-    settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": steps // 10}
+    settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": every}
     settings |= {"eval.interim_episodes": 20}
     tuning = settings | {"init_from": first.path} | extra
 

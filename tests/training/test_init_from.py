@@ -91,15 +91,15 @@ def test_the_anchor_holds_sacs_actor_near_its_start():
 
 
 @pytest.mark.parametrize(
-    "total, steps, expected",
-    [(8000, 0, 30), (8000, 8000, 2), (80_000, 50_000, 2), (400_000, 400_000, 2 / 15)],
+    "total, steps, share, expected",
+    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (80_000, 50_000, 1, 2), (400_000, 400_000, 1, 2 / 15)],
 )
-def test_the_anchors_weight(total, steps, expected):
+def test_the_anchors_weight(total, steps, share, expected):
     algorithm, envs = assemble(*tiny("rl"))
     learner = algorithm.learner
     learner.collect(envs)
     anchor = Anchor(learner.encoder, 2.0, total)
-    anchor.hold(learner.actor.network, learner.buffer, steps)
+    anchor.hold(learner.actor.network, learner.buffer, steps, share)
     assert anchor.cloning.weight.item() == pytest.approx(expected)
 
 

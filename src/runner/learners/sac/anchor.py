@@ -28,8 +28,12 @@ class Anchor:
         self.cloning = Cloning(self._rows, self._weight, _BATCH_SIZE)
 
     @torch.no_grad()
-    def hold(self, actor: ActorNetwork, buffer: Buffer, steps: int) -> None:
-        """Before each round in which the actor moves. The first notes where it stands."""
+    def hold(self, actor: ActorNetwork, buffer: Buffer, steps: int, share: float) -> None:
+        """Before each round in which the actor moves. The first notes where it stands.
+
+        `share` is the actor's, of the learning rate. A low rate alone would hardly ease it in,
+        because Adam soon gets to wherever critics and anchor balance.
+        """
         if not self._is_set:
             spread = torch.arange(_ROWS, device=self._weight.device) * buffer.size // _ROWS
             self._rows.gather(buffer.storage, spread)
@@ -40,7 +44,7 @@ class Anchor:
                 else:
                     part.action.copy_(outputs.softmax(1))
             self._is_set = True
-        self._weight.fill_(self._first_weight / _AT_FIRST ** (steps / self._span))
+        self._weight.fill_(self._first_weight / _AT_FIRST ** (steps / self._span) / share)
 
     def state_dict(self) -> dict[str, Any]:
         return {"is_set": self._is_set, "rows": self._rows.tensors}

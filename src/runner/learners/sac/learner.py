@@ -158,7 +158,7 @@ class Sac(Learner):
             for _ in range(_ROUNDS_WHILE_THE_ACTOR_RESTS - 1):
                 self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
         elif self._anchor:
-            self._anchor.hold(self.actor.network, self.buffer, self.steps)
+            self._anchor.hold(self.actor.network, self.buffer, self.steps, self.actor_share)
         super().update(rate_factor)
         if self.settings.actor_average:
             # The window never exceeds the last tenth of the run, so that short runs do not lag.

@@ -48,7 +48,7 @@ class Work:
 WORK = {
     "pendulum": Work("sac", "Pendulum-v1", 4, 64, 10_000, SAC_WORK | {"batch_size": 128}),
     "cartpole": Work(
-        "ppo", "CartPole-v1", 8, 64, 40_960, {"n_steps": 512, "n_epochs": 5, "batch_size": 64}
+        "ppo", "CartPole-v1", 8, 64, 102_400, {"n_steps": 512, "n_epochs": 5, "batch_size": 64}
     ),
     "hopper": Work("sac", "Hopper-v5", 4, 256, 2000, SAC_WORK | {"batch_size": 256}),
 }

@@ -51,6 +51,7 @@ def test_the_scarce_recipe_can_be_added():
 
 def test_the_name_alone_chooses_a_built_in_algorithm():
     assert compose(["algo.name=airl"]).algo.target == compose(["algo=airl"]).algo.target
+    assert compose(["algo._target_=runner.algos.airl.Airl"]).algo.temperature is None
 
 
 def forget(folder, *keys):

@@ -17,7 +17,7 @@ class Airl(Adversarial):
     usual_absorbing_state = "shared"
 
     class Settings(AdversarialSettings):
-        temperature: NonNegative | None
+        temperature: NonNegative | None = None  # gail.yaml lacks it, and may name this class
 
         def model_post_init(self, _: object) -> None:
             if self.absorbing_state == "last":

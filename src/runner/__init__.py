@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from runner.api import resume as resume
     from runner.api import train as train
     from runner.config.schema import AlgorithmSettings as AlgorithmSettings
+    from runner.config.schema import Count as Count
+    from runner.config.schema import CountOrZero as CountOrZero
     from runner.config.schema import LearnerSettings as LearnerSettings
     from runner.data.buffer import Buffer as Buffer
     from runner.data.transitions import Transitions as Transitions
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 # They are imported on first use, because they need torch, which `--help` must not wait for.
 _MODULES = {
     **dict.fromkeys(("train", "resume", "load_reward", "Run"), "api"),
-    **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
+    **dict.fromkeys(("AlgorithmSettings", "LearnerSettings", "Count", "CountOrZero"), "config.schema"),
     "Algorithm": "algos.base",
     "Learner": "learners.base",
     **dict.fromkeys(("Objective", "Cloning", "CloningSettings"), "learners.objective"),

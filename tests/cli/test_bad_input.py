@@ -43,6 +43,8 @@ CASES = [
     ("algo=iq learner.expert_share=0", "in every batch", "learner.expert_share"),
     ("algo=iq learner.n_steps=3", "one step of the critics", "learner.n_steps=1"),
     ("algo=pwil algo.state_only=true algo.bc_weight=1", "clones actions", "Drop one"),
+    ("algo=pwil algo.most_pairs=true", "algo.most_pairs=True", "integer"),
+    ("algo=dagger algo.updates=true", "algo.updates=True", "integer"),
     ("algo=dagger", "asks an expert", "algo.expert"),
     ("algo=dagger algo.expert=absent.zip", "absent.zip does not exist", "model.save"),
     ("env=custom env.id=Pendulum-v1", "needs demonstrations", "demos.path"),

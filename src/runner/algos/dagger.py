@@ -7,7 +7,7 @@ cloned from all the answers so far. Of the learner it takes only the actor.
 from pathlib import Path
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt, field_validator
+from pydantic import field_validator
 
 import runner
 
@@ -15,8 +15,8 @@ import runner
 class Dagger(runner.Algorithm):
     class Settings(runner.CloningSettings):
         expert: str | None
-        expert_steps: NonNegativeInt
-        updates: PositiveInt
+        expert_steps: runner.CountOrZero
+        updates: runner.Count
 
         def needs(self) -> set[str]:
             return {"observations", "actions"} if self.bc_weight else set()

@@ -10,7 +10,7 @@ as the mean distance that it was carried, the step earns scale × exp(−sharpne
 import math
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 import runner
@@ -23,8 +23,8 @@ class Pwil(runner.Algorithm):
         scale: PositiveFloat
         sharpness: PositiveFloat
         action_weight: NonNegativeFloat
-        horizon: PositiveInt | None
-        most_pairs: PositiveInt
+        horizon: runner.Count | None
+        most_pairs: runner.Count
 
         def needs(self) -> set[str]:
             return {"observations"} if self.state_only else {"observations", "actions"}

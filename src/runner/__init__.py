@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 # They are imported on first use, because they need torch, which `--help` must not wait for.
 _MODULES = {
     **dict.fromkeys(("train", "resume", "load_reward", "Run"), "api"),
-    **dict.fromkeys(("AlgorithmSettings", "LearnerSettings", "Count", "CountOrZero"), "config.schema"),
+    **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
+    **dict.fromkeys(("Count", "CountOrZero"), "config.schema"),
     "Algorithm": "algos.base",
     "Learner": "learners.base",
     **dict.fromkeys(("Objective", "Cloning", "CloningSettings"), "learners.objective"),

@@ -98,16 +98,60 @@ def test_the_anchors_weight(total, steps, share, expected):
     algorithm, envs = assemble(*tiny("rl"))
     learner = algorithm.learner
     learner.collect(envs)
-    anchor = Anchor(learner.encoder, 2.0, total)
-    anchor.hold(learner.actor.network, learner.buffer, steps, share)
+    anchor = Anchor(learner.actor, 2.0, total)
+    anchor.hold(learner.buffer, steps, share)
     assert anchor.cloning.weight.item() == pytest.approx(expected)
+
+
+def test_the_anchor_gives_the_starting_policys_actions_in_new_states_and_beside_them():
+    algorithm, envs = assemble(*tiny("rl"))
+    learner, network = algorithm.learner, algorithm.learner.actor.network
+    anchor, start = Anchor(learner.actor, 2.0, 8000), network.flat.values.clone()
+    for _ in range(26):
+        learner.collect(envs)
+        anchor.hold(learner.buffer, learner.steps, 1)
+        network.flat.values.add_(0.01)
+    torch.testing.assert_close(network.flat.values, start + 0.26)
+    rows, visited = anchor.cloning.expert, learner.buffer.storage[: learner.buffer.size]
+    same = (rows.obs.vector[:, None] == visited.obs.vector).all(2)
+    assert same.any(0).all() and same.any(1).sum() == len(rows) / 2
+    network.flat.values.copy_(start)
+    assert network.cloning_loss(rows) < 1e-10
+
+
+@pytest.mark.parametrize(
+    "words, steps, expected",
+    [
+        (["init_from=first"], 0, 0),
+        (["init_from=first"], 40, 2),
+        (["learner.learning_starts=0"], 40, 0),
+    ],
+)
+def test_after_easing_in_a_quarter_of_the_environments_get_no_noise(words, steps, expected):
+    finish("first", *tiny("bc"))
+    algorithm, envs = assemble(*tiny("rl"), "env.n_envs=8", *words)
+    learner = algorithm.learner
+    learner.steps = steps
+    usual = learner.actor.act(envs.observations, explore=False)
+    assert (learner.explore(envs.observations) == usual).sum() == expected
+
+
+@pytest.mark.parametrize("device", DEVICES_LATER)
+@pytest.mark.parametrize("task", ["Offset", "Pixels", "Discrete"])
+def test_sac_fine_tunes_in_every_kind_of_space(task, device):
+    env = ["env=cartpole"] if task == "Discrete" else custom(task, 3)
+    first = finish("first", *tiny("bc"), *env)
+    tuned = finish("run", *tiny("rl"), *env, "env.n_envs=4", "init_from=first", f"device={device}")
+    assert tuned.weights_sha256 != first.weights_sha256
+    assert np.isfinite(RunFolder("run").read_metrics()[-1]["train/actor_loss"])
 
 
 def test_a_resume_is_exact_and_no_longer_needs_the_first_run():
     finish("first", *tiny("bc"))
-    words = [*tiny("rl"), "init_from=first"]
+    words = [*tiny("rl"), "init_from=first", "env.n_envs=4", "total_steps=160"]
     whole = finish("whole", *words)
-    assert 0 < train("broken", *words, stop=StopAfter(59)).steps < 48
+    stopped = train("broken", *words, stop=StopAfter(65))
+    assert 24 < stopped.steps < 116  # between the anchor's first two draws
     shutil.rmtree("first")
     assert resume("broken").weights_sha256 == whole.weights_sha256
 

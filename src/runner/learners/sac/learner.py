@@ -68,10 +68,11 @@ class Sac(Learner):
         self.model.policy.set_training_mode(False)
         self.actor = self.build_actor(network)
         self._actor_average = self.actor.network.flat.values.clone()
-        anchors = setup.pretrained and settings.anchor_weight and not objective.cloning
+        fine_tunes = setup.pretrained and not objective.cloning
+        self._noiseless_envs = setup.n_envs // 4 if fine_tunes else 0
         self._anchor = None
-        if anchors:
-            self._anchor = Anchor(self.encoder, settings.anchor_weight, setup.total_steps)
+        if fine_tunes and settings.anchor_weight:
+            self._anchor = Anchor(self.actor, settings.anchor_weight, setup.total_steps)
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
 
@@ -147,7 +148,12 @@ class Sac(Learner):
         # A new actor for Discrete actions gives all of them the same chance.
         if self.steps < self.settings.learning_starts and self._continuous and not skilled:
             return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))
-        return super().explore(observations)
+        actions = super().explore(observations)
+        # New critics need varied actions. Later they must also see what the policy does without
+        # noise, such as coming to rest.
+        if (count := self._noiseless_envs) and self.actor_share == 1:
+            actions[:count] = self.actor.act(observations, explore=False)[:count]
+        return actions
 
     @property
     def due(self) -> bool:
@@ -158,7 +164,7 @@ class Sac(Learner):
             for _ in range(_ROUNDS_WHILE_THE_ACTOR_RESTS - 1):
                 self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
         elif self._anchor:
-            self._anchor.hold(self.actor.network, self.buffer, self.steps, self.actor_share)
+            self._anchor.hold(self.buffer, self.steps, self.actor_share)
         super().update(rate_factor)
         if self.settings.actor_average:
             # The window never exceeds the last tenth of the run, so that short runs do not lag.

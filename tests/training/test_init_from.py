@@ -92,7 +92,7 @@ def test_the_anchor_holds_sacs_actor_near_its_start():
 
 @pytest.mark.parametrize(
     "total, steps, share, expected",
-    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (80_000, 50_000, 1, 2), (400_000, 400_000, 1, 2 / 15)],
+    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (80_000, 50_000, 1, 2), (400_000, 400_000, 1, 1)],
 )
 def test_the_anchors_weight(total, steps, share, expected):
     algorithm, envs = assemble(*tiny("rl"))

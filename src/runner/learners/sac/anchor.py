@@ -15,7 +15,7 @@ _ROUNDS_A_DRAW = 25
 _JITTER = 0.3
 _AT_FIRST = 15  # times learner.anchor_weight
 # The weight falls to that value over the whole of a short run, and over half of a long one, but
-# at least these steps. It goes on falling, because critics with more data need less holding back.
+# at least these steps. After that it falls only as 1 / steps, because an actor set free drifts.
 _LEAST_STEPS = 50_000
 
 
@@ -24,7 +24,7 @@ class Anchor:
 
     def __init__(self, actor: Actor, weight: float, total_steps: int) -> None:
         self._actor, self._start = actor, actor.network.flat.values.clone()
-        self._rows, self._first_weight = actor.encoder.allocate(_ROWS), _AT_FIRST * weight
+        self._rows, self._usual_weight = actor.encoder.allocate(_ROWS), weight
         self._span = min(total_steps, max(_LEAST_STEPS, total_steps / 2))
         for tensor in self._rows.tensors.values():
             tensor.zero_()
@@ -44,7 +44,9 @@ class Anchor:
             self._draw_states(buffer)
             self._label()
         self._rounds += 1
-        self._weight.fill_(self._first_weight / _AT_FIRST ** (steps / self._span) / share)
+        progress = steps / self._span
+        factor = _AT_FIRST ** (1 - progress) if progress < 1 else 1 / progress
+        self._weight.fill_(self._usual_weight * factor / share)
 
     def _draw_states(self, buffer: Buffer) -> None:
         generator, device = self._actor.generator, self._weight.device

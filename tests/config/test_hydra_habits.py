@@ -99,4 +99,5 @@ def test_each_command_has_its_own_help(command, capsys):
 def test_dir_lists_the_api():
     names = {"train", "resume", "Run", "InputError", "RunError", "Algorithm", "Learner"}
     assert names <= set(dir(runner))
-    assert [name for name in dir(runner) if not hasattr(runner, name)] == []
+    renamed = [name for name in dir(runner) if getattr(runner, name).__name__ != name]
+    assert renamed == ["Count", "CountOrZero"]  # type aliases have no name of their own

@@ -34,7 +34,7 @@ def weak_landing(env: gymnasium.Env, observation: np.ndarray) -> np.ndarray:
 # those between two evaluations of the second.
 TASKS: dict[str, tuple[str, Callable[..., np.ndarray], float, int, int, int]] = {
     "pendulum": ("Pendulum-v1", weak_swing, -150, 4000, 8000, 200),
-    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 100_000, 10_000),
+    "lander": ("LunarLanderContinuous-v3", weak_landing, 280, 5000, 100_000, 5000),
 }
 
 

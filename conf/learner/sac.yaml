@@ -12,7 +12,7 @@ learner:
   features_extractor_kwargs: {}
   learning_rate: 1e-3
   lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
-  critic_warmup: 0.1  # with init_from, the actor rests for this fraction of the run, and then eases in
+  critic_warmup: null  # with init_from, the share of the run that the actor rests; null is at most 0.1
   batch_size: 128
   gamma: 0.98
   critic_layer_norm: true  # LayerNorm before each activation of the critics

@@ -13,6 +13,7 @@ from runner.cli.main import main
 from runner.envs.pool import stack
 from runner.errors import InputError
 from runner.learners.sac.anchor import Anchor
+from runner.learners.warmup import resting_steps
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
@@ -92,7 +93,7 @@ def test_the_anchor_holds_sacs_actor_near_its_start():
 
 @pytest.mark.parametrize(
     "total, steps, share, expected",
-    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (80_000, 50_000, 1, 2), (400_000, 400_000, 1, 1)],
+    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (10**5, 5000, 1, 2 * 15**0.5), (10**5, 10**5, 1, 2)],
 )
 def test_the_anchors_weight(total, steps, share, expected):
     algorithm, envs = assemble(*tiny("rl"))
@@ -101,6 +102,38 @@ def test_the_anchors_weight(total, steps, share, expected):
     anchor = Anchor(learner.actor, 2.0, total)
     anchor.hold(learner.buffer, steps, share)
     assert anchor.cloning.weight.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "fraction, total, actions, expected",
+    [
+        (None, 8000, 1, 800),
+        (None, 10**5, 2, 3000),
+        (None, 10**6, 6, 27_000),
+        (0.5, 10**5, 1, 50_000),
+    ],
+)
+def test_a_long_run_rests_no_longer_than_its_actions_need_unless_told(
+    fraction, total, actions, expected
+):
+    assert resting_steps(fraction, total, actions) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "words, steps, parts",
+    [(["init_from=first"], 2000, 10), (["init_from=first"], 20_000, 3), ([], 20_000, 10)],
+)
+def test_the_saved_actor_averages_over_more_once_the_anchor_has_settled(words, steps, parts):
+    finish("first", *tiny("bc"))
+    algorithm, envs = assemble(*tiny("rl"), "total_steps=100000", *words)
+    learner = algorithm.learner
+    learner.collect(envs)
+    before = learner.final_weights()["actor.mu.bias"]
+    learner.model.actor.mu.bias.detach().add_(1)
+    learner.steps, learner.rounds = steps, 100
+    learner.update(rate_factor=0)
+    moved = learner.final_weights()["actor.mu.bias"] - before
+    assert moved.item() == pytest.approx(parts / (parts + 100), abs=1e-5)
 
 
 def test_the_anchor_gives_the_starting_policys_actions_in_new_states_and_beside_them():

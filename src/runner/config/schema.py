@@ -124,7 +124,7 @@ class LearnerSettings(PluginSettings):
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive
     lr_decay: Fraction
-    critic_warmup: Fraction
+    critic_warmup: Fraction | None
     batch_size: Annotated[int, Field(ge=2)]
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool

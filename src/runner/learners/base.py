@@ -20,6 +20,7 @@ from runner.learners.export.policy_io import PolicyIo
 from runner.learners.objective import Cloning, Objective
 from runner.learners.setup import Setup
 from runner.learners.update import Update, choose_path, is_small_mlp
+from runner.learners.warmup import resting_steps
 
 
 class Learner(ABC):
@@ -41,6 +42,8 @@ class Learner(ABC):
         self.encoder = setup.encoder
         self.io = PolicyIo(self.sb3_class_for(self.encoder.actions), settings, self.encoder)
         self.path = choose_path(settings, self.encoder, objective)
+        rest = resting_steps(settings.critic_warmup, setup.total_steps, self.encoder.actions.size)
+        self._resting = rest if setup.pretrained else 0
         self.steps = 0
         self.rounds = 0  # calls of `update`
         self._updated = False  # in this process, so that the updater has metrics
@@ -132,8 +135,7 @@ class Learner(ABC):
     @property
     def actor_share(self) -> float:
         """New critics would lead a good actor astray, so it waits for them, and then eases in."""
-        waiting = self.settings.critic_warmup * self.setup.total_steps * self.setup.pretrained
-        return min(max(self.steps / waiting - 1, 0), 1) if waiting else 1.0
+        return min(max(self.steps / self._resting - 1, 0), 1) if self._resting else 1.0
 
     def temperature(self) -> Tensor | float:
         """Of the entropy in a maximum-entropy return. With no such thing, an algorithm that pays

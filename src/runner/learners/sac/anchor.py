@@ -7,16 +7,16 @@ import torch
 from runner.data.buffer import Buffer
 from runner.learners.actor import Actor
 from runner.learners.objective import Cloning
+from runner.learners.warmup import settling_steps
 
 _ROWS, _BATCH_SIZE = 2048, 64
 _ROUNDS_A_DRAW = 25
 # Half of the rows get noise of this many standard deviations. That holds the actor also beside the
 # states that it has visited, where the critics can only guess.
 _JITTER = 0.3
-_AT_FIRST = 15  # times learner.anchor_weight
-# The weight falls to that value over the whole of a short run, and over half of a long one, but
-# at least these steps. After that it falls only as 1 / steps, because an actor set free drifts.
-_LEAST_STEPS = 50_000
+# The weight falls from this many times learner.anchor_weight to that value, while the critics
+# settle or by the end of a shorter run. It falls no further, because an actor set free drifts.
+_AT_FIRST = 15
 
 
 class Anchor:
@@ -25,7 +25,7 @@ class Anchor:
     def __init__(self, actor: Actor, weight: float, total_steps: int) -> None:
         self._actor, self._start = actor, actor.network.flat.values.clone()
         self._rows, self._usual_weight = actor.encoder.allocate(_ROWS), weight
-        self._span = min(total_steps, max(_LEAST_STEPS, total_steps / 2))
+        self._span = min(total_steps, settling_steps(actor.encoder.actions.size))
         for tensor in self._rows.tensors.values():
             tensor.zero_()
         self._weight, self._rounds = self._rows.rows.new_zeros(()), 0
@@ -44,14 +44,15 @@ class Anchor:
             self._draw_states(buffer)
             self._label()
         self._rounds += 1
-        progress = steps / self._span
-        factor = _AT_FIRST ** (1 - progress) if progress < 1 else 1 / progress
-        self._weight.fill_(self._usual_weight * factor / share)
+        self._weight.fill_(self._usual_weight * _AT_FIRST ** (1 - self.progress(steps)) / share)
+
+    def progress(self, steps: int) -> float:
+        """Of the weight's fall, from 0 to 1."""
+        return min(steps / self._span, 1)
 
     def _draw_states(self, buffer: Buffer) -> None:
-        generator, device = self._actor.generator, self._weight.device
-        rows = torch.zeros(_ROWS, dtype=torch.int64, device=device)
-        self._rows.gather(buffer.storage, rows.random_(buffer.size, generator=generator))
+        generator = self._actor.generator
+        buffer.sampler(self._rows, generator).draw()
         jittered = self._rows.obs.vector[: _ROWS // 2]
         if jittered.numel():  # images stay as they are
             noise = jittered.new_empty(jittered.shape).normal_(generator=generator)

@@ -167,10 +167,16 @@ class Sac(Learner):
             self._anchor.hold(self.buffer, self.steps, self.actor_share)
         super().update(rate_factor)
         if self.settings.actor_average:
-            # The window never exceeds the last tenth of the run, so that short runs do not lag.
-            kept = self.settings.actor_average**self.settings.gradient_steps
-            weight = max(1 - kept, 10 / (9 + self.rounds))
-            self._actor_average.lerp_(self.actor.network.flat.values, weight)
+            self._actor_average.lerp_(self.actor.network.flat.values, self._weight_in_average())
+
+    def _weight_in_average(self) -> float:
+        """The window never exceeds the last tenth of the run, so that short runs do not lag.
+
+        As an anchor settles, the actor's moves become mostly noise, and that grows to a third.
+        """
+        parts = min(10, 3 / self._anchor.progress(self.steps)) if self._anchor else 10
+        kept = self.settings.actor_average**self.settings.gradient_steps
+        return max(1 - kept, parts / (parts - 1 + self.rounds))
 
     def temperature(self) -> Tensor:
         return self.updater.temperature()

@@ -1,10 +1,11 @@
 """SIGKILL runs at seeded random moments, resume them, and compare with unbroken runs.
 
 Every algorithm and learner takes its turn, on Pendulum and on Hopper. The runs are forks of this
-process, which spares each the import of torch.
+process, which spares each the import of torch and of the kernels.
 """
 
 import argparse
+import importlib
 import itertools
 import logging
 import multiprocessing
@@ -24,6 +25,7 @@ from runner.config.schema import RunConfig
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
+from runner.training.precompile import KERNEL_MODULES
 from runner.training.recorder import Recorder
 from runner.training.saved_policy import open_policy
 
@@ -39,7 +41,7 @@ def settings(env: str, algo: str, learner: str, hopper_demos: Path) -> RunConfig
     words = [f"env={env}", f"algo={algo}", f"learner={learner}", "device=cpu", "env.n_envs=2"]
     words += [f"total_steps={STEPS}", "checkpoint.every=70", "eval.every=160", "log.every=10"]
     words += ["eval.episodes=1", "eval.max_episode_steps=200", "tracking.enabled=false"]
-    words += ["learner.net_arch=[32,32]", "learner.batch_size=32"]
+    words += ["learner.net_arch=[32,32]", "learner.batch_size=32", "policy.episodes=1"]
     if learner == "sac":
         words += [
             f"learner.learning_starts={WARM_UP}",
@@ -141,6 +143,8 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     logging.getLogger("runner").setLevel(logging.ERROR)
+    for name in KERNEL_MODULES:
+        importlib.import_module(name)
     with workspace() as path:
         landed = soak(arguments.kills, arguments.seed, path)
     places = ", ".join(f"{landed[moment]} {moment}" for moment in MOMENTS)

@@ -25,7 +25,7 @@ test: install
 	$(PYTEST) -n $(WORKERS) -m 'not slow' $(ARGS)
 
 test-slow: install
-	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow $(ARGS)
 
 test-gpu: install
 	$(PYTEST) -m gpu --require-gpu $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 import torch
 
 from runner.system.console import log
+from runner.system.garbage import collect_less_often
 
 # Child processes find the test environments as `tasks:Name-v0`.
 os.environ["PYTHONPATH"] = os.pathsep.join(
@@ -13,6 +15,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 )
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 torch.set_num_threads(1)
+collect_less_often()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 
 
@@ -37,6 +40,11 @@ def pytest_collection_modifyitems(items):
         return
     for item in on_gpu:
         item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_collection_finish():
+    """What has been imported stays for good, so the garbage collector need not search it."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

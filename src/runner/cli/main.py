@@ -10,6 +10,7 @@ from types import ModuleType
 
 from runner.errors import InputError, RunError
 from runner.system.console import log_to_stderr
+from runner.system.garbage import collect_less_often
 
 COMMANDS = ("evaluate", "record", "export", "inspect", "sync", "report", "ui", "doctor", "search")
 _SWEEPING = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|sweep=(?!null$).*")
@@ -71,6 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
         log_to_stderr()
+        collect_less_often()
         return int(_module(command).main(words))
     except (InputError, RunError) as error:
         from runner.tracking import redact

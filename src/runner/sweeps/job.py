@@ -16,6 +16,7 @@ from runner.runs.folder import Result
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.sweeps.search.folder import SearchFolder
+from runner.system.garbage import collect_less_often
 from runner.system.signals import stop_on
 
 # Slurm warns every process of a job with SIGUSR2, or with the signal that submitit was told to use.
@@ -82,4 +83,5 @@ def _stop_if_orphaned(pipe: int) -> None:
 
 
 if __name__ == "__main__":
+    collect_less_often()
     sys.exit(main(*sys.argv[1:]))

@@ -105,11 +105,10 @@ def update_beside_products(update: CompiledSacUpdate) -> None:
 
 def compilation(path: Path) -> None:
     code = """
-import importlib, time, runner.training.experiment, runner.learners.sac, runner.learners.ppo
-from runner.training.precompile import KERNEL_MODULES
+import time, runner.training.experiment, runner.learners.sac, runner.learners.ppo
+from runner.training.precompile import load_kernels
 began = time.perf_counter()
-for name in KERNEL_MODULES:
-    importlib.import_module(name)
+load_kernels()
 print(time.perf_counter() - began)
 """
     variables = ONE_THREAD | {"NUMBA_CACHE_DIR": str(path / "cache")}

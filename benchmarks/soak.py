@@ -5,7 +5,6 @@ process, which spares each the import of torch and of the kernels.
 """
 
 import argparse
-import importlib
 import itertools
 import logging
 import multiprocessing
@@ -25,7 +24,7 @@ from runner.config.schema import RunConfig
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
-from runner.training.precompile import KERNEL_MODULES
+from runner.training.precompile import load_kernels
 from runner.training.recorder import Recorder
 from runner.training.saved_policy import open_policy
 
@@ -143,8 +142,7 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     logging.getLogger("runner").setLevel(logging.ERROR)
-    for name in KERNEL_MODULES:
-        importlib.import_module(name)
+    load_kernels()
     with workspace() as path:
         landed = soak(arguments.kills, arguments.seed, path)
     places = ", ".join(f"{landed[moment]} {moment}" for moment in MOMENTS)

@@ -3,14 +3,20 @@
 import importlib
 import logging
 
-KERNEL_MODULES = (
+_KERNEL_MODULES = (
     "runner.learners.sac.compiled_update",
     "runner.learners.ppo.compiled_update",
     "runner.algos.discriminator.compiled_update",
 )
 
+
+def load_kernels() -> None:
+    """From the cache, or by compiling those that it lacks."""
+    for name in _KERNEL_MODULES:
+        importlib.import_module(name)
+
+
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
     logging.getLogger("runner").setLevel(logging.INFO)
-    for name in KERNEL_MODULES:
-        importlib.import_module(name)
+    load_kernels()

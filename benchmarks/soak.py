@@ -22,6 +22,7 @@ from common import workspace
 from runner.config.compose import compose
 from runner.config.schema import RunConfig
 from runner.runs.folder import RunFolder
+from runner.system.files import Output
 from runner.system.signals import StopRequest
 from runner.training import experiment
 from runner.training.precompile import load_kernels
@@ -112,7 +113,7 @@ def soak(kills: int, seed: int, path: Path) -> Counter[str]:
 
     with (
         open_policy(reference(("hopper", "rl", "ppo")).path) as policy,
-        closing(Recorder(demos)) as recorder,
+        closing(Recorder(Output(demos))) as recorder,
     ):
         policy.record(5, recorder)  # any demonstrations will do
     dice, landed = random.Random(seed), Counter[str]()

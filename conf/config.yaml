@@ -28,7 +28,7 @@ env:
   wrappers: []  # innermost first; each is module.Class or {name: module.Class, kwargs: {...}}
   subprocess: false  # a process for each environment; pays when a step takes a millisecond
   instances: null  # at most this many are open at once; 1 is for a robot, and null is no limit
-  probe_steps: 500  # random steps before training, which show how large observations get
+  probe_steps: 500  # random steps before training, which show how observations scale and move
 
 demos:
   path: null  # a file, a folder, a glob, or a list of those
@@ -37,6 +37,7 @@ demos:
   keys: {}  # the file's names or positions for our fields, such as {observations: my_states}
   ends: null  # terminated or truncated: how episodes end before the step limit, if the file does not say
   time_axis: null  # of stacked arrays: 0 for (steps, environments), 1 for (episodes, steps); null finds it
+  actions: null  # current: an action is taken in its row's state; previous: it led there; null checks
   min_return: null  # leave out the episodes with a lower return
   only_successful: false  # leave out the episodes whose success flag is never set
   repair: true  # false takes every row and flag as it is, whatever the observations show
@@ -49,7 +50,7 @@ eval:
   random_return: null  # the return that scores 0; null measures it with random actions
 
 policy:
-  select: closest  # which one is saved: the closest to the demonstrations, or the last
+  select: closest  # which one is saved: closest to the demonstrations, best by return, auto or last
   every: null  # steps between candidates; null is a tenth of the run, and at least 500
   episodes: null  # that each candidate plays; null is 4 to 20, by their length
 

@@ -1,5 +1,8 @@
 """Features extractors as a user would write them."""
 
+from typing import ClassVar
+
+import gymnasium
 import torch
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
@@ -33,3 +36,19 @@ class Choosy(Sound):
     def forward(self, observations):
         features = super().forward(observations)
         return features if observations.sum() > 0 else -features
+
+
+class Watching(BaseFeaturesExtractor):
+    """It takes anything but a Dict, and notes its space and what it is given."""
+
+    spaces: ClassVar[list] = []
+    inputs: ClassVar[list] = []
+
+    def __init__(self, observation_space):
+        super().__init__(observation_space, 4)
+        self.linear = torch.nn.Linear(gymnasium.spaces.flatdim(observation_space), 4)
+        Watching.spaces.append(observation_space)
+
+    def forward(self, observations):
+        Watching.inputs.append(observations.detach())
+        return self.linear(observations.flatten(1))

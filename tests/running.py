@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
 from runner.envs.instances import Instances
 from runner.envs.pool import EnvPool
+from runner.envs.probe import take_probe
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
@@ -118,9 +120,11 @@ def assemble(*words):
     seed_generators(config.seed, device)
     factory = EnvFactory(config.env)
     task = factory.describe()
+    probe = take_probe(Instances(factory), task, config.seed, config.algo.learns_from_probe())
+    task = replace(task, probe=probe)
     found = load_demonstrations(config, task, config.seed, device)
     found = found if config.algo.needs() else None
-    normaliser = run_normaliser(None, Instances(factory), task, found, config.seed, device)
+    normaliser = run_normaliser(None, task, found, device)
     algorithm = build_algorithm(config, task, normaliser, found, device)
     envs = EnvPool(factory, config.env.n_envs)
     envs.start(config.seed)

@@ -115,10 +115,11 @@ class Buttons(Hover):
 class Pixels(Hover):
     """Bring a bright square to the middle, seeing only the picture."""
 
-    def __init__(self, size=36, channels_first=False):
-        self.size, self.channels_first = size, channels_first
-        shape = (1, size, size) if channels_first else (size, size, 1)
-        self.observation_space = spaces.Box(0, 255, shape, np.uint8)
+    def __init__(self, size=36, channels_first=False, channels=1):
+        """With no channels, a frame has no axis for them."""
+        self.size, self.channels_first, self.channels = size, channels_first, channels
+        shape = (channels, size, size) if channels_first else (size, size, channels)
+        self.observation_space = spaces.Box(0, 255, tuple(filter(None, shape)), np.uint8)
 
     def reset(self, *, seed=None, options=None):
         observation, info = super().reset(seed=seed)
@@ -130,14 +131,15 @@ class Pixels(Hover):
         row, column = np.rint((self.point + 1) / 2 * (self.size - side)).astype(int)
         image = np.zeros((self.size, self.size), np.uint8)
         image[row : row + side, column : column + side] = 255
-        return image[None] if self.channels_first else image[..., None]
+        planes = [image // (1 + channel) for channel in range(self.channels)]
+        return np.stack(planes, 0 if self.channels_first else 2) if planes else image
 
 
 class Cockpit(Pixels):
     """A Dict with an image between two vectors."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, channels=1):
+        super().__init__(channels=channels)
         self.observation_space = spaces.Dict(
             {
                 "altitude": spaces.Box(0, 100, (1,)),
@@ -216,6 +218,17 @@ class Reporting(gymnasium.Wrapper):
     def step(self, action):
         *outcome, _ = self.env.step(action)
         return *outcome, {self.key: outcome[2]}
+
+
+class Reversed(gymnasium.ObservationWrapper):
+    """The same Dict, with its keys in the opposite order."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Dict(list(env.observation_space.items())[::-1])
+
+    def observation(self, observation):
+        return {key: observation[key] for key in self.observation_space}
 
 
 class Negated(gymnasium.RewardWrapper):

@@ -22,6 +22,7 @@ from runner.learners.export.policy_file import load_policy
 from runner.runs.folder import Result, RunFolder
 from runner.runs.summary import summary
 from runner.system.console import log_to_stderr
+from runner.system.files import Output
 from runner.system.signals import GuestStopRequest, stop_on
 from runner.training import experiment
 from runner.training.callbacks import Callback
@@ -60,10 +61,13 @@ class Run:
         with open_policy(self.folder, seed=seed, env_function=self.env, changes=changes) as policy:
             return policy.evaluate(episodes, deterministic)
 
-    def export(self, out: Path | str, what: Literal["policy", "reward"] = "policy") -> None:
+    def export(
+        self, out: Path | str, what: Literal["policy", "reward"] = "policy", overwrite: bool = False
+    ) -> None:
         """Write the policy, or the learned reward, as .onnx or .pt2."""
+        output = Output(out, overwrite)
         with open_policy(self.folder, env_function=self.env) as policy:
-            policy.export(Path(out).expanduser(), what)
+            policy.export(output, what)
 
 
 def train(

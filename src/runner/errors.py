@@ -1,7 +1,19 @@
 """The failures that a user sees as one message, with no traceback."""
 
+import traceback
+
 DIVERGED = "Training diverged: try lower learning rates, and look for huge observations."
 FAULTY_ENVIRONMENT = "The environment must give finite numbers: mend it, or clip them in a wrapper."
+
+
+def described(error: BaseException) -> str:
+    """Its type, its words and where it was raised, for a message that has no traceback."""
+    while error.__cause__ or (type(error.__context__) is type(error) and error.__context__):
+        error = error.__cause__ or error.__context__ or error  # Gymnasium raises some anew
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames[1:] if "site-packages" not in frame.filename] or frames
+    words = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return f"{words}, at {own[-1].filename}:{own[-1].lineno}" if own else words
 
 
 class InputError(Exception):

@@ -129,3 +129,19 @@ def test_the_kernels_tests_pass_when_compiled_otherwise(variables):
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("agreement", "numerics")]
     done = python(f"import pytest; raise SystemExit(pytest.main({[*files, '-q']}))", **variables)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@pytest.mark.slow
+def test_a_file_system_with_no_flock_does_not_hang_a_run():
+    code = f"""
+import errno, fcntl, signal
+def flock(*_):
+    raise OSError(errno.ENOSYS, "Function not implemented")
+fcntl.flock = flock
+signal.alarm(200)
+from runner.cli.main import main
+raise SystemExit(main({[*tiny("bc"), "hydra.run.dir=run"]}) or main(["resume=run", "total_steps=9"]))
+"""
+    done = python(code)
+    assert done.returncode == 0, done.stderr
+    assert RunFolder("run").read_info()["update"] == "compiled"

@@ -1,22 +1,37 @@
 """Episodes of real environments, whose states move as real ones do, and slips in saving them."""
 
+from dataclasses import replace
 from functools import cache
 
 import gymnasium
 import numpy as np
 
 from demos.samples import Episode, flat, join
-from runner.envs.task import Task
+from runner.config.schema import EnvConfig
+from runner.envs.factory import EnvFactory
+from runner.envs.instances import Instances
+from runner.envs.probe import take_probe
 
 LIMIT = 40
 
 
-def _task(name):
-    env = gymnasium.make(name)
-    return Task(name, env.observation_space, env.action_space, LIMIT)
+def probed(name, **kwargs):
+    """The task as a run sees it."""
+    env = EnvConfig(
+        id=name,
+        kwargs=kwargs,
+        wrappers=[],
+        n_envs=1,
+        subprocess=False,
+        instances=1,
+        probe_steps=500,
+    )
+    instances = Instances(EnvFactory(env))
+    task = instances.factory.describe()
+    return replace(task, probe=take_probe(instances, task, 0))
 
 
-SWING, POLE = _task("Pendulum-v1"), _task("CartPole-v1")
+SWING, POLE = (probed(name, max_episode_steps=LIMIT) for name in ("Pendulum-v1", "CartPole-v1"))
 
 
 @cache

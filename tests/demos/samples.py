@@ -270,6 +270,33 @@ def write_minari_parquet(path, episodes, task):
     write_minari(path, episodes, task, "parquet")
 
 
+def write_parquet_episodes(path, episodes, task):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rows = [{n: each(np.ndarray.tolist, v) for n, v in e.arrays().items()} for e in episodes]
+    pq.write_table(pa.Table.from_pylist([slashed(row) for row in rows]), path)
+
+
+def write_zarr_zip(path, episodes, task):
+    import zarr
+
+    with zarr.storage.ZipStore(path, mode="w") as store:
+        save_zarr(store, episodes, zarr_format=2)
+
+
+def save_zarr(store, episodes, **options):
+    """In Diffusion Policy's layout."""
+    import zarr
+
+    arrays = {f"data/{name}": array for name, array in slashed(flat(episodes)).items()}
+    arrays["meta/episode_ends"] = np.cumsum([len(episode) for episode in episodes])
+    with warnings.catch_warnings(action="ignore"):  # a zip gets each group's metadata twice
+        root = zarr.open_group(store, mode="w", **options)
+        for name, array in arrays.items():
+            root.create_array(name, data=array)
+
+
 def write_mixed_folder(path, episodes, task):
     path.mkdir()
     writers = (write_npz, write_pickle, write_csv, write_minari, write_hdf5)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from demos.played import SWING, play
 from demos.samples import assert_holds, flat, frame, read, record
 from runner.errors import InputError
 
@@ -24,9 +25,6 @@ SAVED = {
     "comments": "\n".join(
         [HEADER, "# day 1, run a", *ROWS[:6], "#TODO", f"# {ROWS[0]}", *ROWS[6:]]
     ).encode(),
-    "no header": "\n".join(ROWS).encode(),
-    "numbers as the header": TABLE.set_axis(range(7), axis=1).to_csv(index=False).encode(),
-    "numbers and an index": TABLE.set_axis(range(7), axis=1).to_csv().encode(),
     "joined files": "\n".join([HEADER, *ROWS[:6], HEADER, *ROWS[6:]]).encode(),
     "columns reversed": TABLE.iloc[:, ::-1].assign(note="a, b\nc").to_csv(index=False).encode(),
 }
@@ -36,6 +34,13 @@ SAVED = {
 def test_reads_like_the_clean_file(how, tmp_path):
     (tmp_path / "d.csv").write_bytes(SAVED[how])
     assert_holds(read(tmp_path / "d.csv"), EPISODES, finals=False)
+
+
+@pytest.mark.parametrize("how", [{"header": False, "index": False}, {"index": False}, {}])
+def test_a_table_with_no_header_or_with_numbers_for_one(how, tmp_path):
+    table = frame(flat(play(SWING), "next_observations"))
+    table.set_axis(range(7), axis=1).to_csv(tmp_path / "d.csv", **how)
+    assert_holds(read(tmp_path / "d.csv", SWING), play(SWING), finals=False)
 
 
 @pytest.mark.parametrize("as_cell", [np.array, np.ndarray.tolist])

@@ -19,6 +19,7 @@ from demos.played import (
     with_reset_rows,
 )
 from demos.samples import TASK, assert_holds, flat, join, read, record
+from runner.envs.pool import Step
 from runner.errors import InputError
 
 SWUNG, FALLEN = play(SWING), play(POLE, (0, 1, 2, 3))
@@ -75,10 +76,17 @@ def test_repeated_flags_with_no_other_evidence_are_refused_with_both_remedies():
     assert read(arrays, task, repair=False).episodes == 6
 
 
-@FINALS
-def test_real_episodes_of_one_step_stay_apart(finals):
+def test_real_episodes_of_one_step_stay_apart_where_something_shows_them():
     episodes = record(lengths=(3, 1, 1, 4, 1, 2))
-    assert_holds(read(without(flat(episodes), finals)), episodes, finals=finals)
+    assert_holds(read(flat(episodes)), episodes)
+    arrays = flat(episodes, "next_observations")
+    with pytest.raises(InputError, match="successive rows"):
+        read(arrays)
+    assert_holds(read(arrays, repair=False), episodes, finals=False)
+    steps = flat(episodes)
+    now, then = ({"": steps[name]} for name in ("observations", "next_observations"))
+    probe = Step(now, steps["actions"], then, None, steps["terminals"], done(episodes))
+    assert_holds(read(arrays, replace(TASK, probe=probe)), episodes, finals=False)
 
 
 @BOTH
@@ -233,6 +241,7 @@ def test_unmarked_rows_with_resets_among_them_are_not_one_episode(caplog):
     task = replace(POLE, max_episode_steps=500)
     demos = read(flat(FALLEN, "next_observations", *NO_FLAGS), task)
     assert (demos.return_mean, demos.has_next.any()) == (None, False)
-    assert read(flat(FALLEN[:1], "next_observations", *NO_FLAGS), task).return_mean == len(
-        FALLEN[0]
-    )
+    alone = flat(FALLEN[:1], "next_observations", *NO_FLAGS)
+    assert read(alone, task).has_next[:-1].all()
+    assert read(alone, task).return_mean is None  # the recording may have stopped in its middle
+    assert read(alone, task, ends="terminated").return_mean == len(FALLEN[0])

@@ -24,6 +24,7 @@ from demos.samples import (
 from runner.demos import save
 from runner.envs.task import Task
 from runner.errors import InputError
+from runner.system.files import Output
 
 SHARED = Path(__file__).parents[3] / "shared" / "formats"
 SHARED_FILES = [
@@ -163,7 +164,8 @@ def test_a_newer_npz_asks_for_an_upgrade(tmp_path):
 
 def test_saving_writes_a_plain_npz_and_nothing_else(tmp_path):
     arrays = flat(record())
-    save(tmp_path / "new" / "d.npz", **arrays)
+    with Output(tmp_path / "new" / "d.npz").open() as scratch:
+        save(scratch, **arrays)
 
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["d.npz"]
     with np.load(tmp_path / "new" / "d.npz") as file:

@@ -76,7 +76,7 @@ def test_two_readings_are_refused_with_the_settings_that_settle_them():
     episodes = record(task, (6, 6))
     rows = [np.column_stack(columns([episode], "ao")) for episode in episodes]
     with pytest.raises(
-        InputError, match=r"2 readings.*demos\.keys=\{actions:0:1,observations:1:4\}"
+        InputError, match=r"4 readings.*demos\.keys=\{actions:0:1,observations:1:4\}"
     ):
         read(rows, task)
     for keys in (

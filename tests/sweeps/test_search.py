@@ -34,7 +34,18 @@ def test_a_search_with_no_reward_survives_a_kill_and_its_config_trains(user):
     first = user.result("trial-0")
     assert "must stay comparable" in user.finish(user.start("resume=sweep", "total_steps=9"), 2)
 
-    output = user.finish(user.start("resume=sweep", "trials=3", "hydra/launcher=joblib"))
+    out = user.folder / "best.yaml"
+    out.write_text("- mine")
+    assert "best.yaml already exists" in user.finish(user.start("resume=sweep"), 2)
+    out.unlink()
+    search = user.start("resume=sweep", "trials=3", "hydra/launcher=joblib")
+    user.wait_until(search, (user.sweep / "trial-2").exists)
+    out.write_text("- mine")
+    assert "The winner is in" in user.finish(search, 2)
+    assert out.read_text() == "- mine"
+
+    output = user.finish(user.start("resume=sweep", "overwrite=true"))
+    assert out.read_text() == (user.sweep / "best.yaml").read_text()
     assert user.result("trial-0") == first and first["return_mean"] is None
     assert [row["status"] for row in trials(user)] == ["finished"] * 3
     best = min(trials(user), key=lambda row: float(row["expert_distance"]))

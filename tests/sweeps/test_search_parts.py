@@ -15,8 +15,9 @@ from runner.config.compose import compose
 from runner.runs.folder import Result
 from runner.sweeps.search import files, study
 from runner.sweeps.search.folder import Search, SearchFolder, trial_job
-from runner.sweeps.search.space import check_space, default_space, distributions
+from runner.sweeps.search.space import check_space, default_space, distributions, with_integers
 from runner.sweeps.search.verdict import verdict
+from runner.system.files import Output
 from running import PAIRS
 
 RATE = "learner.learning_rate"
@@ -66,6 +67,17 @@ class Trials:
 )
 def test_hydras_sweeps_become_distributions(values, expected):
     assert distributions({"key": values}) == {"key": expected}
+
+
+def test_an_interval_for_an_integer_setting_gives_integers():
+    space = {"learner.batch_size": "interval(32,512)", "learner.tau": "interval(0.5,1)"}
+    space |= {"total_steps": "tag(log,interval(1e3,1e5))", "algo.bc_weight": "interval(1,3)"}
+    assert list(distributions(with_integers(space, compose([]))).values()) == [
+        IntDistribution(32, 512),
+        FloatDistribution(0.5, 1),
+        IntDistribution(1000, 100_000, log=True),
+        FloatDistribution(1, 3),
+    ]
 
 
 @pytest.mark.parametrize("algo, learner", PAIRS)
@@ -142,7 +154,7 @@ def test_the_written_config_composes_to_the_winners_settings_and_takes_overrides
     words = ["algo=airl", "learner=ppo", "env=cartpole", r"env.kwargs.text='\${kept}'", "name=mine"]
     trials, path = Trials(*words), Path("my files/best.yaml").absolute()
     job = trials.add([0.5], {RATE: 1e-5, "learner.net_arch": [8, 8]})
-    files.write_config(path, trials.read()[0], "A verdict.")
+    Output(path).write(files.config_text(trials.read()[0], "A verdict."))
     flags = shlex.split(files.train_command(path))[3:]
     expected = trials.folder.config_of(job).changed({"name": None, "tracking.uri": None})
     assert compose(flags) == expected and expected.learner.learning_rate == 1e-5
@@ -158,6 +170,7 @@ def test_the_written_config_composes_to_the_winners_settings_and_takes_overrides
         ("out=best.json", "ends in .yaml"),
         ("out=taken.yaml", "overwrite=true"),
         ("out=taken.yaml/best.yaml", "Cannot write"),
+        ("learner.batch_size=interval(1.5,9)", "learner.batch_size=1.5 is not allowed"),
         ("seed=0,1", "cannot vary seed"),
         ("learner=sac,ppo", "cannot vary learner"),
         ("env.kwargs.g=1,2", "cannot vary env.kwargs.g"),

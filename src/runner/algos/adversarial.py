@@ -77,8 +77,9 @@ class Adversarial(Algorithm):
     def update(self, rate_factor: float) -> dict[str, Tensor]:
         learner, settings = self.learner, self.settings.discriminator
         if learner.rounds % settings.every == 0:
-            rates = self.expert.termination_rate, learner.buffer.termination_rate
-            self.discriminator.batches.prepare([self._absorbing_share(rate) for rate in rates])
+            batches = self.discriminator.batches
+            rates = self.expert.termination_rate, batches.learner_termination_rate()
+            batches.prepare([self._absorbing_share(rate) for rate in rates])
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
             update = self.discriminator.update
             self._graph.run(update) if self._graph else update()

@@ -1,12 +1,14 @@
 """`algo=airl`: adversarial inverse reinforcement learning (Fu et al., 2018)."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from torch import Tensor
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
 from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import AirlNetwork
+from runner.algos.discriminator.strays import Strays
 from runner.algos.discriminator.update import Discriminator
 from runner.config.schema import NonNegative
 from runner.data.transitions import Transitions
@@ -18,6 +20,7 @@ class Airl(Adversarial):
 
     class Settings(AdversarialSettings):
         temperature: NonNegative | None = None  # gail.yaml lacks it, and may name this class
+        stray_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
         def model_post_init(self, _: object) -> None:
             if self.absorbing_state == "last":
@@ -29,6 +32,9 @@ class Airl(Adversarial):
         def needs(self) -> set[str]:
             return {"observations", "actions", "next_observations"}
 
+        def learns_from_probe(self) -> bool:
+            return self.stray_share > 0
+
     settings: Settings
 
     def temperature(self) -> Tensor | float:
@@ -39,6 +45,9 @@ class Airl(Adversarial):
 
     def build_discriminator(self, batches: Batches) -> Discriminator:
         settings, form = self.settings.discriminator, self.settings
+        if form.stray_share:
+            parts = form.stray_share, self.setup.task.probe, self.encoder, self.generator
+            batches.strays = Strays(batches.learner, batches.count, *parts)
         network = AirlNetwork(
             self.learner, settings, form.absorbing, form.state_only, self.temperature
         )

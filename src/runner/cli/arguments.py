@@ -1,7 +1,6 @@
 """The `key=value` arguments of the commands that are not Hydra apps."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from runner.config.schema import Section, validate
@@ -26,9 +25,3 @@ def parse_arguments(
         if field.is_required() and key not in values:
             raise InputError(f"`{command}` needs {key}=. It takes {known}.")
     return validate(schema, values)
-
-
-def new_file(out: Path, overwrite: bool) -> Path:
-    if (out := out.expanduser()).exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another name, or add overwrite=true.")
-    return out

@@ -1,9 +1,9 @@
 """Measure a run's policy. With run= alone, this repeats a finished run's final evaluation.
 
 Usage: python -m runner evaluate run=RUN_DIR [episodes=N] [seed=N] [device=cpu] [json=true]
-                                 [video=FILE.mp4|FILE.webm|FILE.gif] [checkpoint=true|false]
+                                 [video=FILE.mp4|FILE.webm|FILE.gif] [overwrite=true]
                                  [env.id=ID] [env.kwargs.KEY=VALUE] [env.wrappers=[...]]
-                                 [deterministic=false]
+                                 [deterministic=false] [checkpoint=true|false]
 
 The env settings change those of the run. deterministic=false samples the policy's actions.
 A run that has not finished plays its latest checkpoint. checkpoint=false plays its policy.zip.
@@ -21,12 +21,14 @@ from runner.config.compose import CommandLine
 from runner.config.schema import Count, Section
 from runner.envs.video import prefer_offscreen_rendering
 from runner.runs.summary import FIGURES
+from runner.system.files import Output
 
 
 class Arguments(Section):
     run: Path
     episodes: Count | None = None
     video: Path | None = None
+    overwrite: bool = False
     device: str = "cpu"
     seed: int | None = None
     checkpoint: bool | None = None
@@ -38,14 +40,15 @@ def main(words: list[str]) -> int:
     about_env, words = split_env_words(words)
     arguments = parse_arguments("evaluate", Arguments, words, also="the env settings")
     changes = read_changes(CommandLine(about_env))
-    if arguments.video:
+    video = Output(arguments.video, arguments.overwrite) if arguments.video else None
+    if video:
         prefer_offscreen_rendering()
     from runner.training.saved_policy import open_policy  # only now: it imports torch
 
     run, device, seed = arguments.run, arguments.device, arguments.seed
     with open_policy(run, device, seed, checkpoint=arguments.checkpoint, changes=changes) as policy:
-        if arguments.video:
-            policy.film(arguments.video, arguments.deterministic)
+        if video:
+            policy.film(video, arguments.deterministic)
         found = policy.evaluate(arguments.episodes, arguments.deterministic)
     if arguments.as_json:
         print(json.dumps(asdict(found)))

@@ -7,7 +7,8 @@ It takes the settings of a training command, and Hydra's flags such as --config-
 
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -15,10 +16,13 @@ from rich.table import Table
 
 from runner.config.compose import CommandLine
 from runner.config.registry import parse
-from runner.config.schema import within
+from runner.config.schema import RunConfig, within
 from runner.demos.blocks import listing
 from runner.demos.summary import summarise
 from runner.envs.factory import EnvFactory
+from runner.envs.instances import Instances
+from runner.envs.probe import take_probe
+from runner.envs.task import Task
 from runner.errors import InputError
 
 
@@ -34,7 +38,7 @@ def main(words: list[str]) -> int:
         # The default environment says nothing about a file that the user brings.
         given = line.loader.given
         check_env = "demos.path" not in given or any(within(key, ["env"]) for key in given)
-        task = EnvFactory(config.env).describe() if check_env else None
+        task = _probed(config) if check_env else None
         need_actions = "actions" in (config.algo.needs() or {"actions"})
         summary = summarise(config.demos, task, config.seed or 0, need_actions=need_actions)
 
@@ -45,6 +49,18 @@ def main(words: list[str]) -> int:
     if summary["problem"] is not None:
         raise InputError(summary["problem"])
     return 0
+
+
+def _probed(config: RunConfig) -> Task:
+    """With the random steps that training would take, so that both read the file alike."""
+    with closing(Instances(EnvFactory(config.env))) as instances:
+        with instances.pool(1) as pool:
+            task: Task = pool.ask("describe")
+            task.check_steady()
+            if not (task.codec.vectors and config.env.probe_steps):
+                return task
+            pool.ask("check", 0)
+        return replace(task, probe=take_probe(instances, task, config.seed or 0))
 
 
 def _key(word: str) -> str:

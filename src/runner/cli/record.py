@@ -19,12 +19,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.cli.arguments import new_file, parse_arguments
+from runner.cli.arguments import parse_arguments
 from runner.cli.overrides import read_changes, split_env_words
 from runner.config.compose import CommandLine
 from runner.config.registry import parse_common
 from runner.config.schema import Count, Positive, Section
 from runner.errors import InputError
+from runner.system.files import Output
 
 if TYPE_CHECKING:
     from runner.training.recorder import Recorder
@@ -51,7 +52,7 @@ def main(words: list[str]) -> int:
     about_env, words = split_env_words(words)
     arguments = parse_arguments("record", Arguments, words, also="the env settings")
     _check(arguments, about_env)
-    out = new_file(arguments.out, arguments.overwrite)
+    out = Output(arguments.out, arguments.overwrite)
     line = CommandLine(about_env + [f"--config-dir={found.config_dir}"] * bool(found.config_dir))
     from runner.training.recorder import Recorder
 
@@ -63,7 +64,7 @@ def main(words: list[str]) -> int:
         if recorder.saved:
             mean = recorder.return_mean()
             paid = "no rewards" if mean is None else f"a mean return of {mean:.1f}"
-            print(f"Recorded {recorder.saved} episodes with {paid} in {out}")
+            print(f"Recorded {recorder.saved} episodes with {paid} in {out.path}")
     if not recorder.saved:
         print("No episode was kept, so nothing was written.")
     return 0

@@ -1,8 +1,10 @@
 """Show how one run went, or compare several, on one page with a CSV file beside it.
 
 Usage: python -m runner report runs=DIR[,DIR...] [out=FILE.html] [plot=FILE.png|FILE.svg|FILE.pdf]
+                               [overwrite=true]
 
-plot= also saves the learning curves.
+plot= also saves the learning curves. An earlier report's files are replaced, and any others only
+with overwrite=true.
 """
 
 import os
@@ -18,12 +20,14 @@ class ReportArguments(Section):
     runs: str
     out: Path | None = None
     plot: Path | None = None
+    overwrite: bool = False
 
 
 def main(words: list[str]) -> int:
     arguments = parse_arguments("report", ReportArguments, words)
     roots = _folders(arguments.runs)
-    for path in write_report(roots, arguments.out or roots[0] / "report.html", arguments.plot):
+    out = arguments.out or roots[0] / "report.html"
+    for path in write_report(roots, out, arguments.plot, arguments.overwrite):
         print(f"Wrote {path}")
     return 0
 

@@ -3,11 +3,13 @@
 Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
 
 A resume may change total_steps, device, threads, callbacks, env.subprocess, learner.fast,
-learner.cuda_graph, demos.path, demos.keys, demos.time_axis and the eval, checkpoint, log and
-tracking settings, and name, tags and notes.
+learner.cuda_graph, the eval, checkpoint, log and tracking settings, and name, tags and notes.
+It may change where demonstrations and algo.expert are, and how the former are read, if they come
+out the same. reread=true accepts another reading of a file than an earlier release gave.
 A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
 hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
-A search takes trials, parallel, out, device, threads, and the tracking and launcher settings.
+A search takes trials, parallel, out, overwrite, device, threads, and the tracking and launcher
+settings.
 """
 
 import re

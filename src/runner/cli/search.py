@@ -24,6 +24,7 @@ from runner.config.schema import Section
 from runner.errors import InputError
 from runner.sweeps import launchers
 from runner.sweeps.search.folder import Objective, Search, SearchFolder, check_optuna
+from runner.system.files import Output
 
 _FRESH_SEEDS_FROM = 1000  # above the trials' seed
 
@@ -47,7 +48,7 @@ def main(words: list[str]) -> int:
     launchers.check_installed(words)
     from runner.sweeps.search import files, search, space  # only now: they import Optuna
 
-    out = files.config_path(arguments.out, arguments.overwrite)
+    out = Output(files.config_path(arguments.out), arguments.overwrite).path
     line = CommandLine(["--multirun", *(word for word in words if word not in own)])
     with line.explained():
         given = _read_space(arguments.space) | _take_space(line)
@@ -70,10 +71,11 @@ def main(words: list[str]) -> int:
     seed = config.seed or 0
     wanted = Search(
         **arguments.model_dump(include={"trials", "objective", "parallel", "prune"}),
-        space=keys,
+        space=space.with_integers(keys, config),
         seed=seed,
         check_seeds=[(seed + _FRESH_SEEDS_FROM + n) % 2**32 for n in range(arguments.seeds)],
         out=str(out),
+        replaces=files.sha256(out),
     )
     return search.start(SearchFolder(sweep.path), wanted, plan, uri)
 

@@ -23,7 +23,7 @@ OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("demos", None): {"demos.repair": False},
     ("policy", None): {"policy.select": "last"},
     ("algo", "gail"): _BEFORE_THE_CLONED_START,
-    ("algo", "airl"): _BEFORE_THE_CLONED_START | {"algo.temperature": 1.0},
+    ("algo", "airl"): _BEFORE_THE_CLONED_START | {"algo.temperature": 1.0, "algo.stray_share": 0.0},
     ("learner", "sac"): {
         "learner.critic_layer_norm": False,
         "learner.actor_every": 1,

@@ -23,7 +23,8 @@ EARLIER_RUNS = ("init_from", "reward_from")
 # On resume. The demonstrations may move, or come in another format: their hash is what must stay.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
-    *("demos.path", "demos.keys", "demos.time_axis", "algo.expert"),
+    *("demos.path", "demos.keys", "demos.time_axis", "demos.ends", "demos.actions", "demos.repair"),
+    "algo.expert",
     *("eval", "checkpoint", "log", "tracking", "callbacks", *DESCRIPTIVE),
 )
 
@@ -94,6 +95,7 @@ class DemosConfig(Section):
     keys: dict[str, str | int | list[str | int] | None]
     ends: Literal["terminated", "truncated"] | None
     time_axis: Literal[0, 1] | None
+    actions: Literal["current", "previous"] | None
     min_return: float | None
     only_successful: bool
     repair: bool
@@ -110,6 +112,10 @@ class AlgorithmSettings(PluginSettings):
     def needs(self) -> set[str]:
         """The fields that the demonstrations must have. With none, they only scale the score."""
         return {"observations", "actions"}
+
+    def learns_from_probe(self) -> bool:
+        """Whether it needs all of `task.probe`, which otherwise leaves the images out."""
+        return False
 
     def check_learner(self, learner: "LearnerSettings") -> None:
         """Raise InputError if the algorithm makes no sense with that learner."""
@@ -151,7 +157,7 @@ class EvalConfig(Section):
 
 
 class PolicyConfig(Section):
-    select: Literal["closest", "last"]
+    select: Literal["closest", "return", "auto", "last"]
     every: Count | None
     episodes: Count | None
 

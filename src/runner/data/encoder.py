@@ -11,8 +11,7 @@ from runner.data.transitions import Obs, Transitions
 from runner.devices.resolve import free_memory
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
-from runner.envs.spaces import ActionCodec, ObservationCodec
-from runner.envs.task import Observations
+from runner.envs.spaces import ActionCodec, ObservationCodec, Observations
 from runner.errors import InputError
 from runner.nn.normaliser import Normaliser
 from runner.system.memory import available_memory, format_bytes

@@ -12,8 +12,7 @@ from runner.data.transitions import Obs, Transitions
 from runner.demos import Demonstrations
 from runner.devices.transfer import to_device
 from runner.envs.pool import Step
-from runner.envs.spaces import WHOLE
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations, as_chw, parts_by_key
 from runner.errors import InputError
 
 _BYTES_AT_A_TIME = 2**22
@@ -77,11 +76,8 @@ class _ExpertBuffer(Buffer):
 
 def _on_device(frames: Observations, encoder: Encoder) -> dict[str, Tensor]:
     """Views with the channels first, which on the CPU share the memory of `frames`."""
-    images, parts = {}, frames if isinstance(frames, dict) else {WHOLE: frames}
-    for key, shape in encoder.observations.image_shapes.items():
-        image = to_device(parts[key], encoder.device)
-        images[key] = image if image.shape[1:] == shape else image.permute(0, 3, 1, 2)
-    return images
+    parts, shapes = parts_by_key(frames), encoder.observations.image_shapes
+    return {key: as_chw(to_device(parts[key], encoder.device), shapes[key]) for key in shapes}
 
 
 class _Framed(Transitions):

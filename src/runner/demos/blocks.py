@@ -1,6 +1,7 @@
 """What a reader yields: a file's arrays under the file's own names or numbers, not yet read."""
 
 import re
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,16 +40,23 @@ class Block(NamedTuple):
 
 
 @contextmanager
+def in_memory(where: object) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # they hold what has been read
+        raise InputError(f"{where} does not fit in memory. Split it into files.") from None
+
+
+@contextmanager
 def reading(where: object) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into one message."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except PermissionError:
         raise InputError(f"{where} may not be read by this user. Change its permissions.") from None
-    except MemoryError:
-        raise InputError(f"{where} does not fit in memory. Split it into files.") from None
     except Exception as error:  # each library has its own kinds, and damage can raise any
         cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
         raise InputError(f"{where} is cut off or damaged ({cause}). Save it again.") from None

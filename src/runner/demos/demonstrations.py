@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from runner.envs.task import Observations
-from runner.runs.folder import FORMAT_VERSION, atomic_path, writing
+from runner.envs.spaces import Observations
+from runner.runs.folder import FORMAT_VERSION
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,8 @@ class Demonstrations:
     termination_rate: float
     episode_length: float | None = None  # None if the file does not say where episodes end
     success_rate: float | None = None
+    longest: int | None = None  # the steps of the longest episode that has a return,
+    timed_out: bool = False  # and whether a limit ended that one
 
     observations = property(lambda self: self.take("observations"))
     next_observations = property(lambda self: self.take("next_observations"))
@@ -80,8 +82,8 @@ class Demonstrations:
 
 
 def save(path: Path, **fields: Observations) -> None:
-    """Write `fields`, one row a transition. `path` is replaced only once the new file is whole."""
-    with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
+    """Write `fields`, one row a transition."""
+    with path.open("wb") as file:
         np.savez_compressed(file, format_version=FORMAT_VERSION, **_flat(fields))
 
 

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.config.schema import DemosConfig
-from runner.demos.blocks import Block, listing
+from runner.demos.blocks import Block, in_memory, listing
 from runner.demos.capacity import DEVICE, check, within_room
 from runner.demos.context import Context
 from runner.demos.demonstrations import Demonstrations
 from runner.demos.formats.containers import find_blocks
 from runner.demos.formats.detection import find_sources
 from runner.demos.interpret.compatibility import MisfitError, fitted
+from runner.demos.interpret.outcomes import settle_outcomes
 from runner.demos.interpret.recording import Recording, interpret
-from runner.demos.interpret.slips import mend
+from runner.demos.interpret.slips import align, mend
 from runner.demos.interpret.warnings import about_bounds, about_episodes
 from runner.demos.selection import choose_episodes, join, passing, select
 from runner.envs.task import Task
@@ -31,13 +32,17 @@ def load(
     arrays: Any = None,
 ) -> Demonstrations:
     """Read `config.path`, or else `arrays` and share their memory. `device_bytes` are free."""
-    context, where = Context(config, task), "The demonstration data"
-    if arrays is None:
-        where, blocks = str(config.path), within_room(find_sources(context), context, device_bytes)
-    else:
-        blocks = find_blocks(arrays, where, context.names)
-    recording = combine(read(blocks, context), need_actions, context)
-    demos = select(recording, config.subsample, seed, task)
+    context = Context(config, task)
+    where = str(config.path) if arrays is None else "The demonstration data"
+    with in_memory(where):
+        if arrays is None:
+            blocks = within_room(find_sources(context), context, device_bytes)
+        else:
+            blocks = find_blocks(arrays, where, context.names)
+        recording = combine(read(blocks, context), need_actions, context)
+        demos = select(recording, config.subsample, seed, task)
+    for guess in context.guesses:
+        log.info("%s: %s", where, guess)
     for warning in context.warnings:
         log.warning("%s: %s", where, warning)
     check(where, demos.nbytes, device_bytes, DEVICE)
@@ -69,11 +74,15 @@ def combine(recordings: list[Recording], need_actions: bool, context: Context) -
     recording = join(recordings, context)
     if context.config.repair:
         mend(recording, context)
+    settle_outcomes(recording.episodes, context)
+    align(recording, context)
     e = recording.episodes = choose_episodes(recording, context)
     if not need_actions and not (e.has_final | (e.known & (e.length > 1))).any():
         raise MisfitError(
             f"{recording.where} has no next observations, nor episodes to take them from, and "
             "algo.state_only learns from them. Add 'next_observations', or the episodes' ends."
         )
-    context.warn(*about_episodes(e, task), *(about_bounds(recording, task) if task else ()))
+    context.warn(
+        *about_episodes(e, context.limit), *(about_bounds(recording, task) if task else ())
+    )
     return recording

@@ -101,6 +101,7 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
             rows = np.union1d(now, now + has_next)
             now = np.searchsorted(rows, now)
     frames = {n: fields.pop(n).values[rows] for n in list(fields) if n not in steps}
+    longest = e[np.argmax(e.length * e.finished)]
     return Demonstrations(
         *(frames, now, has_next, actions, rewards, terminals, timeouts),
         episodes=len(e),
@@ -108,12 +109,18 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
         termination_rate=float(e.terminated.sum() / e.length.sum()),
         episode_length=float(e.length.mean()) if e.known.all() else None,
         success_rate=over_finished(e, "success"),
+        longest=int(longest.length),
+        timed_out=not (longest.terminated or longest.unexplained),
     )
 
 
 def over_finished(episodes: np.recarray, column: str, figure: str = "mean") -> float | None:
-    """A figure of the finished episodes, or None if an episode lacks the value."""
-    values = episodes[column][episodes.finished & ~np.isnan(episodes[column]).any()]
+    """A figure of the finished episodes, or None if an episode lacks the value.
+
+    If the others have half of the steps, the finished ones are the short ones, and no fair sample.
+    """
+    fair = episodes.length[episodes.finished].sum() > episodes.length.sum() / 2
+    values = episodes[column][episodes.finished & fair & ~np.isnan(episodes[column]).any()]
     return float(getattr(values, figure)()) if len(values) else None
 
 

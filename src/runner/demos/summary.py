@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import DemosConfig
+from runner.demos.blocks import in_memory
 from runner.demos.capacity import within_room
 from runner.demos.context import Context
 from runner.demos.formats.detection import find_sources
@@ -22,6 +23,13 @@ def summarise(
 
     Figures are for the chosen episodes, whole; ranges are for all the rows that were read.
     """
+    with in_memory(config.path):
+        return _summary(config, task, seed, need_actions)
+
+
+def _summary(
+    config: DemosConfig, task: Task | None, seed: int, need_actions: bool
+) -> dict[str, Any]:
     context = Context(config, task)
     sources = find_sources(context)
     recordings = read(within_room(sources, context, None), context)

@@ -15,6 +15,7 @@ MOST_THREADS = 8
 
 # A launcher that shares one machine among jobs gives each job's share here.
 CORES_VARIABLE = "GAIL_RUNNER_CORES"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def usable_cores() -> int:
@@ -26,7 +27,10 @@ def usable_cores() -> int:
 def default_threads(work: int, device: torch.device) -> int:
     if device.type == "cuda":
         return 1
-    return max(1, min(work // WORK_PER_THREAD, MOST_THREADS, usable_cores()))
+    # OpenMP takes a list, whose first number is for the outermost level.
+    given = (os.getenv(name, "").partition(",")[0].strip() for name in _THREAD_VARIABLES)
+    caps = [int(count) for count in given if count.isdigit() and int(count)]
+    return max(1, min(work // WORK_PER_THREAD, MOST_THREADS, usable_cores(), *caps))
 
 
 @contextmanager

@@ -11,8 +11,7 @@ from gymnasium import spaces
 
 from runner.envs.factory import Env
 from runner.envs.pool import take
-from runner.envs.spaces import Space
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations, Space
 from runner.errors import InputError
 
 log = logging.getLogger(__name__)

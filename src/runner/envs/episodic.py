@@ -5,7 +5,7 @@ import hashlib
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from runner.config.plain import from_plain, to_plain
 from runner.envs.factory import Env, EnvFactory
 from runner.envs.interface import check_interface
+from runner.envs.spaces import parts_by_key
 from runner.envs.task import Task
 
 # Longer episodes are not remembered, which keeps memory flat and restoring quick.
@@ -111,13 +112,13 @@ class EpisodicEnv:
         episode, actions = state["episode"], state["actions"]
         if actions is not None:
             self._load(from_plain(state.get("before_reset")))
-            first = _digest(self._begin(episode))
+            first = self._begin(episode)
             # Actions that were chosen for another start could harm a real machine.
-            exact = first == state.get("first_sha256", first)
+            exact = "first_sha256" not in state or _matches(first, state["first_sha256"])
             for action in np.asarray(actions) if exact else ():
                 self.step(action)
             exact &= self._episode == episode
-            exact &= _digest(self._current) == state["observation_sha256"]
+            exact &= _matches(self._current, state["observation_sha256"])
             if exact:
                 self._load(from_plain(state.get("state_dicts")))
             if exact or not len(actions):
@@ -183,6 +184,11 @@ def _snapshot(observation: Any) -> Any:
     return np.array(observation)
 
 
-def _digest(observation: Any) -> str:
-    parts = observation.values() if isinstance(observation, dict) else [observation]
-    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+def _digest(observation: Any, order: Callable[[Any], list[str]] = sorted) -> str:
+    parts = parts_by_key(observation)
+    return hashlib.sha256(b"".join(parts[key].tobytes() for key in order(parts))).hexdigest()
+
+
+def _matches(observation: Any, digest: str) -> bool:
+    """Older checkpoints took a Dict's parts in the order that the environment gave them."""
+    return digest in (_digest(observation), _digest(observation, list))

@@ -1,13 +1,14 @@
 """Building the environment that the settings describe."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gymnasium
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 
 from runner.config.plain import from_plain
 from runner.config.registry import import_subclass
@@ -15,7 +16,7 @@ from runner.config.schema import EnvConfig
 from runner.envs.fingerprint import fingerprint
 from runner.envs.interface import OLD_API
 from runner.envs.task import Task
-from runner.errors import InputError
+from runner.errors import InputError, described
 
 Env = gymnasium.Env[Any, Any]
 
@@ -38,10 +39,10 @@ class EnvFactory:
             wrap: Any = import_subclass(wrapper.name, gymnasium.Wrapper, "env.wrappers")
             try:
                 env = wrap(env, **from_plain(wrapper.kwargs))
-            except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+            except Exception as error:  # every wrapper refuses in a way of its own
                 raise InputError(
-                    f"env.wrappers: {wrapper.name} cannot wrap {self.config.id} ({error}). "
-                    "Check its kwargs and its place in the list."
+                    f"env.wrappers: {wrapper.name} cannot wrap {self.config.id} "
+                    f"({described(error)}). Check its kwargs and its place in the list."
                 ) from None
         return env
 
@@ -54,7 +55,10 @@ class EnvFactory:
             if not hasattr(env, name):
                 raise InputError(f"The environment has no {name}. Set it in its __init__.")
         mark = None if self.function is None else fingerprint(self.function, env)
-        return Task(self.config.id, env.observation_space, env.action_space, _step_limit(env), mark)
+        layers = list(_wrappers(env))
+        limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
+        facts = self.config.id, env.observation_space, env.action_space, min(limits, default=None)
+        return Task(*facts, mark, drift=next(filter(None, map(_drift, layers)), None))
 
     def _make(self, kwargs: dict[str, Any]) -> Env:
         name = self.config.id
@@ -92,14 +96,27 @@ class EnvFactory:
             ) from None
         except (TypeError, ValueError, AssertionError, OSError) as error:
             raise InputError(
-                f"{name} cannot be built ({error}). Check env.id and env.kwargs."
+                f"{name} cannot be built ({described(error)}). Check env.id and env.kwargs."
             ) from None
 
 
-def _step_limit(env: Env) -> int | None:
-    limits = []
+def _wrappers(env: Env) -> Iterator[Env]:
     while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
+        yield env
         env = env.env
-    return min(limits, default=None)
+
+
+def _drift(wrapper: Env) -> str | None:
+    if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean:
+        return (
+            "The environment has Gymnasium's NormalizeObservation, so every instance scales its "
+            "observations differently, and no saved policy would hold the statistics. Remove it, "
+            "also when you record: gail-runner normalises observations already."
+        )
+    if isinstance(wrapper, NormalizeReward) and wrapper.update_running_mean:
+        return (
+            "The environment has Gymnasium's NormalizeReward, so every instance scales its rewards "
+            "differently, and no two returns could be compared. Remove it, or scale them by a "
+            "fixed number with gymnasium.wrappers.TransformReward."
+        )
+    return None

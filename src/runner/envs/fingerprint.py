@@ -1,8 +1,11 @@
-"""Telling apart the tasks of environment functions, which have no id that would name them."""
+"""Telling apart users' functions, of environments and of experts, whose names say little."""
 
+import ast
+import dis
 import hashlib
 import inspect
 import json
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -30,9 +33,36 @@ def fingerprint(function: Callable[..., Any], env: gymnasium.Env[Any, Any]) -> s
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
+def code_sha256(function: Callable[..., Any]) -> str:
+    """A hash of a function, with the constants and the functions of its module that it names.
+
+    Comments, layout and the rest of its file do not count.
+    """
+    facts: list[Any] = []
+    reached = [function]
+    for each in reached:
+        if isinstance(each, partial):
+            facts.append(_arguments(each))
+            reached.append(each.func)
+            continue
+        code = each if inspect.isroutine(each) else type(each)
+        with suppress(OSError, TypeError, SyntaxError):  # not every function has a source
+            facts.append(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code)))))
+        if inspect.isfunction(each):
+            seen = inspect.getclosurevars(each)
+            values = {**seen.globals, **seen.nonlocals}
+            # Those that the function assigns to, or that can grow, are its memory.
+            own = {i.argval for i in dis.get_instructions(each) if i.opname.startswith("STORE_")}
+            fixed = {n: v for n, v in values.items() if not isinstance(v, dict | list)}
+            facts.append(_settings({n: v for n, v in fixed.items() if n not in own}))
+            helpers = filter(inspect.isfunction, values.values())
+            reached += [h for h in helpers if h.__module__ == each.__module__ and h not in reached]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
 def _of_function(function: Any) -> Iterator[Any]:
     if isinstance(function, partial):
-        yield _settings({str(i): arg for i, arg in enumerate(function.args)} | function.keywords)
+        yield _arguments(function)
         yield from _of_function(function.func)
         return
     yield getattr(function, "__qualname__", type(function).__qualname__)
@@ -43,6 +73,10 @@ def _of_function(function: Any) -> Iterator[Any]:
         # Those that can grow often collect what happens. As arguments, they count all the same.
         yield _settings({n: v for n, v in values.items() if not isinstance(v, dict | list)})
         yield from _of_code(function.__code__)
+
+
+def _arguments(function: partial[Any]) -> dict[str, Any]:
+    return _settings({str(i): arg for i, arg in enumerate(function.args)} | function.keywords)
 
 
 def _of_code(code: CodeType) -> Iterator[Any]:

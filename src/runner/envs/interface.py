@@ -85,7 +85,7 @@ def _flaw(observation: Any, space: Space) -> str | None:
         return f"is a {type(observation).__name__} that holds other things than numbers"
     if values.shape != space.shape:
         return f"has the shape {values.shape}"
-    if has_pixels(space) or not isinstance(space, spaces.Box):
+    if has_pixels(space) or has_pixels(space, axes=2) or not isinstance(space, spaces.Box):
         whole = values.astype(space.dtype)
         if (whole != values).any() or not space.contains(whole):
             return f"has values from {values.min():g} to {values.max():g}, of type {values.dtype}"

@@ -9,7 +9,7 @@ import pygame
 
 from runner.envs.controls import KeyMap
 from runner.envs.factory import Env
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
 from runner.envs.video import first_frame
 from runner.errors import InputError
 

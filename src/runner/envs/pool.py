@@ -1,13 +1,13 @@
 """Several environments, stepped together."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runner.envs.factory import EnvFactory
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
 from runner.envs.workers import LocalWorker, SubprocessWorker
 
 
@@ -111,6 +111,15 @@ def stack(observations: Sequence[Any]) -> Observations:
     if isinstance(observations[0], dict):
         return {key: np.array([each[key] for each in observations]) for key in observations[0]}
     return np.array(observations)
+
+
+def concatenate(steps: Iterable[Step]) -> Step:
+    def joined(parts: Sequence[Any]) -> Any:
+        if isinstance(parts[0], dict):
+            return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        return np.concatenate(parts)
+
+    return Step._make(map(joined, zip(*steps, strict=True)))
 
 
 def take(observations: Observations, rows: Any) -> Any:

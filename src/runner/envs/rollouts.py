@@ -7,8 +7,7 @@ import numpy as np
 
 from runner.envs.episodic import derive_seed
 from runner.envs.pool import EnvPool, Step
-from runner.envs.spaces import Space
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations, Space
 
 Actor = Callable[[Observations], np.ndarray]
 

@@ -1,15 +1,19 @@
 """Observations and actions as the networks see them: flat vectors, and images."""
 
+import json
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from runner.envs.task import Observations
 from runner.errors import InputError
 
 Space = spaces.Space[Any]
+
+# A batch of observations in the environment's own form: one array, or one a key of a Dict space.
+Observations = np.ndarray | dict[str, np.ndarray]
 
 # SB3's CNN needs this many pixels a side. Smaller images count as vectors.
 SMALLEST_IMAGE = 36
@@ -21,14 +25,28 @@ _LARGEST_BOUND = 1e15
 WHOLE = ""
 
 
-def has_pixels(space: Space) -> bool:
-    """SB3's idea of an image."""
+_SIMPLE = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+
+
+def parts_by_key(observations: Observations) -> dict[str, np.ndarray]:
+    return observations if isinstance(observations, dict) else {WHOLE: observations}
+
+
+def has_pixels(space: Space, axes: int = 3) -> bool:
+    """With three axes, this is SB3's idea of an image. A grey frame may have two."""
     return (
         isinstance(space, spaces.Box)
-        and len(space.shape) == 3
+        and len(space.shape) == axes
         and space.dtype == np.uint8
         and bool((space.low == 0).all() and (space.high == 255).all())
     )
+
+
+def channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """An image's (C, H, W). As in SB3, the channels come first already if they are the fewest."""
+    if len(shape) == 2:
+        return (1, *shape)
+    return shape if np.argmin(shape) == 0 else (shape[2], *shape[:2])
 
 
 def categories(space: Space) -> list[int]:
@@ -38,15 +56,34 @@ def categories(space: Space) -> list[int]:
     return space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
-def _check(space: Space, what: str) -> None:
-    if not isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        raise InputError(
-            f"The {what} space {space} is not supported. Wrap the environment so that it is a Box, "
-            "Discrete, MultiDiscrete or MultiBinary (observations may also be a flat Dict of "
-            "those), for example with env.wrappers=[gymnasium.wrappers.FlattenObservation]."
+def _check_kinds(space: Space, parts: dict[str, Space]) -> None:
+    if not (odd := [key for key, part in parts.items() if not isinstance(part, _SIMPLE)]):
+        return
+    kept = [key for key, part in parts.items() if _is_numeric(part)]
+    wrappers = []
+    if len(kept) < len(parts):
+        keys = json.dumps(kept, separators=(",", ":"))
+        wrappers.append(
+            f"{{name:gymnasium.wrappers.FilterObservation,kwargs:{{filter_keys:{keys}}}}}"
         )
+    if set(odd) & set(kept):
+        wrappers.append("gymnasium.wrappers.FlattenObservation")
+    setting = shlex.quote(f"env.wrappers=[{','.join(wrappers)}]")
+    remedy = f"Add {setting}." if kept else "Turn it into numbers in a wrapper (env.wrappers)."
+    raise InputError(
+        f"The observation space {space} is not supported: it must be a Box, Discrete, "
+        f"MultiDiscrete or MultiBinary, or a flat Dict of those. {remedy}"
+    )
+
+
+def _is_numeric(space: Space) -> bool:
+    """Whether flattening it gives a fixed number of numbers that mean something."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return all(map(_is_numeric, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, _SIMPLE)
+
+
+def _check(space: Space, what: str) -> None:
     if np.any(getattr(space, "start", 0)):
         raise InputError(
             f"The {what} space {space} does not count from 0, which SB3 policies need. "
@@ -89,21 +126,26 @@ class VectorPart:
 
 
 class ObservationCodec:
-    """Splits observations into one vector, in the order of SB3's features, and CHW images."""
+    """Splits observations into one vector, in the order of SB3's features, and CHW images.
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    `flat_images` serves a stored network that reads two kinds of frame as plain numbers: grey ones
+    with no channel axis, and small ones that go to a features extractor of the user's.
+    """
+
+    def __init__(self, space: Space, flat_images: bool = False) -> None:
+        self.space, self.flat_images = space, flat_images
         self.is_dict = isinstance(space, spaces.Dict)
         self.parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
         self.vectors: dict[str, VectorPart] = {}
         self.image_shapes: dict[str, tuple[int, ...]] = {}
         self.size = 0
+        _check_kinds(space, self.parts)
         for key, part in self.parts.items():
             _check(part, f"observation[{key!r}]" if self.is_dict else "observation")
             shape = part.shape or ()
-            if has_pixels(part) and sorted(shape)[1] >= SMALLEST_IMAGE:
-                channels_first = np.argmin(shape) == 0
-                self.image_shapes[key] = shape if channels_first else (shape[2], *shape[:2])
+            is_image = has_pixels(part) or (has_pixels(part, axes=2) and not flat_images)
+            if is_image and sorted(shape)[-2] >= SMALLEST_IMAGE:
+                self.image_shapes[key] = channels_first(shape)
             else:
                 flatten = Flattener(part)
                 columns = slice(self.size, self.size + flatten.size)
@@ -112,11 +154,15 @@ class ObservationCodec:
 
     def vector(self, observations: Observations, dtype: type = np.float32) -> np.ndarray:
         """(N, size)"""
-        parts = self._by_key(observations)
+        parts = parts_by_key(observations)
         rows = [part.flatten(parts[key], dtype) for key, part in self.vectors.items()]
         if not rows:
             return np.empty((len(parts[next(iter(self.parts))]), 0), np.float32)
         return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
+
+    def columns_in(self, other: "ObservationCodec") -> list[int]:
+        """Where this vector's columns are in that of the same parts in another order."""
+        return [i for key in self.vectors for i in range(other.size)[other.vectors[key].columns]]
 
     def names(self) -> list[str]:
         """Of the vector's columns."""
@@ -128,22 +174,29 @@ class ObservationCodec:
 
     def images(self, observations: Observations) -> dict[str, np.ndarray]:
         """(N, C, H, W) uint8 for each image."""
-        parts = self._by_key(observations)
-        images = {key: parts[key].astype(np.uint8, copy=False) for key in self.image_shapes}
+        parts = parts_by_key(observations)
         return {
-            key: batch if batch.shape[1:] == self.image_shapes[key] else batch.transpose(0, 3, 1, 2)
-            for key, batch in images.items()
+            key: as_chw(parts[key].astype(np.uint8, copy=False), shape)
+            for key, shape in self.image_shapes.items()
         }
 
-    @staticmethod
-    def _by_key(observations: Observations) -> dict[str, np.ndarray]:
-        return observations if isinstance(observations, dict) else {WHOLE: observations}
+
+def as_chw(frames: Any, shape: tuple[int, ...]) -> Any:
+    """A view of an array or a tensor of frames as (N, *shape), which has the channels first."""
+    if frames.ndim == 3:
+        return frames[:, None]
+    return frames if frames.shape[1:] == shape else frames.swapaxes(1, 3).swapaxes(2, 3)
 
 
 class ActionCodec:
     """Learners and the discriminator see Box actions in [-1, 1], whatever the bounds."""
 
     def __init__(self, space: Space) -> None:
+        if not isinstance(space, _SIMPLE):
+            raise InputError(
+                f"The action space {space} is not supported. Make it a Box, Discrete, "
+                "MultiDiscrete or MultiBinary in a gymnasium.ActionWrapper (env.wrappers)."
+            )
         _check(space, "action")
         self.space = space
         self._flatten = Flattener(space)

@@ -2,8 +2,10 @@
 
 import ctypes.util
 import os
+import subprocess
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium
@@ -13,8 +15,13 @@ from runner.envs.factory import EnvFactory
 from runner.envs.pool import stack
 from runner.envs.rollouts import Actor
 from runner.errors import InputError
+from runner.system.files import Output
 
-FORMATS = (".mp4", ".webm", ".gif")
+_CODECS = {
+    ".mp4": "-c:v libx264 -pix_fmt yuv420p -crf 25",
+    ".webm": "-c:v libvpx-vp9 -pix_fmt yuv420p",
+    ".gif": "-c:v gif -pix_fmt rgb8",
+}
 _INSTALL = "Install the video extra: pip install '.[video]' in gail-runner's folder."
 
 
@@ -28,9 +35,9 @@ def prefer_offscreen_rendering() -> None:
                 os.environ.setdefault("MUJOCO_GL", backend)
 
 
-def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, path: Path) -> None:
-    if path.suffix not in FORMATS:
-        raise InputError(f"video={path} has an unknown format. End it in {', '.join(FORMATS)}.")
+def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, out: Output) -> None:
+    if out.path.suffix not in _CODECS:
+        raise InputError(f"video={out.path} has an unknown format. End it in {', '.join(_CODECS)}.")
     try:
         import imageio_ffmpeg
     except ImportError:
@@ -38,25 +45,28 @@ def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, pa
     with factory(render_mode="rgb_array") as env:
         observation, _ = env.reset(seed=seed)
         height, width = first_frame(env, factory.config.id).shape[:2]
-        codecs = {".gif": ("gif", "rgb8"), ".webm": ("libvpx-vp9", "yuv420p")}
-        codec, pixels = codecs.get(path.suffix, ("libx264", "yuv420p"))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writer = imageio_ffmpeg.write_frames(
-            path,
-            (width, height),
-            fps=env.metadata.get("render_fps", 30),
-            codec=codec,
-            pix_fmt_out=pixels,
-            macro_block_size=2,
-            ffmpeg_log_level="error",
-        )
-        writer.send(None)
-        for _ in range(max_steps):
-            writer.send(env.render().tobytes())  # type: ignore[union-attr]
-            observation, _, terminated, truncated, _ = env.step(actor(stack([observation]))[0])
-            if terminated or truncated:
-                break
-        writer.close()
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-f", "rawvideo"]
+        command += ["-pix_fmt", "rgb24", "-s", f"{width}x{height}"]
+        command += ["-r", str(env.metadata.get("render_fps") or 30), "-i", "-"]
+        command += ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", *_CODECS[out.path.suffix].split()]
+        with out.open() as scratch, _encoder([*command, str(scratch)]) as frames:
+            for _ in range(max_steps):
+                frames.write(env.render().tobytes())  # type: ignore[union-attr]
+                observation, _, terminated, truncated, _ = env.step(actor(stack([observation]))[0])
+                if terminated or truncated:
+                    break
+
+
+@contextmanager
+def _encoder(command: list[str]) -> Iterator[Any]:
+    """ffmpeg's input. imageio's own writer would not notice a failure after the last frame."""
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, restore_signals=False, bufsize=0, **pipes) as ffmpeg:
+        with suppress(BrokenPipeError):
+            yield ffmpeg.stdin
+        complaints = ffmpeg.communicate()[1].decode(errors="replace").strip()
+    if ffmpeg.returncode:  # its last words are the system's, such as "No space left on device"
+        raise OSError(None, complaints.rpartition(": ")[2] or "the encoder was stopped")
 
 
 def first_frame(env: gymnasium.Env, name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from runner.data.transitions import Obs, Transitions
 from runner.devices.transfer import to_numpy
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
 from runner.learners.objective import Cloning, Objective
 from runner.learners.setup import Setup
 from runner.nn.adam import Adam

@@ -12,8 +12,7 @@ from torch import Tensor
 from runner.config.schema import LearnerSettings
 from runner.data.buffer import Buffer
 from runner.envs.pool import EnvPool, Step
-from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
-from runner.envs.task import Observations
+from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, Observations, has_pixels
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
 from runner.learners.actor import Actor, ActorNetwork
 from runner.learners.export.policy_io import PolicyIo
@@ -70,7 +69,9 @@ class Learner(ABC):
         if cloning := self.objective.cloning:
             start = ", and the policy starts from cloning" if self.starts_cloned else ""
             yield f"Cloning is on: its loss has the weight {cloning.weight:g}{start}."
-        if any(has_pixels(part.space) for part in self.encoder.observations.vectors.values()):
+        parts = self.encoder.observations.vectors.values()
+        frames = any(has_pixels(part.space, axes) for part in parts for axes in (2, 3))
+        if frames and not (self.io.is_custom or self.encoder.observations.flat_images):
             yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
         on_gpu = self.encoder.device.type == "cuda"
         if (
@@ -84,6 +85,10 @@ class Learner(ABC):
     def starts_cloned(self) -> bool:
         cloning = self.objective.cloning
         return bool(cloning and cloning.start_steps and not self.setup.pretrained)
+
+    @property
+    def starts_skilled(self) -> bool:
+        return self.starts_cloned or self.setup.pretrained
 
     def begin_from_a_policy(self) -> None:  # noqa: B027
         """Called once the actor is cloned or loaded, before its first step."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
 from runner.learners.actor import Actor, ActorNetwork, ActorTerms, Cloner
 from runner.learners.objective import Cloning
 from runner.learners.setup import Setup

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import jinja2
 
@@ -21,6 +22,12 @@ _DECIMALS = dict.fromkeys(FIGURES, 3) | {
     "terminated_share": 2,
     "success_rate": 2,
 }
+
+
+def is_page(path: Path) -> bool:
+    """Whether a report wrote this file."""
+    with path.open("rb") as file:
+        return b"style-src 'unsafe-inline'\">\n<title>Report on " in file.read(1000)
 
 
 def render_page(comparison: Comparison, title: str, cautions: Sequence[str], table: str) -> str:

@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -32,7 +33,12 @@ _STYLE = {
     "grid.alpha": 0.25,
     "legend.frameon": False,
 }
-_UNDATED = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_MAKER = "A report of gail-runner"
+_METADATA: dict[str, dict[str, Any]] = {  # with no date, so that a report repeats
+    "png": {"Software": _MAKER},
+    "svg": {"Creator": _MAKER, "Date": None},
+    "pdf": {"Producer": _MAKER, "CreationDate": None},
+}
 _LEGEND_LETTERS = 105
 
 
@@ -47,6 +53,11 @@ def draw_curves(comparison: Comparison, environments: Sequence[Environment], kin
         return image_of(figure, kind)
 
 
+def is_plot(path: Path) -> bool:
+    """Whether a report wrote this file."""
+    return _MAKER.encode() in path.read_bytes()
+
+
 @contextmanager
 def plot_style(kind: str) -> Iterator[None]:
     with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
@@ -57,7 +68,7 @@ def plot_style(kind: str) -> Iterator[None]:
 
 def image_of(figure: Figure, kind: str) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format=kind, dpi=160, metadata=_UNDATED[kind])
+    figure.savefig(image, format=kind, dpi=160, metadata=_METADATA[kind])
     return image.getvalue()
 
 

@@ -52,6 +52,7 @@ class Outcome(_Figures, title="result.json"):
     expert_success_rate: float | None = None
     policy_step: int | None = None
     cloned_start: dict[str, float] | None = None
+    start: dict[str, float] | None = None
     advice: list[str] = []
     error: str | None = None
     format_version: int = FORMAT_VERSION

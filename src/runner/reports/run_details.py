@@ -26,6 +26,7 @@ class Panel:
     curves: dict[str, Curve]  # by label
     expert: float | None = None
     cloned_start: float | None = None
+    start: float | None = None  # of the policy in init_from
     saved: tuple[int, float] | None = None  # the saved policy's step and value
 
 
@@ -74,6 +75,7 @@ def _panels(record: Record) -> list[Panel]:
             {"": curve(f"eval/{name}")},
             expert.get(name),
             (result.get("cloned_start") or {}).get(name),
+            (result.get("start") or {}).get(name),
             None if result.get(name) is None else (policy_step, result[name]),
         )
         for name, (label, _) in FIGURES.items()

@@ -40,8 +40,9 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.plot(steps, values, marker=marker, color=_COLOURS[label], label=label or "in training")
     if panel.expert is not None:
         axes.axhline(panel.expert, color="0.2", linestyle="--", linewidth=1, label="expert")
-    if panel.cloned_start is not None:
-        axes.axhline(panel.cloned_start, color="tab:orange", linestyle=":", label="cloned start")
+    for label, level in (("cloned start", panel.cloned_start), ("start", panel.start)):
+        if level is not None:
+            axes.axhline(level, color="tab:orange", linestyle=":", label=label)
     if panel.saved:
         axes.plot(*panel.saved, "*", color="tab:red", markersize=11, label="saved policy")
     axes.set_title(panel.title, fontsize="medium")

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from runner.reports.comparison import Comparison
@@ -27,6 +28,13 @@ def render_table(comparison: Comparison) -> str:
     for row in _rows(comparison):
         writer.writerow({column: _inert(cell) for column, cell in row.items()})
     return text.getvalue()
+
+
+def is_table(path: Path) -> bool:
+    """Whether a report wrote this file. Earlier releases had only the first of the columns."""
+    with path.open("rb") as file:
+        header = file.readline(1000).rstrip().decode("latin1")
+    return header.count(",") > 10 and ",".join(f'"{name}"' for name in COLUMNS).startswith(header)
 
 
 def _inert(cell: Any) -> Any:

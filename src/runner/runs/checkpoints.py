@@ -14,7 +14,8 @@ import torch
 from runner.devices.transfer import to_device, to_numpy
 from runner.errors import InputError
 from runner.runs.disk import recording
-from runner.runs.folder import atomic_path, check_format
+from runner.runs.folder import check_format
+from runner.system.files import atomic_path
 from runner.system.memory import is_out_of_memory
 
 log = logging.getLogger(__name__)

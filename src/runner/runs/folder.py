@@ -1,7 +1,6 @@
 """The run folder: the record of a run, readable without torch or MLflow."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -15,6 +14,7 @@ from runner.config.migrate import stored_config, upgraded
 from runner.config.schema import RunConfig, Source, flatten, validate
 from runner.errors import InputError
 from runner.runs.metrics import Row, read_rows
+from runner.system.files import atomic_path
 
 FORMAT_VERSION = 1
 
@@ -63,6 +63,8 @@ class Result:
     cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
     uses_task_reward: bool | None = None  # whether training read the environment's reward
     expert_queries: int | None = None  # actions that an expert was asked for, as in DAgger
+    start: dict[str, float] | None = None  # the figures of the policy in init_from
+    selected_by: str | None = None  # what chose policy.zip: closest, return or last
     advice: list[str] = field(default_factory=list)
 
     @property
@@ -83,31 +85,6 @@ def used_cloning(info: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
     return bool(info.get("cloning", by_settings))
 
 
-@contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """A scratch path that replaces `path` once it is written whole and is on the disk."""
-    scratch = path.with_name(f".{path.name}.partial")
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Make the folder of a file at a place that the user chose, and explain a failure there."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a writable folder with room."
-        ) from None
-
-
 def write_json(path: Path, values: Any) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")
@@ -126,6 +103,7 @@ class RunFolder:
         self.path = Path(path).expanduser().resolve()
         self.config_file = self.path / "config.yaml"
         self.states_file = self.path / "states.npz"
+        self.probe_file = self.path / "probe.npz"
         self.info_file = self.path / "run.json"
         self.result_file = self.path / "result.json"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -146,6 +124,19 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         return self.config_file.is_file()
+
+    def check_unused(self) -> None:
+        """Of a folder with no run. A start that was killed leaves an empty metrics.jsonl."""
+        own = self.policy_file, self.states_file, self.probe_file, self.result_file
+        taken = [
+            path for path in (*own, self.metrics_file) if path.exists() and path.stat().st_size
+        ]
+        if self.info_file.exists() and b'"format_version"' not in self.info_file.read_bytes():
+            taken.append(self.info_file)
+        for path in (*taken, *self.checkpoints.glob("step-*.pt")):
+            raise InputError(
+                f"{path} is in the run's way, and is left as it is. Choose another folder."
+            )
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:

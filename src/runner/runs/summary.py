@@ -41,6 +41,7 @@ def verdict_table(values: Mapping[str, Any]) -> list[list[str]]:
     columns = {
         "policy": values,
         "cloned start": values["cloned_start"] or {},
+        "start": values["start"] or {},
         "expert": {name: values[field] for name, field in EXPERT_FIGURES.items()},
         "random": {"return_mean": values["random_return"]},
     }
@@ -67,14 +68,19 @@ def summary(result: Result, folder: Path) -> str:
     if result.expert_queries:
         lines.append(f"The expert was asked for {result.expert_queries:,} actions.")
     if result.selection_steps:
+        by_return = result.selected_by == "return"
+        merit = "had the highest return" if by_return else "came closest to the demonstrations"
         lines.append(
-            f"The saved policy is that of step {result.policy_step:,}, which came closest to the "
-            f"demonstrations. Choosing it took {result.selection_steps:,} further steps."
+            f"The saved policy is that of step {result.policy_step:,}, which {merit}. "
+            f"Choosing it took {result.selection_steps:,} further steps."
         )
     for label, *cells in verdict_table(vars(result)):
         lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
     if result.score is None and result.return_mean is not None:
-        lines.append("The score is unknown: it needs an expert's return that beats a random one.")
+        lines.append(
+            "The score is unknown: it needs an expert's return that beats a random one, from "
+            "episodes with the same step limit."
+        )
     return "\n".join(
         [*lines, *result.advice, f"The policy and the record of the run are in {folder}"]
     )

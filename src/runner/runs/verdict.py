@@ -35,6 +35,10 @@ def advice(result: Result, rows: Sequence[Row], resume: str) -> list[str]:
             "The policy is no better than its cloned start. "
             + ("Cloning is enough for this data, and algo=bc is quicker." if good else remedy)
         )
+    if result.start and result.policy_step == 0:
+        pieces.append("Training did not improve on the policy in init_from, so that one was saved.")
+    elif result.start and _beats(result.start, vars(result)):
+        pieces.append("The saved policy does worse than the one in init_from. Keep that one.")
     return pieces
 
 
@@ -46,10 +50,13 @@ def _is_expert_like(result: Result) -> bool:
 
 
 def _beats(first: Row, second: Row) -> bool:
-    """Clearly: by the score where both have one, and otherwise by the distance."""
+    """Clearly: by the first of score, distance and return that both have."""
     if first.get("score") is not None and second.get("score") is not None:
         return first["score"] > second["score"] + _CLEAR_GAIN
-    return first["expert_distance"] < (1 - _CLEAR_GAIN) * second["expert_distance"]
+    if first.get("expert_distance") is not None and second.get("expert_distance") is not None:
+        return first["expert_distance"] < (1 - _CLEAR_GAIN) * second["expert_distance"]
+    ours, theirs = first.get("return_mean"), second.get("return_mean")
+    return ours is not None and theirs is not None and ours > theirs + _CLEAR_GAIN * abs(theirs)
 
 
 def _is_improving(result: Result, rows: Sequence[Row]) -> bool:

@@ -8,8 +8,9 @@ import yaml
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Result, atomic_path, run_name
+from runner.runs.folder import Result, run_name
 from runner.sweeps.plan import Job, Plan, SweepFolder
+from runner.system.files import atomic_path
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from pydantic import Field, field_validator
 from runner.config.migrate import stored_config
 from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, RunFolder, atomic_path, check_format, writing
+from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format
 from runner.runs.summary import resume_command
+from runner.system.files import atomic_path, writing
 
 LauncherName = Literal["basic", "joblib", "submitit_local", "submitit_slurm"]
 
@@ -69,13 +70,17 @@ class SweepFolder:
     def config_of(self, job: Job) -> RunConfig:
         return stored_config(job.settings, job.source, self.path)
 
+    def own_files(self) -> list[Path]:
+        """Those that it will write beside its plan."""
+        return [self.report_file, self.report_file.with_suffix(".csv")]
+
     def check_unused(self, plan: Plan) -> None:
         if self.holds_sweep():
             raise InputError(
                 f"{self.path} already holds a sweep, and is left as it is. Choose another "
                 f"hydra.sweep.dir, or go on with that sweep: {resume_command(self.path)}"
             )
-        taken = [RunFolder(self.path).config_file, self.report_file]
+        taken = [RunFolder(self.path).config_file, *self.own_files()]
         for path in (*taken, *(self.of(job).config_file for job in plan.jobs)):
             if path.exists():
                 raise InputError(f"{path} is in the sweep's way. Choose another hydra.sweep.dir.")

@@ -1,5 +1,6 @@
 """How much memory this process may still take."""
 
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +17,14 @@ _CGROUP_NAMES = {
 
 
 def available_memory() -> int:
-    """Free bytes: the machine's, or fewer where a container or a Slurm job sets a limit."""
-    return min([psutil.virtual_memory().available, *cgroup_headroom()])
+    """Free bytes: the machine's, or fewer where a container, a Slurm job or ulimit sets a limit."""
+    return min([psutil.virtual_memory().available, *cgroup_headroom(), *_ulimit_headroom()])
+
+
+def _ulimit_headroom() -> Iterator[int]:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit != resource.RLIM_INFINITY:
+        yield max(0, limit - psutil.Process().memory_info().vms)
 
 
 def cgroup_headroom(root: Path = Path("/")) -> Iterator[int]:

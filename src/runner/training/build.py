@@ -18,7 +18,7 @@ from runner.demos import Demonstrations
 from runner.devices.generators import device_generator
 from runner.devices.placement import check_placement
 from runner.devices.resolve import Choice, free_memory, resolve_device
-from runner.envs.spaces import ActionCodec, ObservationCodec
+from runner.envs.spaces import ActionCodec
 from runner.envs.task import Task
 from runner.learners.setup import Setup
 from runner.learners.update import is_small_mlp
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def automatic_device(config: RunConfig, task: Task, before: str | None) -> Choice:
     """What device=auto means. `before` is the device that a resumed run was on."""
-    small = is_small_mlp(config.learner, ObservationCodec(task.observation_space))
+    small = is_small_mlp(config.learner, task.codec)
     wants_gpu = getattr(config.learner, "cuda_graph", False) or str(before).startswith("cuda")
     if small and not wants_gpu:
         return Choice(torch.device("cpu"), "a network this small trains faster there than on a GPU")
@@ -73,7 +73,7 @@ def build_algorithm(
     reward: Mapping[str, Any] | None = None,
 ) -> Algorithm:
     """`demos` are those to imitate, and `reward` is that of reward_from."""
-    codec = ObservationCodec(task.observation_space)
+    codec = task.codec
     check_placement({"normaliser": normaliser}, device)
     encoder = Encoder(codec, ActionCodec(task.action_space), normaliser, device)
     sizes = config.env.n_envs, config.total_steps

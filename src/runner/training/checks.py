@@ -17,8 +17,8 @@ from runner.envs.episodic import Stream, derive_seed
 from runner.envs.instances import Instances
 from runner.envs.pool import EnvPool
 from runner.envs.rollouts import random_actor
-from runner.envs.spaces import ActionCodec, ObservationCodec
-from runner.envs.task import Observations, Task
+from runner.envs.spaces import ActionCodec, ObservationCodec, Observations
+from runner.envs.task import Task
 from runner.errors import InputError
 from runner.system.memory import available_memory, format_bytes, is_out_of_memory
 

@@ -11,10 +11,9 @@ from scipy.spatial.distance import cdist
 
 from runner.demos import Demonstrations
 from runner.devices.transfer import to_numpy
-from runner.envs.spaces import ObservationCodec
-from runner.envs.task import Observations
+from runner.envs.spaces import ObservationCodec, Observations
 from runner.nn.normaliser import Normaliser
-from runner.runs.folder import atomic_path
+from runner.system.files import atomic_path
 
 POINTS = 600  # of each side, at most
 FAR = 3.0  # the cost of a missing state, and the most that any other costs

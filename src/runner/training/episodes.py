@@ -11,8 +11,8 @@ from runner.devices.generators import own_generators
 from runner.envs.episodic import Stream, derive_seed
 from runner.envs.instances import Instances
 from runner.envs.rollouts import Actor, play
-from runner.envs.spaces import ObservationCodec
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
+from runner.envs.task import Task
 from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
 from runner.training.distance import Reference
 
@@ -50,7 +50,7 @@ class Player:
         self.width, self._device, self._opened = instances.width, device, ExitStack()
         with own_generators(derive_seed(seed, Stream.EVALUATION), device):
             self.pool = self._opened.enter_context(instances.pool(self.width(most_episodes)))
-            self._codec = ObservationCodec(self.pool.ask("describe").observation_space)
+            self.task: Task = self.pool.ask("describe")  # to be laid out as the policy takes it
 
     def play(
         self,
@@ -74,14 +74,14 @@ class Player:
             (self.seed, *stream),
             self.reference,
         )
-        columns, states = [], []
+        columns, states, codec = [], [], self.task.codec
         with own_generators(derive_seed(*path), self._device):
             for time, played, numbers in play(pool, checked, count, max_steps, *path):
                 each_step()
                 flags = played.terminated, played.ended, played.successes
                 columns.append((numbers, played.rewards, *flags))
                 if reference and time < reference.horizon:
-                    states.append((numbers, reference.features(self._codec, played.observations)))
+                    states.append((numbers, reference.features(codec, played.observations)))
         numbers, *others = map(np.concatenate, zip(*columns, strict=True))
         rewards, terminated, ended, successes = (_split(each, numbers, count) for each in others)
         features = []

@@ -1,8 +1,8 @@
 """A policy's figures: its return, if there is a reward, and how it compares with the expert."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,25 @@ _INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 2000, 2
 class Baselines:
     random_return: float | None = None
     expert_return: float | None = None
+    expert_longest: int | None = None  # the steps of the expert's longest episode,
+    expert_timed_out: bool = False  # and whether a limit ended that one
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any]) -> "Baselines":
+        """From run.json."""
+        return cls(**{each.name: info[each.name] for each in fields(cls) if each.name in info})
+
+    def fits(self, played: Episodes, limit: int) -> bool:
+        """Returns are sums, so they compare only if no limit gave one side more steps.
+
+        `limit` is where these episodes were stopped, if they lasted that long.
+        """
+        if not (experts := self.expert_longest):
+            return True
+        own, slack = played.lengths.max(), 1 + experts // 50
+        stopped_short = limit <= own < experts - slack
+        ran_on = own > experts + slack and (self.expert_timed_out or not played.ended.all())
+        return not (stopped_short or ran_on)
 
     def score(self, mean_return: float | None) -> float | None:
         """0 is a random policy and 1 the expert, if the expert is the better of the two."""
@@ -34,7 +53,10 @@ class Baselines:
         return (mean_return - low) / (high - low)
 
     def warn_if_no_scale(self) -> None:
-        if None not in vars(self).values() and self.score(self.expert_return) is None:
+        if (
+            None not in (self.random_return, self.expert_return)
+            and self.score(self.expert_return) is None
+        ):
             log.warning(
                 f"The expert's return ({self.expert_return:.4g}) is no better than a random "
                 f"policy's ({self.random_return:.4g}), so the score is null. Check that the "
@@ -58,7 +80,7 @@ class Evaluator:
     zero_counts: bool = False  # the reward is known to be sparse, so that zeros alone are a result
     baselines: Baselines = Baselines()
     each_step: Callable[[], None] = lambda: None
-    _warned: bool = False
+    _warned: set[str] = field(default_factory=set)
 
     def random_return(self, space: Space) -> float | None:
         if self.config.random_return is not None:
@@ -74,11 +96,11 @@ class Evaluator:
         played = self.player.play(actor, count, limit, [Stream.EVALUATION], step, self.each_step)
         if np.isinf(played.returns).any() or (self.needs_reward and np.isnan(played.returns).any()):
             raise NotFiniteError("The environment's reward in evaluation", step, FAULTY_ENVIRONMENT)
-        if not played.ended.all() and not self._warned:
-            self._warned = True
-            log.warning(
+        if not played.ended.all():
+            self._warn_once(
+                "cut",
                 f"Evaluation cut episodes off at {limit:,} steps. Give the environment a limit "
-                "(env.kwargs.max_episode_steps), or raise eval.max_episode_steps."
+                "(env.kwargs.max_episode_steps), or raise eval.max_episode_steps.",
             )
         return played
 
@@ -91,7 +113,7 @@ class Evaluator:
         figures: dict[str, Any] = {}
         if (returns := self.returns(played)) is not None:
             figures = {"return_mean": returns.mean(), "return_std": returns.std()}
-            figures["score"] = self.baselines.score(returns.mean())
+            figures["score"] = self._score(played, returns.mean())
         if reference := self.player.reference:
             figures["expert_distance"] = played.distance(reference)
         figures["episode_length"] = played.lengths.mean()
@@ -99,3 +121,24 @@ class Evaluator:
         if not np.isnan(played.successes).all():
             figures["success_rate"] = (played.successes == 1).mean()
         return {name: float(value) for name, value in figures.items() if value is not None}
+
+    def _score(self, played: Episodes, mean_return: float) -> float | None:
+        score, limit = self.baselines.score(mean_return), self.config.max_episode_steps
+        if score is None or self.baselines.fits(
+            played, min(limit, self.player.task.max_episode_steps or limit)
+        ):
+            return score
+        experts = self.baselines.expert_longest
+        self._warn_once(
+            "score",
+            f"There is no score: the policy's episodes last up to {played.lengths.max():,} steps "
+            f"and the expert's up to {experts:,}, so their returns cannot be compared. Give both "
+            f"one limit: env.kwargs.max_episode_steps={experts}, and no lower "
+            "eval.max_episode_steps.",
+        )
+        return None
+
+    def _warn_once(self, topic: str, warning: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            log.warning(warning)

@@ -18,6 +18,8 @@ from runner.devices.resolve import resolve_device
 from runner.devices.threads import default_threads, threads
 from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
+from runner.envs.pool import Step
+from runner.envs.probe import load_probe, save_probe, take_probe
 from runner.errors import InputError, RunError
 from runner.learners.export.policy_file import save_policy, weights_sha256
 from runner.learners.export.starting_policy import load_actor
@@ -42,10 +44,13 @@ from runner.training.loop import Trainer
 from runner.training.normalisation import run_normaliser
 from runner.training.progress import RunProgress
 from runner.training.resuming import (
+    READING,
+    as_begun,
     baseline_settings,
     check_not_below,
     check_nothing_is_lost,
     check_same_demonstrations,
+    forget_earlier_reading,
     moved_paths,
     resumed_config,
     warn_of_job_settings,
@@ -79,6 +84,7 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
                 f"{folder.path} already holds a run, and is left as it is. Choose another folder, "
                 f"or go on with that run: {resume_command(folder.path)}"
             )
+        folder.check_unused()
         seed = secrets.randbits(31) if config.seed is None else config.seed
         uri = tracking.resolve_uri(config.tracking.uri) if config.tracking.enabled else None
         earlier = {key: path for key in EARLIER_RUNS if (path := getattr(config, key))}
@@ -98,10 +104,13 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
 def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Result:
     """Go on from the last checkpoint. `changes` has dotted keys."""
     with folder.locked():
-        saved = folder.read_config()
+        saved, changes = folder.read_config(), dict(changes)
+        reread = changes.pop("reread", False) is True
         config = resumed_config(saved, {**moved_paths(saved, folder.path, changes), **changes})
         check_not_below(config.total_steps, folder)
         info = {"baseline_settings": baseline_settings(saved)} | folder.read_info()
+        if reread:
+            forget_earlier_reading(info)
         if config.name != saved.name:
             info["name"] = run_name(config.name, launch.name) or _made_up_name(config)
         result = folder.read_result()
@@ -186,31 +195,45 @@ class Experiment:
         instances = resources.enter_context(closing(Instances(factory)))
         task = checked_task(config, instances, seed, choice.device)
         checkpoint, policy = Checkpoints(folder.checkpoints).load_latest(), None
-        if config.init_from and checkpoint is None:
-            config, policy = starting_policy(config, task)
-            self._config = config
+        stored: Mapping[str, Any] | None = checkpoint
+        if checkpoint is not None:
+            task = as_begun(task, checkpoint)
+        else:
+            task.check_steady()
+            if config.init_from:
+                config, task, policy = starting_policy(config, task)
+                self._config = config
+            if config.reward_from:
+                task, stored = inherited_reward(config, task)
+        if probed := checkpoint is not None and folder.probe_file.exists():
+            probe: Step | None = load_probe(folder.probe_file)
+        else:
+            probe = take_probe(instances, task, seed, config.algo.learns_from_probe())
+        task = replace(task, probe=probe)
         if config.device == "auto":  # only now is the network's size known
             choice = automatic_device(config, task, self._info.get("device", {}).get("name"))
             resources.enter_context(own_generators(seed, choice.device))
         device, self._figures["device"] = choice.device, choice.name
         callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
-        demos = load_demonstrations(config, task, seed, device, launch.demo_arrays)
+        # On a resume, the hash settles which action goes with which row.
+        settled = checkpoint is not None and not config.demos.actions
+        reading = config.changed({"demos.actions": "current"}) if settled else config
+        demos = load_demonstrations(reading, task, seed, device, launch.demo_arrays)
         demos_sha256 = None if demos is None else demos.sha256()
         check_same_demonstrations(self._info, demos_sha256, config)
         if demos is not None and config.demos.subsample > 1 and "data_sha256" not in self._info:
-            self._info["data_sha256"] = data_sha256(config, task, device, launch.demo_arrays)
+            self._info["data_sha256"] = data_sha256(reading, task, device, launch.demo_arrays)
         imitated = demos if config.algo.needs() else None
 
         # Learner and algorithm. Initial weights must not depend on the number of threads.
-        stored = checkpoint or (inherited_reward(config, task) if config.reward_from else None)
         reward = stored["reward"] if stored and config.reward_from else None
-        normaliser = run_normaliser(stored, instances, task, imitated, seed, device)
+        normaliser = run_normaliser(stored, task, imitated, device)
         with threads(1):
             algorithm = build_algorithm(config, task, normaliser, imitated, device, reward)
         learner = algorithm.learner
         if policy is not None:
             load_actor(learner, policy)
-        check_reward(task, learner.objective.uses_task_reward)
+        check_reward(task, learner.objective.uses_task_reward or config.policy.select == "return")
         count = config.threads or default_threads(learner.work(), device)
         resources.enter_context(threads(count))
         envs = resources.enter_context(instances.pool(config.env.n_envs))
@@ -246,6 +269,7 @@ class Experiment:
             "cuda_graph": learner.path.graphed,
             "step_unit": algorithm.step_unit,
             "demos_sha256": demos_sha256,
+            "demos_reading": READING,
             "cloning": algorithm.clones,
             "uses_task_reward": learner.objective.uses_task_reward,
             **judge.expert,
@@ -266,6 +290,8 @@ class Experiment:
             self._begin_record()
             if judge.reference and not folder.states_file.exists():
                 judge.reference.save(folder.states_file)
+            if probe and not probed:
+                save_probe(probe, folder.probe_file)
 
         steps = algorithm.steps, config.total_steps
         with RunProgress(*steps, judge.expert, launch.progress_bar) as progress:
@@ -278,7 +304,7 @@ class Experiment:
             if judge.reference:
                 judge.reference.save(folder.states_file, states)
         self._figures |= figures | {
-            "cloned_start": trainer.position.cloned_start,
+            "start" if config.init_from else "cloned_start": trainer.position.cloned_start,
             "expert_queries": algorithm.expert_queries,
             "weights_sha256": weights_sha256(weights | algorithm.weights()),
         }

@@ -83,6 +83,7 @@ def _one_environment(factory: EnvFactory, seed: int) -> Iterator[tuple[EnvPool, 
         task = pool.ask("describe")
         ObservationCodec(task.observation_space)
         ActionCodec(task.action_space)
+        task.check_steady()
         pool.ask("check", seed)
         yield pool, task
 

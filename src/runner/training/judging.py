@@ -42,19 +42,26 @@ class Judge:
             limit = task.max_episode_steps
             self.reference = Reference.of(demos, encoder.observations, encoder.normaliser, limit)
             self.expert = _expert_figures(demos, self.reference)
-        self._selects = config.policy.select == "closest" and demos is not None
+        self._horizon = {
+            "expert_longest": demos and demos.longest,
+            "expert_timed_out": bool(demos and demos.timed_out),
+        }
+        self._criterion = _criterion(config, algorithm, demos is not None)
+        selects = self._criterion != "last"
         length = (demos and demos.episode_length) or task.max_episode_steps or 1000
-        tried = episodes_for(config.policy, config.total_steps, length) if self._selects else 0
+        tried = episodes_for(config.policy, config.total_steps, length) if selects else 0
         self._interim = interim_episodes(config.eval, length)
         most = max(config.eval.episodes, self._interim, tried and most_episodes(tried))
         self.player = Player(instances, most, config.seed, encoder.device, self.reference)
+        self.player.task = task
         needs_reward, sparse = learner.objective.uses_task_reward, _has_sparse_reward(demos)
         self.evaluator = Evaluator(
             self.player, config.eval, needs_reward, sparse, each_step=each_step
         )
         self.selector = None
-        if self._selects and self.reference:
-            self.selector = Selector(learner, self.player, self.reference, tried, each_step)
+        if selects:
+            by_return = self._criterion == "return"
+            self.selector = Selector(learner, self.player, by_return, tried, each_step)
         with own_generators(0, encoder.device):  # its initial weights are never used
             self._policy = learner.io.exported.policy(encoder.device)
         self._latest: tuple[int, Episodes] | None = None  # a full evaluation, and its step
@@ -64,10 +71,10 @@ class Judge:
         settings, random_return = baseline_settings(self._config), info.get("random_return")
         if info.get("baseline_settings") != settings or "random_return" not in info:
             random_return = self.evaluator.random_return(self._task.action_space)
-        self.evaluator.baselines = Baselines(random_return, self.expert["expert_return"])
+        scale = {"random_return": random_return, **self._horizon}
+        self.evaluator.baselines = Baselines.of(scale | self.expert)
         self.evaluator.baselines.warn_if_no_scale()
-        return {
-            "random_return": random_return,
+        return scale | {
             "baseline_settings": settings,
             "zero_is_a_return": self.evaluator.zero_counts or self.evaluator.needs_reward,
         }
@@ -77,7 +84,7 @@ class Judge:
             "The environment gave no reward, so the run is judged by its distance to the "
             "demonstrations.": self.evaluator.baselines.random_return is None,
             "Without demonstrations to be close to, the last policy is the one that is saved.": (
-                self._config.policy.select == "closest" and not self._selects
+                self._config.policy.select == "closest" and not self.selector
             ),
         }
         return [remark for remark, applies in remarks.items() if applies]
@@ -102,6 +109,7 @@ class Judge:
         figures = self.evaluator.figures(played) | {
             "policy_step": chosen.step,
             "selection_steps": steps,
+            "selected_by": self._criterion,
         }
         return chosen, figures, np.concatenate(played.states) if played.states else None
 
@@ -112,6 +120,15 @@ class Judge:
     def _play_saved(self, candidate: Candidate) -> Episodes:
         self._policy.load_state_dict(self._learner.export(candidate.weights))
         return self.evaluator.play(policy_actor(self._policy), candidate.step)
+
+
+def _criterion(config: RunConfig, algorithm: Algorithm, has_demos: bool) -> str:
+    """Unless it is asked for by name, the return picks no policy that imitates."""
+    select = config.policy.select
+    if select == "auto":
+        imitates = config.algo.needs() or not algorithm.learner.objective.uses_task_reward
+        select = "closest" if imitates else "return"
+    return "last" if select == "closest" and not has_demos else select
 
 
 def _expert_figures(demos: Demonstrations, reference: Reference) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Position:
     evaluated_at: int = -1
     losses: dict[str, float] = field(default_factory=dict)  # of the latest updates
     evaluation: dict[str, float] = field(default_factory=dict)  # the latest
-    cloned_start: Figures | None = None
+    cloned_start: Figures | None = None  # or those of the policy in init_from
 
 
 class Trainer:
@@ -121,10 +121,10 @@ class Trainer:
         self._save()
 
     def _prepare(self) -> None:
-        """The cloned start, if there is one. A run that is stopped in it starts over."""
+        """Any cloned start, and the start's figures. A run that is stopped here starts over."""
         with self._timed():
             self.algorithm.start(self._stop.check)
-        if self.algorithm.learner.starts_cloned:
+        if self.algorithm.learner.starts_skilled:
             self._lend_envs()
             self.position.cloned_start = self._judge.evaluate(in_full=True)
 

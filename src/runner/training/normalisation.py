@@ -9,10 +9,7 @@ import torch
 
 from runner.demos import Demonstrations
 from runner.devices.transfer import to_numpy
-from runner.envs.episodic import Stream
-from runner.envs.instances import Instances
 from runner.envs.pool import take
-from runner.envs.rollouts import random_actor
 from runner.envs.spaces import ObservationCodec
 from runner.envs.task import Task
 from runner.errors import InputError
@@ -27,17 +24,16 @@ _ROWS_TO_JUDGE_BY = 10_000
 
 def run_normaliser(
     checkpoint: Mapping[str, Any] | None,
-    instances: Instances,
     task: Task,
     demos: Demonstrations | None,
-    seed: int,
     device: torch.device,
 ) -> Normaliser:
     """`demos` are those to imitate. The checkpoints of version 0.2 hold no normaliser."""
     if checkpoint is not None and "normaliser" in checkpoint:
         return _stored(checkpoint["normaliser"], task, device)
-    codec = ObservationCodec(task.observation_space)
-    exact = _probe(instances, task, codec, seed)
+    codec, exact = task.codec, np.zeros((0, task.codec.size))
+    if task.probe and codec.size:
+        exact = codec.vector(task.probe.next_observations, np.float64).astype(np.float64)
     typical = random = exact.astype(np.float32)
     if demos is not None:
         typical = codec.vector(demos.observations)
@@ -51,27 +47,12 @@ def run_normaliser(
 
 def _stored(state: Mapping[str, Any], task: Task, device: torch.device) -> Normaliser:
     mean, deviation = to_numpy(state["mean"]), to_numpy(state["deviation"])
-    if len(mean) != (size := ObservationCodec(task.observation_space).size):
+    if len(mean) != (size := task.codec.size):
         raise InputError(
             f"The environment's observations have {size} numbers, and this run was trained on "
             f"{len(mean)}. Restore the environment that it began with, or start a new run."
         )
     return Normaliser(mean, deviation, device)
-
-
-def _probe(instances: Instances, task: Task, codec: ObservationCodec, seed: int) -> np.ndarray:
-    """(N, D) float64 observation vectors of a random policy. Nothing is trained on them."""
-    vectors = np.zeros((instances.factory.config.probe_steps, codec.size))
-    if not vectors.size:
-        return vectors
-    act = random_actor(task.action_space, 1, seed, Stream.PROBE)
-    with instances.pool(1) as pool:
-        pool.start(seed, Stream.PROBE)
-        for row in vectors:
-            step = pool.step(act(pool.observations))
-            row[:] = codec.vector(step.next_observations, np.float64)[0]
-    # Training reports a NaN with its step. Here it must only not spoil the statistics.
-    return np.where(np.isfinite(vectors), vectors, 0)
 
 
 def _warn_of_lost_precision(codec: ObservationCodec, vectors: np.ndarray) -> None:

@@ -3,16 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from runner import demos
 from runner.envs.episodic import Stream
-from runner.envs.pool import EnvPool, Step, stack, take
+from runner.envs.pool import EnvPool, Step, concatenate, stack, take
 from runner.envs.rollouts import Actor, play
-from runner.runs.folder import writing
+from runner.system.files import Output
 
 
 def play_episodes(
@@ -33,13 +31,11 @@ def play_episodes(
 class Recorder:
     """It writes the file after each episode, unless that takes more time than playing does."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, output: Output) -> None:
+        self._output = output
         self._episodes: dict[int, Step] = {}
         self.saved = 0  # the number of episodes in the file
         self._start, self._seconds_saving = time.monotonic(), 0.0
-        with writing(path):  # a bad place is refused before any episode is played
-            pass
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -59,22 +55,17 @@ class Recorder:
         if self.saved == len(self):
             return
         start, episodes = time.monotonic(), (self._episodes[n] for n in sorted(self._episodes))
-        table = Step._make(map(_joined, zip(*episodes, strict=True)))
-        demos.save(
-            self.path,
-            observations=table.observations,
-            actions=table.actions,
-            next_observations=table.next_observations,
-            **({} if self.return_mean() is None else {"rewards": table.rewards}),
-            terminals=table.terminated,
-            timeouts=table.ended & ~table.terminated,
-            **({} if np.isnan(table.successes).all() else {"successes": table.successes}),
-        )
+        table = concatenate(episodes)
+        with self._output.open() as scratch:
+            demos.save(
+                scratch,
+                observations=table.observations,
+                actions=table.actions,
+                next_observations=table.next_observations,
+                **({} if self.return_mean() is None else {"rewards": table.rewards}),
+                terminals=table.terminated,
+                timeouts=table.ended & ~table.terminated,
+                **({} if np.isnan(table.successes).all() else {"successes": table.successes}),
+            )
         self.saved = len(self)
         self._seconds_saving += time.monotonic() - start
-
-
-def _joined(parts: tuple[Any, ...]) -> Any:
-    if isinstance(parts[0], dict):
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return np.concatenate(parts)

@@ -3,17 +3,22 @@
 import logging
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from runner import tracking
 from runner.config.paths import moved
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
+from runner.envs.task import Task
 from runner.errors import InputError
+from runner.learners.export.policy_file import described_spaces, has_flat_images
 from runner.runs.checkpoints import Checkpoints, step_of
 from runner.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
+
+READING = 2  # raise it when a file that was accepted is read otherwise
 
 _CONDITIONS = (
     *("device.name", "threads", "update", "hardware.cpu", "hardware.gpu"),
@@ -110,13 +115,40 @@ def warn_of_job_settings(before: Source, now: Source) -> None:
         )
 
 
+def as_begun(task: Task, checkpoint: Mapping[str, Any]) -> Task:
+    """The task with its inputs laid out as the checkpoint's networks take them."""
+    if "policy" not in checkpoint:  # format 1
+        return replace(task, flat_images=True)
+    description = checkpoint["policy"]["description"]
+    trained, own = described_spaces(description)[0], task.observation_space
+    if set(getattr(trained, "spaces", ())) != set(getattr(own, "spaces", ())):
+        raise InputError(
+            f"The environment's observations are {own}, and this run was trained on {trained}. "
+            "Restore the environment that it began with, or start a new run."
+        )
+    return task.laid_out_like(trained, has_flat_images(description))
+
+
 def check_same_demonstrations(
     info: Mapping[str, Any], sha256: str | None, config: RunConfig
 ) -> None:
     saved = info.get("demos_sha256", sha256)
-    if saved != sha256:
-        raise InputError(
-            f"The demonstrations (demos.path={config.demos.path}) are not those that this run "
-            f"began with: their hash is {str(sha256)[:12]}, not {str(saved)[:12]}. "
-            "Point demos.path at the original data, or start a new run."
+    if saved == sha256:
+        return
+    remedy = "Point demos.path at the original data, or start a new run."
+    if info.get("demos_reading") != READING:
+        remedy += (
+            " If the data is unchanged, the release that began this run read it otherwise. "
+            "To go on with the reading that `inspect` shows, add reread=true."
         )
+    raise InputError(
+        f"The demonstrations (demos.path={config.demos.path}) are not those that this run "
+        f"began with: their hash is {str(sha256)[:12]}, not {str(saved)[:12]}. {remedy}"
+    )
+
+
+def forget_earlier_reading(info: dict[str, Any]) -> None:
+    """reread=true: the demonstrations' hashes are taken anew, if another reader gave them."""
+    if info.get("demos_reading") != READING:
+        info.pop("demos_sha256", None)
+        info.pop("data_sha256", None)

@@ -8,12 +8,14 @@ from typing import Any
 import torch
 from stable_baselines3.common.policies import BasePolicy
 
+from runner.algos.discriminator.learned_reward import reordered_reward
 from runner.config.registry import make_importable, plugin_class
 from runner.config.schema import RunConfig
 from runner.devices.generators import own_generators
 from runner.envs.spaces import ActionCodec
 from runner.envs.task import Task
-from runner.learners.export.fit import check_fit
+from runner.errors import InputError
+from runner.learners.export.fit import as_seen_by
 from runner.learners.export.sb3_file import load_named_policy
 from runner.learners.export.starting_policy import actor_settings
 from runner.runs.folder import RunFolder
@@ -23,8 +25,8 @@ from runner.training.saved_reward import Reward, reward_checkpoint
 log = logging.getLogger(__name__)
 
 
-def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, BasePolicy]:
-    """The policy, and the settings with its actor's architecture."""
+def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, BasePolicy]:
+    """The settings with the policy's architecture, the task as it sees that, and the policy."""
     path, cpu = Path(config.init_from or ""), torch.device("cpu")
     with own_generators(0, cpu):
         if path.is_dir():
@@ -34,22 +36,34 @@ def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, BasePolic
             log.info(f"Starting from the policy of step {step:,} of {path}, from {origin}.")
         else:
             policy = load_named_policy(path, cpu)
-    check_fit(policy, task, "the policy in init_from")
+    task = as_seen_by(policy, task, "the policy in init_from")
     learner = plugin_class("learner", config.learner.target)
     sb3_class = learner.sb3_class_for(ActionCodec(task.action_space))
     changes = actor_settings(policy, config.learner, sb3_class)
     for key, value in changes.items():
         log.info(f"{key} is {value}, as the policy in init_from has it.")
-    return config.changed(changes), policy
+    return config.changed(changes), task, policy
 
 
-def inherited_reward(config: RunConfig, task: Task) -> Mapping[str, Any]:
-    """The entries of a checkpoint that make up the reward. It reads normalised observations."""
+def inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str, Any]]:
+    """The task as the reward sees it, and the entries of a checkpoint that make up the reward."""
     state = reward_checkpoint(config.reward_from or "")
-    Reward(state).check_fit(task)
-    if state["reward"]["form"]["reads"] != "s":
-        log.warning(
-            "The reward in reward_from mostly tells the expert from that run's own learner, and "
-            "may teach a new one little. That of algo=airl algo.state_only=true is meant for this."
+    reward = Reward(state)
+    reward.check_fit(task)
+    if not config.init_from:
+        task = task.laid_out_like(reward.observation_space, reward.codec.flat_images)
+    if reward.codec.image_shapes != task.codec.image_shapes:
+        raise InputError(
+            "Of the runs in init_from and reward_from, one reads grey frames as images and the "
+            "other as plain numbers. Train the older of the two again."
         )
-    return {name: state[name] for name in ("reward", "normaliser")}
+    if RunFolder(config.reward_from or "").read_as_stored()["algo"]["name"] == "gail":
+        log.warning(
+            "The reward in reward_from is GAIL's, which mostly tells the expert from that run's "
+            "own learner, and may teach a new one little. That of algo=airl is meant for this."
+        )
+    columns = task.codec.columns_in(reward.codec)
+    return task, {
+        "reward": reordered_reward(state["reward"], reward.codec, task.codec),
+        "normaliser": {name: values[columns] for name, values in state["normaliser"].items()},
+    }

@@ -21,7 +21,7 @@ from runner.envs.instances import Instances
 from runner.envs.task import Task
 from runner.envs.video import write_video
 from runner.errors import InputError
-from runner.learners.export.fit import check_fit
+from runner.learners.export.fit import as_seen_by
 from runner.learners.export.graph_file import Exported, export
 from runner.learners.export.named_expert import policy_actor
 from runner.learners.export.policy_file import build_policy, load_policy, policy_step
@@ -29,6 +29,7 @@ from runner.learners.export.standalone import StandalonePolicy, may_be_laid_out
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import EXPERT_FIGURES, RunFolder
 from runner.runs.summary import FIGURES
+from runner.system.files import Output
 from runner.training.distance import Reference
 from runner.training.episodes import Player
 from runner.training.evaluation import Baselines, Evaluator
@@ -73,14 +74,14 @@ class SavedPolicy:
         config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
         result, info = self.folder.read_result(), self.folder.read_info()
         known = (vars(result) if result else {}) | info
-        baselines = Baselines(known.get("random_return"), known.get("expert_return"))
+        baselines = Baselines.of(known)
         file, count = self.folder.states_file, config.eval.episodes
         reference = Reference.load(file) if file.exists() else None
         with (
             closing(Instances(self.factory)) as instances,
             closing(Player(instances, count, self.seed, self.device, reference)) as player,
         ):
-            self._check_fit(player.pool.ask("describe"))
+            player.task = self._check_fit(player.task)
             zero_counts = info.get("zero_is_a_return", True)
             evaluator = Evaluator(player, config.eval, False, zero_counts, baselines)
             played = evaluator.play(policy_actor(self.policy, deterministic))
@@ -101,10 +102,10 @@ class SavedPolicy:
     def __str__(self) -> str:
         return f"the policy of step {self.step:,}, from {self.origin}"
 
-    def film(self, path: Path, deterministic: bool = True) -> None:
+    def film(self, out: Output, deterministic: bool = True) -> None:
         self._check_fit(self.factory.describe())
         actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
-        write_video(self.factory, actor, self.seed, limit, path)
+        write_video(self.factory, actor, self.seed, limit, out)
 
     def record(self, episodes: int, recorder: Recorder, deterministic: bool = True) -> None:
         actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
@@ -116,7 +117,7 @@ class SavedPolicy:
             for number, episode in play_episodes(pool, actor, episodes, limit, self.seed):
                 recorder.add(number, episode)
 
-    def export(self, path: Path, what: str = "policy") -> Exported:
+    def export(self, out: Output, what: str = "policy") -> Exported:
         """The environment is built only if the policy's spaces leave its layout open."""
         space = self.policy.observation_space
         if may_be_laid_out(space):
@@ -124,12 +125,14 @@ class SavedPolicy:
             self._check_fit(task)
             space = task.observation_space
         if what == "reward":
-            return Reward(reward_checkpoint(self.folder.path)).export(path, space)
+            return Reward(reward_checkpoint(self.folder.path)).export(out, space)
         module, actor = StandalonePolicy(self.policy), policy_actor(self.policy)
-        return export(module, {"observation": space}, "action", actor, path)
+        return export(module, {"observation": space}, "action", actor, out)
 
-    def _check_fit(self, task: Task) -> None:
-        check_fit(self.policy, task, "the run's policy")
+    def _check_fit(self, task: Task) -> Task:
+        if self.env_changed:
+            task.check_steady()
+        return as_seen_by(self.policy, task, "the run's policy")
 
 
 @contextmanager

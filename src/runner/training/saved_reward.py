@@ -18,16 +18,17 @@ from runner.devices.generators import own_generators
 from runner.devices.transfer import to_numpy
 from runner.envs.factory import Env
 from runner.envs.pool import Step, stack
-from runner.envs.spaces import WHOLE, ActionCodec, Flattener, ObservationCodec, Space
+from runner.envs.spaces import WHOLE, ActionCodec, Flattener, ObservationCodec, Space, as_chw
 from runner.envs.task import Task
 from runner.errors import InputError
 from runner.learners.export.fit import check_fit
 from runner.learners.export.graph_file import Exported, export
-from runner.learners.export.policy_file import described_spaces
+from runner.learners.export.policy_file import described_spaces, has_flat_images
 from runner.learners.export.standalone import laid_out
 from runner.nn.normaliser import Normaliser
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
+from runner.system.files import Output
 
 _CPU = torch.device("cpu")
 
@@ -50,11 +51,12 @@ class Reward:
     """A run's learned reward, as a function of batches in the environment's own units."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:
-        self.observation_space, self.action_space = described_spaces(state["policy"]["description"])
+        description = state["policy"]["description"]
+        self.observation_space, self.action_space = described_spaces(description)
+        self.codec = ObservationCodec(self.observation_space, has_flat_images(description))
         mean, deviation = (to_numpy(state["normaliser"][name]) for name in ("mean", "deviation"))
         normaliser = Normaliser(mean, deviation, _CPU)
-        codecs = ObservationCodec(self.observation_space), ActionCodec(self.action_space)
-        self._encoder = Encoder(*codecs, normaliser, _CPU)
+        self._encoder = Encoder(self.codec, ActionCodec(self.action_space), normaliser, _CPU)
         with own_generators(0, _CPU):  # its initial weights are never used
             self._network = LearnedReward(state["reward"], self._encoder)
 
@@ -96,7 +98,7 @@ class Reward:
     def check_fit(self, task: Task) -> None:
         check_fit(self, task, "the learned reward")
 
-    def export(self, path: Path, observation_space: Space) -> Exported:
+    def export(self, out: Output, observation_space: Space) -> Exported:
         """`observation_space` is the environment's, whose layout may differ from the policy's."""
         inputs = {
             "observation": observation_space,
@@ -104,7 +106,7 @@ class Reward:
             "next_observation": observation_space,
             "terminated": spaces.Discrete(2),
         }
-        return export(_StandaloneReward(self._network, self._encoder), inputs, "reward", self, path)
+        return export(_StandaloneReward(self._network, self._encoder), inputs, "reward", self, out)
 
 
 def _batch(values: Any, space: Space, name: str, size: int | None = None) -> Any:
@@ -171,7 +173,9 @@ class _StandaloneReward(nn.Module):
         parts = parts if codec.is_dict else {WHOLE: parts}
         vectors = [_flat(parts[key], part.flatten) for key, part in codec.vectors.items()]
         normalised = [self.normaliser(torch.cat(vectors, dim=1))] if vectors else []
-        return normalised, {key: parts[key] for key in codec.image_shapes}
+        return normalised, {
+            key: as_chw(parts[key], shape) for key, shape in codec.image_shapes.items()
+        }
 
 
 def _flat(values: Tensor, flatten: Flattener) -> Tensor:

@@ -1,6 +1,6 @@
-"""policy.select=closest: of the policies that training passes through, keep the most expert-like.
+"""Of the policies that training passes through, keep the most expert-like, or the best by return.
 
-The measure is the distance to the demonstrations. The episodes' rewards are never read.
+The former goes by the distance to the demonstrations, and never reads the episodes' rewards.
 """
 
 from collections.abc import Callable
@@ -11,22 +11,24 @@ from torch import Tensor
 
 from runner.config.schema import PolicyConfig
 from runner.envs.episodic import Stream
+from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
 from runner.learners.base import Learner
-from runner.training.distance import Reference
 from runner.training.episodes import Player
 
 _FINALISTS = 3
 _FINAL_FACTOR = 2  # a finalist plays this many times a candidate's episodes, on other seeds
 _LEAST_STEPS, _SHARE_OF_RUN = 4000, 1 / 20  # what a candidate plays by default
-# The cloned start stays unless the winner is closer by this share. Unless it is this many times as
-# far as the winner already, the two play again, on seeds that the winner was not chosen on.
+# The start stays unless the winner is closer by this share, or has a higher return. Unless it is
+# this many times as far already, the two play again, on seeds that the winner was not chosen on.
 _MARGIN, _HOPELESS, _REMATCH = 0.05, 1.5, 20
+_STORED_NAMES = "step", "weights", "distance"  # of a candidate's fields, in a checkpoint
+_UNLIMITED_STEPS = 1000  # that count towards a return, of an episode with no step limit
 
 
 class Candidate(NamedTuple):
     step: int
     weights: dict[str, Tensor]  # the learner's `final_weights`
-    distance: float = 0.0
+    cost: float = 0.0  # the distance, or minus the return
 
 
 def episodes_for(config: PolicyConfig, total_steps: int, episode_length: float) -> int:
@@ -46,14 +48,14 @@ class Selector:
         self,
         learner: Learner,
         player: Player,
-        reference: Reference,
+        by_return: bool,
         episodes: int,
         each_step: Callable[[], None],
     ) -> None:
-        self._learner, self._player, self._reference = learner, player, reference
+        self._learner, self._player, self._by_return = learner, player, by_return
         self._episodes, self._each_step = episodes, each_step
         self._best: list[Candidate] = []
-        self._cloned: Candidate | None = None
+        self._start: Candidate | None = None  # the clone, or the policy in init_from
         self.considered_at = -1
         self.steps = 0  # taken in the environment
 
@@ -62,52 +64,69 @@ class Selector:
         candidate = Candidate(self._learner.steps, self._learner.final_weights())
         if candidate.step == self.considered_at:
             return
-        distance, steps = self._measure(candidate, self._episodes, 0)
+        cost, steps = self._measure(candidate, self._episodes, 0)
         self.considered_at, self.steps = candidate.step, self.steps + steps
-        candidate = candidate._replace(distance=distance)
-        if candidate.step == 0 and self._learner.starts_cloned:
-            self._cloned = candidate
+        candidate = candidate._replace(cost=cost)
+        if candidate.step == 0 and self._learner.starts_skilled:
+            self._start = candidate
         else:
-            self._best = sorted([*self._best, candidate], key=_closest_then_latest)[:_FINALISTS]
+            self._best = sorted([*self._best, candidate], key=_best_then_latest)[:_FINALISTS]
 
     def choose(self) -> tuple[Candidate, int]:
         """The policy to save, and the steps that selection took in all."""
-        finalists, total, cloned = [], self.steps, self._cloned
+        finalists, total, start = [], self.steps, self._start
         for candidate in self._best:
-            distance, steps = self._measure(candidate, _FINAL_FACTOR * self._episodes, 1)
-            pooled = (candidate.distance + _FINAL_FACTOR * distance) / (1 + _FINAL_FACTOR)
-            finalists.append(candidate._replace(distance=pooled))
+            cost, steps = self._measure(candidate, _FINAL_FACTOR * self._episodes, 1)
+            pooled = (candidate.cost + _FINAL_FACTOR * cost) / (1 + _FINAL_FACTOR)
+            finalists.append(candidate._replace(cost=pooled))
             total += steps
-        if cloned and not finalists:
-            return cloned, total
-        winner = min(finalists, key=_closest_then_latest)
-        if cloned is None or cloned.distance > _HOPELESS * winner.distance:
+        if start and not finalists:
+            return start, total
+        winner = min(finalists, key=_best_then_latest)
+        if start is None or (not self._by_return and start.cost > _HOPELESS * winner.cost):
             return winner, total
-        rematch = (self._measure(c, most_episodes(self._episodes), 2) for c in (winner, cloned))
+        rematch = (self._measure(c, most_episodes(self._episodes), 2) for c in (winner, start))
         (new, new_steps), (old, old_steps) = rematch
-        return winner if new < (1 - _MARGIN) * old else cloned, total + new_steps + old_steps
+        to_beat = old if self._by_return else (1 - _MARGIN) * old
+        return winner if new < to_beat else start, total + new_steps + old_steps
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "best": [candidate._asdict() for candidate in self._best],
-            "cloned": self._cloned and self._cloned._asdict(),
+            "best": [_stored(candidate) for candidate in self._best],
+            "cloned": self._start and _stored(self._start),
             "considered_at": self.considered_at,
             "steps": self.steps,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best = [Candidate(**candidate) for candidate in state["best"]]
-        self._cloned = state["cloned"] and Candidate(**state["cloned"])
+        self._best = [_restored(candidate) for candidate in state["best"]]
+        self._start = state["cloned"] and _restored(state["cloned"])
         self.considered_at, self.steps = state["considered_at"], state["steps"]
 
     def _measure(self, candidate: Candidate, episodes: int, stage: int) -> tuple[float, int]:
-        path, horizon = (Stream.SELECTION, stage), self._reference.horizon
+        path, reference = (
+            (Stream.SELECTION, stage),
+            None if self._by_return else self._player.reference,
+        )
+        limit = self._player.task.max_episode_steps or _UNLIMITED_STEPS
         with self._learner.playing(candidate.weights) as actor:
+            horizon = reference.horizon if reference else limit
             played = self._player.play(
                 actor, episodes, horizon, path, candidate.step, self._each_step
             )
-        return played.distance(self._reference), int(played.lengths.sum())
+        cost = played.distance(reference) if reference else -float(played.returns.mean())
+        if not np.isfinite(cost):
+            raise NotFiniteError("The environment's reward", candidate.step, FAULTY_ENVIRONMENT)
+        return cost, int(played.lengths.sum())
 
 
-def _closest_then_latest(candidate: Candidate) -> tuple[float, int]:
-    return candidate.distance, -candidate.step
+def _best_then_latest(candidate: Candidate) -> tuple[float, int]:
+    return candidate.cost, -candidate.step
+
+
+def _stored(candidate: Candidate) -> dict[str, Any]:
+    return dict(zip(_STORED_NAMES, candidate, strict=True))
+
+
+def _restored(stored: dict[str, Any]) -> Candidate:
+    return Candidate._make(stored[name] for name in _STORED_NAMES)

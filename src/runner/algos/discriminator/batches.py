@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from runner.algos.discriminator.networks import DiscriminatorSettings
+from runner.algos.discriminator.strays import Strays
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_device
 from runner.learners.update import batches_at_once
@@ -37,6 +38,11 @@ class Batches:
         self._uniform = new(3, rows)
         self._chances = self._uniform[:2]
         self.mix = self._uniform[2]  # where between the two the gradient is penalised
+        self.strays: Strays | None = None
+
+    def learner_termination_rate(self) -> float:
+        rate = self._buffers[1].termination_rate
+        return self.strays.termination_rate(rate) if self.strays else rate
 
     def prepare(self, absorbing_shares: Sequence[float]) -> None:
         """What the host must do before a round."""
@@ -48,6 +54,8 @@ class Batches:
     def draw(self) -> None:
         for sampler in self._samplers:
             sampler.draw()
+        if self.strays:
+            self.strays.draw()
         self._uniform.uniform_(generator=self._generator)
         torch.lt(self._chances, self.absorbing_share, out=self.absorbing)
 

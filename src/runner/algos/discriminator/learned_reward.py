@@ -6,10 +6,17 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from runner.algos.discriminator.networks import DiscriminatorSettings, Scorer, absorb, as_inputs
+from runner.algos.discriminator.networks import (
+    IMAGE_FEATURES,
+    DiscriminatorSettings,
+    Scorer,
+    absorb,
+    as_inputs,
+)
 from runner.config.schema import Section
 from runner.data.encoder import Encoder
 from runner.data.transitions import Transitions
+from runner.envs.spaces import ObservationCodec
 
 # From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -58,3 +65,23 @@ class LearnedReward(nn.Module):
 
 def saved_reward(form: RewardForm, scorer: Scorer) -> dict[str, Any]:
     return {"form": form.model_dump(), "weights": dict(scorer.state_dict())}
+
+
+def reordered_reward(
+    saved: Mapping[str, Any], old: ObservationCodec, new: ObservationCodec
+) -> dict[str, Any]:
+    """The same reward, for observations whose parts come in the order of `new`."""
+    weights, states = dict(saved["weights"]), range(saved["form"]["reads"].count("s"))
+    vectors = [state * old.size + column for state in states for column in new.columns_in(old)]
+    keys = list(old.image_shapes)
+    cnns = [state * len(keys) + keys.index(key) for state in states for key in new.image_shapes]
+    # The first layer reads the vectors, the action and the flag, and then each CNN's features.
+    first = weights["mlp.0.weight"]
+    end = first.shape[1] - len(cnns) * IMAGE_FEATURES
+    features = [end + cnn * IMAGE_FEATURES + i for cnn in cnns for i in range(IMAGE_FEATURES)]
+    weights["mlp.0.weight"] = first[:, [*vectors, *range(len(vectors), end), *features]]
+    for name, tensor in saved["weights"].items():
+        kind, number, rest = name.split(".", 2)
+        if kind == "cnns":
+            weights[f"cnns.{cnns.index(int(number))}.{rest}"] = tensor
+    return {"form": saved["form"], "weights": weights}

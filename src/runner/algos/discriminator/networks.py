@@ -31,7 +31,7 @@ ABSORBING_FLAG = 10.0
 # An action that the present policy would never take, an old one from the replay buffer for
 # instance, must not swamp AIRL's logit.
 _LEAST_LOG_PROB_PER_DIMENSION = -5.0
-_IMAGE_FEATURES = 64
+IMAGE_FEATURES = 64
 
 # A network's inputs: vectors (N, · + 1) that end in the flag, and images (N, C, H, W) in [0, 1].
 Inputs = list[Tensor]
@@ -56,10 +56,9 @@ class Scorer(nn.Module):
     ) -> None:
         super().__init__()
         self.cnns = nn.ModuleList(
-            NatureCNN(spaces.Box(0, 255, shape, np.uint8), _IMAGE_FEATURES)
-            for shape in image_shapes
+            NatureCNN(spaces.Box(0, 255, shape, np.uint8), IMAGE_FEATURES) for shape in image_shapes
         )
-        widths = [size + 1 + _IMAGE_FEATURES * len(image_shapes), *settings.net_arch]
+        widths = [size + 1 + IMAGE_FEATURES * len(image_shapes), *settings.net_arch]
         activation = ACTIVATIONS[settings.activation_fn]
         hidden = [
             module for pair in pairwise(widths) for module in (nn.Linear(*pair), activation())

@@ -40,6 +40,8 @@ def _groups(leaves: dict[str, Any], where: str, names: Names, listed: bool) -> I
         return any(names.field("/".join(route[i:])) == "observations" for i in range(1, len(route)))
 
     own = [name for name in leaves if names.field(name) == "observations"]
+    if "actions" in map(names.field, leaves):  # a Dict's parts may be in any group beside them
+        own += [name for name in leaves if name.rpartition("/")[2] in names.space_keys]
     if own and (names.space_keys or not all(map(_EPISODE_PART.fullmatch, own))):
         yield from _episodes(leaves, where, names, listed)
         return

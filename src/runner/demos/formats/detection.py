@@ -28,7 +28,8 @@ class Format(NamedTuple):
         return import_module(f"{__package__}.{self.module}")
 
 
-FOLDERS = (Format("Minari", "read_minari"), Format("imitation's Arrow folder", "read_arrow"))
+ZARR = Format("Zarr", "read_zarr")
+FOLDERS = (Format("Minari", "read_minari"), Format("imitation's Arrow folder", "read_arrow"), ZARR)
 # Protocols 0 and 1 do not announce themselves, and are known by how they open a container.
 _PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d+\n|[}\]]q[\x00\x01]|c[\w.]+\n\w+\np\d+\n"
 _JSON = rb'[\s\0\xef\xbb\xbf\xff\xfe]*((//|```)[^\n]*\s*)?[{\[][\s\0]*([-{\["\d]|true|false)'
@@ -72,6 +73,7 @@ def find_sources(context: Context) -> list[Source]:
         sources = list(_gather(list(dict.fromkeys(found)), context.names, skipped, named=True))
     if not sources:
         raise InputError(f"{given} holds no demonstration files, only {listing(skipped)}.")
+    context.files = len(sources)
     if skipped:
         context.warn(f"passed over {listing(skipped, 5)}: not demonstrations.")
     return sources
@@ -130,4 +132,5 @@ def _recognise(path: Path, strict: bool = True) -> Format:
         head = file.read(4096)
     for start in (start for start in _UNREADABLE if strict and re.match(start, head)):
         raise InputError(f"{path} {_UNREADABLE[start]}")
-    return next(each for each in FILES if re.match(each.signature, head, re.DOTALL))
+    kind = next(each for each in FILES if re.match(each.signature, head, re.DOTALL))
+    return ZARR if kind.name == "npz" and ZARR.reader.recognises(path) else kind

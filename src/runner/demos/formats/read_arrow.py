@@ -29,7 +29,7 @@ def read(path: Path, names: Names) -> Iterator[Block]:
         listed = json.loads((path / "state.json").read_bytes())["_data_files"]
         files = [pa.memory_map(str(path / Path(each["filename"]).name)) for each in listed]
         table = pa.concat_tables(pa.ipc.open_stream(file).read_all() for file in files)
-        whole = entries(table, str(path))
+        whole, count = entries(table, str(path)), len(table)
     else:
         file, whole = pq.ParquetFile(path), {}
         count = file.metadata.num_rows
@@ -40,12 +40,14 @@ def read(path: Path, names: Names) -> Iterator[Block]:
                     whole[name] = Stored((count, *first.shape[1:]), first.dtype, read)
     rows = {name: replace(each, shape=each.shape[1:]) for name, each in whole.items()}
     scalar = any(not rows[n].shape for n in rows if names.field(n, True) in ("actions", "rewards"))
-    if not path.is_dir() or not len(table) or scalar or is_step(rows, names):
+    timed = [rows[n].shape for n in rows if names.field(n, True) == "observations"]
+    if not count or scalar or not timed or is_step(rows, names):
         yield Block(str(path), whole, table=True)
         return
-    for number in range(len(table)):
+    batches = table.to_batches(1) if path.is_dir() else file.iter_batches(1)
+    for number, row in enumerate(batch for batch in batches if len(batch)):
         where = f"{path}, episode {number}"
-        yield Block(where, entries(table[number : number + 1], where, nested=True), listed=True)
+        yield Block(where, entries(row, where, nested=True), listed=True)
 
 
 def entries(table: Any, where: str, nested: bool = False) -> dict[str, Stored]:

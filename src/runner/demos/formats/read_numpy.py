@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from runner.demos.blocks import Stored
-from runner.demos.formats.read_pickle import unpickle
+from runner.demos.formats.read_pickle import check_room, unpickle
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
 from runner.runs.folder import check_format
@@ -30,6 +31,7 @@ def member(path: Any, where: str, wanted: object) -> Any:
         first = npy.read_magic(file) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
         if dtype.hasobject and wanted:
+            check_room(file, where)
             return unpickle(file, where)
     return Stored(shape, dtype, partial(_array, path))
 
@@ -41,6 +43,12 @@ def _archive(archive: zipfile.ZipFile, path: Path, names: Names) -> dict[str, An
         raise InputError(f"{path} is a zip archive with no arrays. Unpack it, or save it as CSV.")
     named = any(names.field(name) == "observations" for name in files)
     entries = {n: member(files[n], f"{path}: {n}", not named or names.field(n)) for n in files}
+    for name in {
+        "info",
+        "infos",
+    } & files.keys():  # for the flags of success, if they are plain data
+        with suppress(InputError):
+            entries[name] = member(files[name], f"{path}: {name}", wanted=True)
     if "format_version" in entries and (stamp := entries.pop("format_version")).dtype.kind in "iu":
         check_format(stamp.read().max(), path)
     if {"obs", "acts", "terminal", "indices"} <= entries.keys():

@@ -4,10 +4,15 @@ NumPy's own constructors trust the state that a pickle hands them, so they are n
 stand-ins collect the bytes, and arrays are built from those afterwards.
 """
 
+import os
 import pickle
+import pickletools
 import re
+import zipfile
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +20,10 @@ import numpy as np
 
 from runner.demos.interpret.names import Names
 from runner.errors import InputError
+from runner.system.memory import available_memory, format_bytes
+
+_COPIES, _BYTES_AN_OPCODE = 3, 70  # at the peak of loading, as measured on lists of steps
+_OPCODES_TO_JUDGE_BY = 1_000_000
 
 # A zip archive whose first member, named after 30 bytes of header, is data.pkl; or the old format.
 TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
@@ -23,10 +32,35 @@ TORCH = rb"PK.{28}[^\0]*/data\.pkl(?!\.npy)|\x80.{0,21}\x6c\xfc\x9c\x46\xf9\x20\
 def read(path: Path, names: Names) -> Iterator[Any]:
     with path.open("rb") as file:
         torch = re.match(TORCH, file.peek(), re.DOTALL)
+        if torch and zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive, archive.open(archive.namelist()[0]) as inner:
+                check_room(inner, str(path))
+        elif not torch:
+            check_room(file, str(path))
         items = [(_load_torch if torch else unpickle)(file, str(path))]
         while not torch and file.peek(1):  # a recording loop may dump one episode after another
             items.append(unpickle(file, str(path)))
     yield items if len(items) > 1 else items[0]
+
+
+def check_room(file: IO[bytes], where: str) -> None:
+    """A pickle's size says little of the memory that it takes, and its number of objects much."""
+    start, free = file.tell(), available_memory()
+    size = file.seek(0, os.SEEK_END) - start
+    file.seek(start)
+    if size * (_COPIES + _BYTES_AN_OPCODE) <= free:
+        return
+    count = 0
+    with suppress(ValueError):  # at its end, or at damage that loading will name
+        while count < _OPCODES_TO_JUDGE_BY:
+            count += sum(1 for _ in islice(pickletools.genops(file), _OPCODES_TO_JUDGE_BY - count))
+    needed = size * _COPIES + _BYTES_AN_OPCODE * count * size // max(1, file.tell() - start)
+    file.seek(start)
+    if needed > free:
+        raise InputError(
+            f"{where} needs {format_bytes(needed)} of memory to load, but {format_bytes(free)} is "
+            "free. Save each field as one array, or split it into files."
+        )
 
 
 def unpickle(file: IO[bytes], where: str) -> Any:

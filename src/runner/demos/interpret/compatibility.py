@@ -84,7 +84,7 @@ def _fit(field: Field, space: Space, what: str, table: bool, context: Context) -
             f"{space.shape}. {remedy}."
         )
     if values.size < field.values.size:
-        context.decide(f"{field.name} is one-hot", "each row has a single 1 among the choices")
+        context.guess(f"{field.name} is one-hot", "each row has a single 1 among the choices")
     if values.shape != field.values.shape or not values.flags.c_contiguous:
         field = replace(field, values=np.ascontiguousarray(values))
 

@@ -1,108 +1,76 @@
-"""Where episodes end, and whether they terminated or were cut off."""
-
-from functools import reduce
+"""Where episodes end: as the file marks them, and where its states show further resets."""
 
 import numpy as np
 
 from runner.demos.context import Context
-from runner.demos.interpret.continuity import Continuity
+from runner.demos.evidence.motion import Motion
 from runner.demos.interpret.fields import Field, check_same_length, count_rows
-from runner.demos.interpret.flags import Flags, repair
+from runner.demos.interpret.flags import FLAGS, Marks, mend_flags
+from runner.demos.interpret.outcomes import outcomes
 
-FLAGS = ("terminals", "timeouts", "dones")
 MARKS = (*FLAGS, "episode_starts", "episode_ids", "episode_lengths")
 
 
-def find_ends(fields: dict[str, Field], steps: Field, listed: bool, context: Context) -> Flags:
-    """Each episode's `length`, and whether it is `terminated`, `finished` and `known` to be one."""
-    limit, marks = context.limit, {name: fields[name].name for name in MARKS if name in fields}
-    last, flags = _marked(fields, steps)  # true on the last row of an episode
-    doubted, fixing = False, context.config.repair
-    # Observations that outnumber the rows by the flags already bear those out.
-    if fixing and flags and 0 <= count_rows(fields) - len(last) <= 1:
-        declared = listed or not marks.keys() <= set(FLAGS)
-        declared &= int(_lengths(last).max()) <= (limit or len(last))
-        doubted = repair(flags, last, fields, declared, context)
-    flagged = _any(flags, last)
-    last |= flagged
-    if given := [*marks.values(), *["each listed episode's last row"] * listed]:
-        context.decide(f"Episodes end by {', '.join(given)}", "the file marks them so")
+def find_ends(
+    fields: dict[str, Field], steps: Field, listed: bool, context: Context
+) -> dict[str, np.ndarray]:
+    """Each episode's `length`, whether it is `known` to be one, and its `outcomes`."""
+    given = {name: fields[name].name for name in fields if name in MARKS}
+    marks = Marks(*_marked(fields, steps), listed or not given.keys() <= set(FLAGS))
+    # Observations that outnumber the rows by the ends already bear those out.
+    weigh = context.config.repair and count_rows(fields) - len(steps) in (0, 1)
+    motion = Motion(fields, np.flatnonzero(marks.ends), context.env, len(steps), weigh)
+    if weigh and marks.flags:
+        mend_flags(marks, fields, motion, context)
+    if names := [*given.values()] or ["each listed episode's last row"] * listed:
+        context.decide(f"Episodes end by {', '.join(names)}", "the file marks them so")
 
+    last, gaps = marks.ends, motion.jumps & ~marks.ends
+    if shuffled := gaps.sum() > max(1, (~last).sum() / 2):
+        context.warn(
+            "its rows do not follow one another, as if they were shuffled, thinned out or "
+            "interleaved, so returns are unknown. Save whole episodes in order."
+        )
     # Time limits leave no trace in a file that flags terminations only, or nothing.
-    unset = list(marks) == ["dones"] and not flagged.any()
-    untimed = doubted or unset or marks.keys() <= {"terminals"}
-    states, known = Continuity(fields, np.flatnonzero(last)), True
-    if states.recorded and (doubted or not marks or (untimed and len(_cuts(last, limit)))):
-        last[:-1] |= states.jumps()
-        context.decide("Episodes end where next observations jump", "no mark shows every end")
-    cuts = _cuts(last, limit) if untimed else np.empty(0, int)
-    motion = states.motion(cuts) if fixing and len(cuts) else "smooth"
-    timed_out = motion == "leap" or (marks and (motion != "smooth" or not states.recorded))
+    untimed = given.keys() <= {"terminals"} or ([*given] == ["dones"] and last.sum() == 1)
+    untimed = (untimed or (marks.doubted and not marks.listed)) and len(_cuts(last, context))
+    if gaps.any() and (not given or untimed or (weigh and not (shuffled or marks.listed))):
+        last |= gaps
+        context.guess("Episodes end where next observations jump", "no mark shows every end")
+    verdict = motion.verdict(cuts := _cuts(last, context))
     # One row too many is rather a vector environment's reset.
-    idle = fixing and marks and motion != "leap" and _lengths(last).max() - 1 == limit
-    if len(cuts) and timed_out and not idle:
-        last[cuts] = True
+    idle = weigh and _lengths(last).max() - 1 == context.limit
+    if verdict == "leaps" or (given and untimed and not (verdict or motion.recorded or idle)):
+        last[cuts], limit = True, context.limit
         context.warn(f"episodes were cut at the step limit of {limit}. If wrong, add 'timeouts'.")
-    elif not marks and last.sum() == 1:
-        leaps = fixing and not listed and states.restarts()
-        if known := not leaps and (states.recorded or not len(cuts)):
-            context.decide("All the rows are one episode", "nothing marks or shows an end")
-        else:
-            context.warn(
-                "nothing marks where episodes end, and there are several, so returns, "
-                "terminations and next observations are unknown. Add 'terminals' and 'timeouts'."
-            )
+    elif len(cuts) and not (given or verdict or motion.recorded):
+        return _unknown(len(last), context)
+    if weigh and not (given or listed or motion.jumps.any()):  # a reset may hide anywhere
+        visible = motion.would_show_a_reset(len(last) - 2)
+        counted = last.sum() > 1 or (len(last) == context.limit and not context.env.shortest)
+        if motion.restarts(np.flatnonzero(~last[:20_000])).any() or not (
+            visible or counted or motion.recorded or context.files > 1
+        ):
+            return _unknown(len(last), context)
+        if last.sum() == 1:
+            context.guess("All the rows are one episode", "nothing marks or shows an end")
+            marks.listed = context.files > 1 and visible
 
-    head = last[:-1][:256]
-    if states.recorded and (states.jumps(slice(256)) & ~head).sum() > max(1, len(head) / 2):
-        context.warn(
-            "its rows do not follow one another. If they are shuffled, thinned out or "
-            "interleaved, episodes and returns are wrong. Save whole episodes in order."
-        )
-    lengths = _lengths(last)
-    flags = {name: values[last] for name, values in flags.items()}
-    terminated, finished = _outcomes(flags, lengths, doubted, context) if known else (False, False)
-    if not marks and len(lengths) > 1 and not context.config.ends:  # perhaps loose transitions
-        finished = lengths >= (limit or 2)
-    ends = {"length": lengths, "terminated": terminated, "finished": finished, "known": known}
-    return {name: np.full(len(lengths), values) for name, values in ends.items()}
+    found = outcomes(marks, last, gaps[last], context)
+    found["finished"] &= not shuffled
+    return {"length": _lengths(last), "known": np.ones_like(found["finished"]), **found}
 
 
-def _outcomes(
-    flags: Flags, lengths: np.ndarray, doubted: bool, context: Context
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which episodes terminated and which are finished, from the flags on their last rows."""
-    limit, setting = context.limit, context.config.ends
-    at_limit = lengths >= (limit or lengths.sum() + 1)
-    if "starts" in flags and limit is None:
-        at_limit[-1] = lengths[-1] >= lengths.max()
-    finished = _any(flags, at_limit) | at_limit | (not flags or doubted)
-    cut = flags.get("timeouts", np.zeros_like(at_limit))
-    done = _any(flags, at_limit) & ~cut
-    if len(flags) > 1:
-        context.decide("The flags tell termination from truncation", "the file has two kinds")
-        return flags.get("terminals", done) & ~(doubted & at_limit), finished
-    if setting or ("terminals" in flags and limit is None):
-        finished[:-1] = True  # the next episode's start shows that this one ended
-    if setting:
-        context.decide(f"Episodes that end early are {setting}", "demos.ends says so")
-        done = (done if done.any() else finished & ~cut) & (setting == "terminated")
-    elif done.any():
-        context.decide("An end before the step limit is a termination", "one flag marks both kinds")
-        if limit and len(lengths) > 2 and (done & ~at_limit).all() and not np.ptp(lengths):
-            context.warn(
-                f"every episode is flagged as done after {lengths[0]} steps, short of the step "
-                f"limit of {limit}, which counts as termination. Set demos.ends=truncated if not."
-            )
-    elif not flags and limit and not at_limit.all():
-        context.warn(
-            f"no flag says why episodes end before the step limit of {limit}, so they count as "
-            "cut off. Set demos.ends=terminated if the task ended them."
-        )
-    return done & ~at_limit, finished
+def _unknown(rows: int, context: Context) -> dict[str, np.ndarray]:
+    context.warn(
+        "nothing marks where episodes end, and there may be several, so returns, terminations "
+        "and next observations are unknown. Add 'terminals' and 'timeouts'."
+    )
+    nothing = dict.fromkeys(("known", "terminated", "finished", "unexplained"), np.zeros(1, bool))
+    return {"length": np.array([rows]), **nothing}
 
 
-def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, Flags]:
+def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The ends that lengths, ids and starts declare, and the flags for each row."""
     last, flags, ids = np.zeros(len(steps), bool), {}, None
     if given := fields.get("episode_lengths"):
@@ -122,14 +90,14 @@ def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, Flags]:
         flags[name][last if each else ...] = flag.flags()
     if ids and len(ids) > 1 and "streams" not in fields:
         # An id may come back only after its episode's end flag, as when files were joined.
-        flagged, unfinished = _any(flags, last), set()
+        unfinished = set()
         for end in np.flatnonzero(last).tolist():
             if ids.values[end].item() in unfinished:
                 raise ids.error(
                     f"is ambiguous: it comes back to an earlier episode by {ids.place(end)}, so "
                     "the rows are interleaved. Sort them by episode, then by step."
                 )
-            unfinished.add(None if flagged[end] else ids.values[end].item())
+            unfinished.add(None if any(v[end] for v in flags.values()) else ids.values[end].item())
     if starts := fields.get("episode_starts"):
         check_same_length(steps, starts)
         last[:-1] |= starts.flags()[1:]
@@ -137,16 +105,12 @@ def _marked(fields: dict[str, Field], steps: Field) -> tuple[np.ndarray, Flags]:
     return last, flags
 
 
-def _any(flags: Flags, like: np.ndarray) -> np.ndarray:
-    return reduce(np.logical_or, flags.values(), np.zeros_like(like))
-
-
 def _lengths(last: np.ndarray) -> np.ndarray:
     return np.diff(np.flatnonzero(last), prepend=-1)
 
 
-def _cuts(last: np.ndarray, limit: int | None) -> np.ndarray:
+def _cuts(last: np.ndarray, context: Context) -> np.ndarray:
     """The rows at which the step limit would have ended the stretches that outlast it."""
-    ends, lengths, limit = np.flatnonzero(last), _lengths(last), limit or len(last)
+    ends, lengths, limit = np.flatnonzero(last), _lengths(last), context.limit or len(last)
     long = zip(ends[lengths > limit], lengths[lengths > limit], strict=True)
     return np.array([row for end, n in long for row in range(end - n + limit, end, limit)], int)

@@ -1,81 +1,93 @@
-"""Flags that do not end an episode where they stand, judged by all the other evidence."""
+"""Flags that do not end an episode where they stand.
+
+A flag is believed unless the file contradicts it. The states then decide, or else the user does.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from runner.demos.context import Context
-from runner.demos.interpret.continuity import Continuity, differ
+from runner.demos.evidence.motion import Motion, Verdict
 from runner.demos.interpret.fields import Field
 
-Flags = dict[str, np.ndarray]  # true or false for each row
+FLAGS = ("timeouts", "terminals", "dones")
 
 
-def repair(
-    flags: Flags, last: np.ndarray, fields: dict[str, Field], declared: bool, context: Context
-) -> bool:
-    """Corrects `flags`, and tells whether one of them turned out to mark a goal and not an end.
+@dataclass
+class Marks:
+    declared: np.ndarray  # true on the last rows that ids, lengths, starts or a list give
+    flags: dict[str, np.ndarray]  # true or false for each row
+    listed: bool  # whether the file declares its episodes in such a way
+    doubted: bool = False  # whether a flag has turned out to stand for something else than an end
 
-    `last` has the ends that the file declares. `declared` says that those look like all there are.
-    """
-    flagged = np.any([*flags.values()], axis=0)
-    states, doubted = Continuity(fields, np.flatnonzero(flagged | last)), False
-    rows = np.flatnonzero(flagged[1:] & ~last[1:] & ~last[:-1])  # the rows before a flag
-    early = len(rows) and rows[0] + 1 == context.limit and not flagged[-1]
-    if len(rows) and not flagged[rows].any() and (early or _are_starts(rows, states)):
-        flags |= {name: np.r_[values[1:], False] for name, values in flags.items()}
-        context.decide("Each flag ends the row before it", "that is where the states are reset")
-    for name in sorted(flags.keys() & {"terminals", "dones"}):
-        flag, values, certain = fields[name], flags[name], last | flags.get("timeouts", False)
-        rows, marked = np.flatnonzero(values & ~certain), np.flatnonzero(values | certain)
-        jumps = marked[:-1][states.jumps(marked[:-1])] if states.recorded and len(rows) else []
-        if not len(rows := np.setdiff1d(rows, jumps)):
-            continue
-        if declared and _is_padding(rows + 1, states):
+    flagged = property(lambda m: reduce(np.logical_or, m.flags.values(), np.zeros_like(m.declared)))
+    ends = property(lambda marks: marks.declared | marks.flagged)
+
+
+def mend_flags(marks: Marks, fields: dict[str, Field], motion: Motion, context: Context) -> None:
+    flagged, last = marks.flagged, marks.declared
+    before = np.flatnonzero(flagged[1:] & ~last[1:] & ~last[:-1])
+    if len(before) and not flagged[before].any() and not motion.jumps[before + 1].any():
+        verdict = "leaps" if motion.jumps[before].all() else motion.verdict(before)
+        shown = verdict == "leaps" and (
+            motion.jumps.any() or motion.verdict(before + 1) == "runs on"
+        )
+        if shown or (before[0] + 1 == context.limit and not flagged[-1] and verdict != "runs on"):
+            marks.flags = {name: np.r_[values[1:], False] for name, values in marks.flags.items()}
+            context.guess("Each flag ends the row before it", "that is where the states are reset")
+    for name in (name for name in FLAGS if name in marks.flags):
+        if len(rows := _void_rows(fields[name], name, marks, motion, context)):
+            marks.flags[name][rows], marks.doubted = False, True
+            why = f"the episode goes on after {fields[name].place(rows[0])}"
+            context.guess(f"Not every flag of {fields[name].name} ends an episode", why)
+
+
+def _void_rows(
+    flag: Field, name: str, marks: Marks, motion: Motion, context: Context
+) -> np.ndarray:
+    """Where the flag is set and the episode goes on, as at a goal."""
+    values, last, limit = marks.flags[name], marks.declared, context.limit or len(marks.declared)
+    timed_out = name != "timeouts" and marks.flags.get("timeouts", False)
+    ends = last | timed_out | (motion.jumps & values)
+    if not len(rows := np.flatnonzero(values & ~ends)):
+        return rows
+    sure = np.r_[-1, np.flatnonzero(ends)]
+    at_limit = (rows - sure[np.searchsorted(sure, rows) - 1]) % limit == 0
+    enclosed = marks.listed and np.diff(sure).max() <= limit  # with no room for further episodes
+    # Where next observations show the file's other resets, they also show the lack of one.
+    jumped = motion.jumps & (values | timed_out) & ~last
+    exact = jumped.any() and motion.features is not None
+
+    def void(chosen: np.ndarray, doubt: str, otherwise: Verdict) -> np.ndarray:
+        verdict = motion.verdict(rows[chosen]) or ("runs on" if exact else otherwise)
+        if not chosen.any() or verdict == "leaps":
+            return rows[:0]
+        resets = motion.restarts(rows[chosen]) & (not (exact or marks.listed))
+        if not verdict or (resets & ~at_limit[chosen]).any():
             raise flag.error(
-                f"is ambiguous: the observations stand still after {flag.place(rows[0])}. Remove "
-                f"padding, or add 'episode_lengths'. For a goal, set demos.keys.{flag.role}=null."
+                f"is ambiguous: it is set at {flag.place(rows[chosen][0])}, but {doubt}. Set demos."
+                f"keys.{flag.role}=null if it does not end episodes, or else demos.repair=false."
             )
-        lengths, repeated = np.diff(marked, prepend=-1), values[rows + 1]
-        if not repeated.any() and (certain[rows + 1].all() or states.motion(rows + 1) == "leap"):
-            continue  # the reset comes a step late
-        exact = states.recorded and states.chance() < 0.02
-        others = lengths[lengths > 1]  # one-step episodes are odd among long ones, more so if many
-        odd = declared or others.sum() > len(others) * (5 if len(lengths) > 2 * len(others) else 10)
-        flags[name] = values.copy()
-        # First the flags within a run, then those that close one.
-        closing = marked[np.diff(marked, append=-1) != 1]
-        at_limit = closing[np.diff(closing, prepend=-1) == context.limit]
-        for group, within in ((rows[repeated], 1), (np.setdiff1d(rows[~repeated], at_limit), 0)):
-            evidence = {
-                "it is set on successive rows": odd and repeated.any() and (within or doubted),
-                "the episodes then last to the step limit": within and len(at_limit) > 1,
-                "the file's own episodes go on": declared,
-                "the next observations run on": exact and (within or not last[jumps].all()),
-            }
-            doubts = [reason for reason, holds in evidence.items() if holds]
-            motion = states.motion(group)
-            if motion == "smooth" and (doubts or within or doubted):
-                doubts += ["the states change as on any step"] * 2
-            if not len(group) or len(doubts) <= (motion == "leap"):
-                continue
-            if motion == "leap" or len(doubts) == 1:
-                raise flag.error(
-                    f"is ambiguous: it is set at {flag.place(group[0])}, but {doubts[0]}. Set "
-                    f"demos.keys.{flag.role}=null if it marks a goal, or else demos.repair=false."
-                )
-            flags[name][group], doubted = False, True
-            why = " and ".join(dict.fromkeys(doubts))
-            context.decide(f"Not every flag of {flag.name} ends an episode", why)
-    return doubted
+        return rows[chosen][~resets]
 
-
-def _are_starts(before: np.ndarray, states: Continuity) -> bool:
-    if states.recorded:
-        return bool(states.jumps(before).all() and not states.jumps(before + 1).any())
-    return states.motion(before) == "leap" and states.motion(before + 1) == "smooth"
-
-
-def _is_padding(rows: np.ndarray, states: Continuity) -> bool:
-    """Whether the observations after a final one are zeros, or that one over again."""
-    rows = np.minimum(rows[-100:] + 1, len(states.now[0]) - 1)
-    still = ~differ(states.now, rows, states.now, rows - 1)
-    return bool(np.mean(still | ~np.any([v[rows].any(axis=1) for v in states.now], 0)) > 0.6)
+    if enclosed and motion.stands_still(rows + 1):
+        raise flag.error(
+            f"is ambiguous: the observations stand still after {flag.place(rows[0])}. Remove "
+            f"padding, or add 'episode_lengths'. For a goal, set demos.keys.{flag.role}=null."
+        )
+    repeated = values[rows + 1]
+    if not repeated.any() and (ends[rows + 1].all() or motion.verdict(rows + 1) == "leaps"):
+        return rows[:0]  # the reset comes a step late
+    if enclosed and repeated.all() and not jumped.any():
+        return rows
+    # Flags in a row may be episodes of one step, if the probe or the other resets show such.
+    brief = context.env.shortest == 1 or (jumped[:-1] & values[1:]).sum() > 3 * repeated.sum()
+    brief |= motion.recorded and not (motion.features or context.env.longest)
+    usual: Verdict = "leaps" if brief else "runs on" if marks.listed else None
+    voided = void(repeated, "it is set on successive rows", usual)
+    if enclosed or len(voided) or (exact and name != "timeouts"):
+        usual = "runs on" if enclosed and len(voided) else None
+        return np.r_[voided, void(~repeated & ~at_limit, "no reset seems to follow", usual)]
+    return voided

@@ -1,7 +1,9 @@
 """What each array is: by `demos.keys`, by its name, or else by the one reading that fits."""
 
 from collections.abc import Iterator
+from itertools import compress
 from math import prod
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -10,10 +12,11 @@ from runner.demos.blocks import Block, reading
 from runner.demos.context import Context
 from runner.demos.interpret.compatibility import conformed, limits
 from runner.demos.interpret.names import SYNONYMS, Matched, Names
-from runner.envs.task import Task
+from runner.envs.spaces import Space
 from runner.errors import InputError
 
 _FIELDS = (*list(SYNONYMS)[:6], "masks")  # observations to timeouts
+_CLEARLY = 0.2  # a lead in the log-likelihood of a step
 
 Reading = dict[str, tuple[str, np.ndarray]]  # each field's position, and its values
 
@@ -23,36 +26,64 @@ def identify(block: Block, context: Context) -> Matched:
     matched = names.match(block)
     if not any(name.startswith("observations") for name in matched):
         layout = tuple(block.entries)  # the episodes of a list share one reading
-        deduced = context.deduced.get(layout) or _deduce(block, context.task)
+        deduced = context.deduced.get(layout) or _deduce(block, context)
         context.deduced[layout] = deduced
         matched = Names(context.config, context.task, **deduced).match(block)
     sizes = {name: prod(each.shape) for name in matched for each in matched[name].values()}
     if sizes.get("masks", 0) > min(sizes.get(name, np.inf) for name in ("rewards", "actions")):
         del matched["masks"]  # they say which actions are allowed
     for name, (first, *rest) in matched.items():
-        why = "demos.keys says so" if name in names.given else "of its name"
-        why = "no other reading fits the spaces and the values" if name in deduced else why
-        context.decide(f"{' to '.join(map(repr, [first, *rest[-1:]]))} is read as {name}", why)
+        what = f"{' to '.join(map(repr, [first, *rest[-1:]]))} is read as {name}"
+        if name.partition("/")[0] in deduced:
+            context.guess(what, "no other reading fits the environment and the values")
+        else:
+            context.decide(what, "demos.keys says so" if name in names.given else "of its name")
     return matched
 
 
-def _deduce(block: Block, task: Task | None) -> dict[str, str]:
+def _deduce(block: Block, context: Context) -> dict[str, str]:
     heads = list(dict.fromkeys(name.partition("/")[0] for name in block.entries))
-    numbered = heads == ["array"] or (heads and all(map(str.isdigit, heads)))
-    with reading(block.where):
-        found = list(_readings(block, heads, task)) if task and numbered else []
-    found = [each for each in found if "actions" in each] or found
-    keys = [{field: position for field, (position, _) in each.items()} for each in found]
-    if len(keys) == 1 and not _reward_may_be_flag(found[0]):
+    numbered, task = heads == ["array"] or (heads and all(map(str.isdigit, heads))), context.task
+    possible, found = list[Reading](), list[Reading]()
+    if task and numbered:
+        # A Dict is judged by its first part, and any other dict is an info.
+        key, space = next(iter(task.codec.parts.items()))
+        own = {"observations": space, "next_observations": space, "actions": task.action_space}
+        with reading(block.where):
+            possible = list(_readings(block, heads, key, own, context.limit))
+            found = possible and _plausible(possible, key, own, heads == ["array"], context)
+    keys = [{field: at for field, (at, _) in each.items()} for each in found or possible]
+    if len(found) == 1 and not _reward_may_be_flag(found[0]):
         return keys[0]
     settings = [",".join(map(":".join, each.items())) for each in keys[:4]]
     example = "observations:0:3,actions:3" if numbered else "observations:[NAME,...],actions:NAME"
-    cause = f", and {len(keys) or 'no'} readings fit {task.name}" if task and numbered else ""
+    cause = f", and {len(found) or 'no'} readings fit {task.name}" if task and numbered else ""
     raise InputError(
         f"{block.where} has no observations under a known name, only {block.contents}{cause}. Set "
         + " or ".join(f"'demos.keys={{{each}}}'" for each in settings or [example])
-        + (" with the right positions or ranges of columns." if numbered and not keys else ".")
+        + (" with the right positions or ranges of columns." if numbered and not found else ".")
     )
+
+
+def _plausible(
+    readings: list[Reading], key: str, own: dict[str, Space], is_table: bool, context: Context
+) -> list[Reading]:
+    """Those that the environment does not speak against. A few values out of bounds do not."""
+    rows = [{n: conformed(r[n][1], own[n], is_table) for n in own if n in r} for r in readings]
+    misfit, idle = context.env.misfits(key, [(r["observations"], r.get("actions")) for r in rows]).T
+    kept = (misfit < misfit.min() + _CLEARLY) & (misfit < idle + 5 * _CLEARLY)
+    kept &= [not any(_mostly_outside(r[n], own[n]) for n in r) for r in rows]
+    found = list(compress(readings, kept))
+    # Beside a state in a tuple stands its action. A table's further column could be anything.
+    acting = [each for each in found if "actions" in each]
+    rivals = {each.get("rewards", [None])[0] for each in found if "actions" not in each}
+    return acting if not is_table and rivals <= {each["actions"][0] for each in acting} else found
+
+
+def _mostly_outside(values: Any, space: Space) -> bool:
+    if not isinstance(space, spaces.Box):
+        return False
+    return bool(((values < space.low - 1e-4) | (values > space.high + 1e-4)).mean(0).max() > 0.5)
 
 
 def _reward_may_be_flag(reading: Reading) -> bool:
@@ -60,10 +91,11 @@ def _reward_may_be_flag(reading: Reading) -> bool:
     return "rewards" in reading and set(reading["rewards"][1].flat) == {0, 1} and not typed
 
 
-def _readings(block: Block, heads: list[str], task: Task) -> Iterator[Reading]:
-    key, space = "", task.observation_space
-    if isinstance(space, spaces.Dict):  # it is judged by its first part; any other dict is an info
-        key, space = next(iter(space.items()))
+def _readings(
+    block: Block, heads: list[str], key: str, own: dict[str, Space], limit: int | None
+) -> Iterator[Reading]:
+    """All that the shapes, the types and the order of the rows allow."""
+    space = own["observations"]
     stored = {h: block.entries.get(h) or block.entries.get(f"{h}/{key}") for h in heads}
     parts = {head: np.atleast_1d(each.read()) for head, each in stored.items() if each}
     parts = {head: values[:20_000] for head, values in parts.items() if values.dtype.kind in "biuf"}
@@ -73,13 +105,12 @@ def _readings(block: Block, heads: list[str], task: Task) -> Iterator[Reading]:
 
     def extend(reading: Reading, at: int) -> Iterator[Reading]:
         if at == (parts["array"].shape[1] if joined else len(parts)):
-            yield from [reading] if _agrees(reading, task.max_episode_steps) else []
+            yield from [reading] if _agrees(reading, limit) else []
             return
         for field in (field for field in _FIELDS if field not in reading):
-            own = task.action_space if field == "actions" else space if "obs" in field else None
-            to = at + (prod(own.shape or ()) if joined and own is not None else 1)
+            to = at + (prod(own[field].shape or ()) if joined and field in own else 1)
             part = (f"{at}:{to}", parts["array"][:, at:to]) if joined else [*parts.items()][at]
-            if _could_be(field, part[1], own, joined):
+            if _could_be(field, part[1], own.get(field), joined):
                 yield from extend(reading | {field: part}, to)
 
     return extend({}, 0)
@@ -98,10 +129,10 @@ def _could_be(field: str, values: np.ndarray, space: spaces.Space | None, flat: 
         return space is None and scalar and values.dtype != bool
     if (rows := conformed(values, space, flat)) is None:
         return False
-    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else limits(space)
+    low, high = limits(space)
     whole = np.dtype(space.dtype).kind == "f" or (rows % 1 == 0).all()
     varies = len(rows) < 10 or (rows != rows[0]).any()
-    return bool(whole and varies and not ((rows < low - 1e-4) | (rows > high + 1e-4)).any())
+    return bool(whole and varies and ((rows >= low) & (rows <= high)).all())
 
 
 def _agrees(reading: Reading, limit: int | None) -> bool:

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from gymnasium import spaces
@@ -29,6 +29,7 @@ SYNONYMS = {
     "episode_ids": "episode episode_id episode_index episode_idx episode_number ep ep_id "
     "trajectory trajectory_id traj_id",
     "episode_lengths": "lengths ep_lens ep_lengths traj_lengths",
+    "episode_ends": "",
     "successes": "success is_success next_success info/success infos/success info/is_success "
     "infos/is_success",
     "masks": "mask not_done not_dones not_terminal non_terminal continue continues",
@@ -106,23 +107,40 @@ class Names:
             elif len(picked) > 1:
                 raise _absent(block, target, given[picked.index({})])
         taken = {name for field in found.keys() - {"successes"} for name in found[field]}
-        candidates: dict[str, dict[str, _Meaning]] = defaultdict(dict)
-        for name in block.entries:
-            meaning = None if name in taken else self._meaning(name, block.table)
-            if meaning and meaning.field not in found:
-                candidates[meaning.field][name] = meaning
-        for field, meanings in candidates.items():
-            if field != "successes" or len(meanings) == 1:  # training can do without them
-                found = _choose(block, field, meanings) | found
+        free = [name for name in block.entries if name not in taken]
+        meanings = {name: m for name in free if (m := self._meaning(name, block.table))}
+        if wanted := {key for key in self.space_keys if f"observations/{key}" not in found}:
+            meanings = self._with_whole_dicts(meanings, free, wanted, block.table)
+        for field in dict.fromkeys(m.field for m in meanings.values() if m.field not in found):
+            own = {name: meaning for name, meaning in meanings.items() if meaning.field == field}
+            if field != "successes" or len(own) == 1:  # training can do without them
+                found = _choose(block, field, own) | found
 
         for target, given in self.given.items():
             if given and not any(target in (name, name.partition("/")[0]) for name in found):
                 raise _absent(block, target, given[0])
         if self.space_keys and all(f"observations/{key}" in found for key in self.space_keys):
-            wanted = ("", *self.space_keys)
-            found = {name: found[name] for name in found if name.partition("/")[2] in wanted}
+            whole = [f for f in OBSERVED if all(f"{f}/{key}" in found for key in self.space_keys)]
+            parts = [f"{field}/{key}" for field in whole for key in self.space_keys]
+            found = {n: found[n] for n in found if n in parts or not n.startswith(OBSERVED)}
         order = list(SYNONYMS)
         return dict(sorted(found.items(), key=lambda item: order.index(item[0].partition("/")[0])))
+
+    def _with_whole_dicts(
+        self, meanings: dict[str, _Meaning], names: list[str], wanted: set[str], table: bool
+    ) -> dict[str, _Meaning]:
+        """A group that has all the `wanted` keys of a Dict wins over whatever else has a name."""
+        groups: dict[tuple[str, str], dict[str, _Meaning]] = defaultdict(dict)
+        for name in names:
+            for part in islice(self._parts(name, table), 1):
+                groups[part.field, part.stem][name] = part
+        for field in (field for field in OBSERVED if field not in self.given):
+            whole = {s: g for (f, s), g in groups.items() if f == field}
+            whole = {s: g for s, g in whole.items() if wanted <= {m.key for m in g.values()}}
+            whole = {s: g for s, g in whole.items() if s in self._field_of} or whole
+            if parts := {name: part for group in whole.values() for name, part in group.items()}:
+                meanings = {n: m for n, m in meanings.items() if m.field != field} | parts
+        return meanings
 
     def _meaning(self, name: str, table: bool) -> _Meaning | None:
         if field := self._field_of.get(plain(name)):
@@ -131,21 +149,26 @@ class Names:
         field = indexed and self._field_of.get(plain(indexed[1]))
         if indexed and field in (*OBSERVED, "actions", "rewards"):
             return _Meaning(str(field), plain(indexed[1]), "", int(indexed[2]))
-        if name in self.space_keys and "observations" not in self.given:
-            return _Meaning("observations", "", name)
-        for separator in re.finditer(r"[/._]", name):
-            head, rest = name[: separator.start()], name[separator.end() :]
-            if (field := self._field_of.get(plain(head))) not in OBSERVED:
-                continue
-            key, index = rest, None
-            if indexed and not _find(rest, self.space_keys):
-                shorter = indexed[1][separator.end() :]
-                if _find(shorter, self.space_keys) or not shorter[-1:].isalnum():
-                    key, index = shorter.rstrip("_.[( /"), int(indexed[2])
-            known = _find(key, self.space_keys)
-            if known or (key and separator[0] != "_"):
-                return _Meaning(str(field), plain(head), known or key, index)
-        return None
+        parts = self._parts(name, table)
+        return next((p for p in parts if p.stem in ("", "next") or p.stem in self._field_of), None)
+
+    def _parts(self, name: str, table: bool) -> Iterator[_Meaning]:
+        """Of a Dict, as `pose`, `obs/pose`, `next_pose`, `sensors/pose` or a table's `pose_0`.
+
+        A group of observations may also hold parts that the space does not have.
+        """
+        for at in (0, *(separator.end() for separator in re.finditer(r"[/._]", name))):
+            head, rest, number = plain(name[:at]), name[at:], None
+            indexed = (
+                _INDEXED.fullmatch(rest) if table and not _find(rest, self.space_keys) else None
+            )
+            if indexed and (_find(indexed[1], self.space_keys) or not indexed[1][-1].isalnum()):
+                rest, number = indexed[1].rstrip("_.[( /"), int(indexed[2])
+            key, named = _find(rest, self.space_keys), self._field_of.get(head)
+            if named in OBSERVED and (key or (rest and name[at - 1] != "_")):
+                yield _Meaning(str(named), head, key or rest, number)
+            elif key and not named and (head in ("", "next") or name[at - 1] == "/"):
+                yield _Meaning(OBSERVED["next" in head], head, key, number)
 
 
 def _target(field: str) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 
 from runner.demos.blocks import Block
 from runner.demos.context import Context
-from runner.demos.interpret.ends import FLAGS, MARKS, find_ends
+from runner.demos.interpret.ends import MARKS, find_ends
 from runner.demos.interpret.fields import Field, check_same_length, count_rows, parts_of, read_field
+from runner.demos.interpret.flags import FLAGS
 from runner.demos.interpret.identity import identify
 from runner.demos.interpret.names import OBSERVED, Matched
 from runner.demos.interpret.stacks import is_stacked, unstack
@@ -41,6 +42,7 @@ def _recording(block: Block, matched: Matched, context: Context) -> Recording:
     fields = {name: read_field(block, name, entries) for name, entries in matched.items()}
     context.warn(*block.warnings)
     _masks_as_flags(fields)
+    _ends_as_lengths(fields)
     finals = _set_final_rows_apart(fields, context)
     if finals is None and not block.table and is_stacked(fields, context.task):
         fields = unstack(fields, context)
@@ -98,6 +100,16 @@ def _masks_as_flags(fields: dict[str, Field]) -> None:
         fields[name] = replace(masks, values=ended)
 
 
+def _ends_as_lengths(fields: dict[str, Field]) -> None:
+    """Diffusion Policy's `episode_ends` counts the rows so far. Elsewhere it names a flag."""
+    if (ends := fields.pop("episode_ends", None)) and ends.scalars().min() == 0:
+        fields.setdefault("dones", ends)
+    elif ends:
+        lengths = np.diff(ends.scalars().astype(float), prepend=0)
+        ends.require(lengths > 0, "each episode must end after the one before")
+        fields["episode_lengths"] = replace(ends, values=lengths)
+
+
 def _set_final_rows_apart(fields: dict[str, Field], context: Context) -> np.ndarray | None:
     """The rows that hold an episode's last observation and no step. Other fields lose them."""
     if marks := fields.pop("last_rows", None):
@@ -105,27 +117,51 @@ def _set_final_rows_apart(fields: dict[str, Field], context: Context) -> np.ndar
     timed = [fields[name].values for name in ("actions", "rewards") if name in fields]
     if {*map(len, timed)} != {count_rows(fields)} or parts_of(fields, "next_observations"):
         return None
-    if marks and marks.values.size == len(timed[0]):
+    first, late = np.arange(len(timed[0])) == 0, True
+    if marks and marks.values.size == len(first):
         final, why = marks.flags(), f"{marks.name} marks it"
+        # Dreamer stores each action beside the observation that it led to.
+        late = timed[0][final].any() and not any(v[np.roll(final, 1)].any() for v in timed)
+        late = context.config.actions == "previous" or late
     elif all(np.isnan(v[-1]).all() for v in timed):
-        final = np.all([np.isnan(v).reshape(len(v), -1).all(axis=1) for v in timed], axis=0)
-        why = "its action and reward are empty"
+        final, why, late = (
+            np.all([*map(_blank, timed)], 0),
+            "its action and reward are empty",
+            False,
+        )
+    elif np.isnan(timed[0][0]).all() and len(timed[0]) > 1:
+        final, why = np.roll(_blank(timed[0]), -1), "the first row has no action"
+    elif _has_filler(timed, context):
+        final, why = first[::-1], "there is a row more than the step limit, and the first is all 0"
     else:
         return None
     if final.all() or not final[-1]:
         return None
-    context.decide("An episode's last row is an observation and no step", why)
-    rows, first = np.flatnonzero(~final), np.roll(final, 1)
-    # Dreamer stores each action beside the observation that it led to.
-    late = bool(marks and timed[0][final].any()) and not any(v[first].any() for v in timed)
+    context.guess("An episode's last row is an observation and no step", why)
     if late:
-        context.decide("Each action belongs to the row before", "the first rows' are all 0")
+        context.shifted = True
+        context.guess("Each action belongs to the row before", "the first rows hold none")
+    rows = np.flatnonzero(~final)
     for name, field in fields.items():
         if len(field) == len(final) and not name.startswith(OBSERVED):
-            fields[name] = field.rows(rows + (late and name in ("actions", "rewards")))
+            fields[name] = field.rows(rows + (late and not name.startswith("episode_")))
             if name in (*FLAGS, "successes") and context.config.repair:
                 fields[name].values[final[rows + 1] & (field.scalars()[rows + 1] == 1)] = 1
+    if fields.keys().isdisjoint(MARKS):
+        lengths = np.diff(np.flatnonzero(final), prepend=-1) - 1
+        fields["episode_lengths"] = replace(field, names=["empty rows"], values=lengths)
     return np.flatnonzero(final)
+
+
+def _blank(values: np.ndarray) -> np.ndarray:
+    return np.isnan(values).reshape(len(values), -1).all(axis=1)
+
+
+def _has_filler(timed: list[np.ndarray], context: Context) -> bool:
+    """Whether an episode of full length has a further row in front, whose action is a stand-in."""
+    spare = len(timed[0]) - 1 == context.limit and bool((timed[0] % 1).any())
+    free = context.config.repair and not context.config.actions
+    return spare and free and not any(v[0].any() for v in timed)
 
 
 def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None) -> Field:

@@ -7,8 +7,8 @@ import numpy as np
 
 from runner.demos.context import Context
 from runner.demos.interpret.compatibility import conformed, part_of
-from runner.demos.interpret.ends import FLAGS
 from runner.demos.interpret.fields import Field, check_same_length
+from runner.demos.interpret.flags import FLAGS
 from runner.envs.task import Task
 
 _EACH = (*FLAGS, "episode_lengths", "episode_ids", "successes")  # may have one value an episode
@@ -38,10 +38,10 @@ def unstack(fields: dict[str, Field], context: Context) -> dict[str, Field]:
     sizes = [*(reference := timed[0] if timed else observed).values.shape, 1][:2]
     done = sum((f.reshape(sizes) == 1 for f in flags if f.size == prod(sizes)), np.zeros(sizes))
     axis, reason = int(context.config.time_axis != 0), "the settings or the lengths say so"
-    if context.config.time_axis is None and context.config.repair and not given:
+    if guessed := context.config.time_axis is None and context.config.repair and not given:
         axis, reason = _time_axis(stacked, done, context.limit)
     layout = ("(steps, environments, ...)", "(episodes, steps, ...)")[axis]
-    context.decide(f"The arrays are stacked as {layout}", reason)
+    (context.guess if guessed else context.decide)(f"The arrays are stacked as {layout}", reason)
     count, steps = sizes[1 - axis], sizes[axis] - (not timed and sizes[axis] - 1 == context.limit)
     lengths = given.counts(steps) if given else np.full(count, steps)
     check_same_length(reference, given or reference)
@@ -74,16 +74,21 @@ def _time_axis(stacked: dict[str, Field], done: np.ndarray, limit: int | None) -
         at = np.random.default_rng(0).integers(np.subtract(now.shape[:2], (1 - a, a)), size=(99, 2))
         gap[a] = np.median([np.abs(now[i + 1 - a, j + a] - 1.0 * then[i, j]).mean() for i, j in at])
     gradual = gap[0] < gap[1] / 2 and size[0] > size[1], gap[1] < gap[0] / 2
-    evidence = {
+    proofs = {
         "the observations have one step more along it": np.subtract(now.shape[:2], size) == 1,
         "next observations follow that axis": np.equal(gap, 0) & (then is not now),
+    }
+    signs = {
         "end flags lie on its last step": (done[-1].all(), done[:, -1].all()),
         "it is as long as the step limit": (size[0] == limit, size[1] == limit),
         "the states change gradually along it": gradual,
-        "nothing speaks against it": (False, size[0] <= size[1] and gap[1] <= 2 * gap[0]),
     }
-    for reason in (reason for reason, (first, second) in evidence.items() if first != second):
-        return int(evidence[reason][1]), reason
+    usual = {"nothing speaks against it": (False, size[0] <= size[1] and gap[1] <= 2 * gap[0])}
+    for evidence in (proofs, signs, usual):
+        if found := {int(b): reason for reason, (a, b) in evidence.items() if a != b}:
+            if len(found) > 1:
+                break
+            return found.popitem()
     raise observed.error(
         f"is ambiguous: time may run along either axis of its shape {now.shape}. Set "
         "demos.time_axis=0 for (steps, environments), or 1 for (episodes, steps)."

@@ -10,14 +10,14 @@ from runner.demos.interpret.recording import Recording
 from runner.envs.task import Task
 
 
-def about_episodes(episodes: np.recarray, task: Task | None) -> Iterator[str]:
+def about_episodes(episodes: np.recarray, limit: int | None) -> Iterator[str]:
     if unfinished := (~episodes.finished & episodes.known & ~np.isnan(episodes.total)).sum():
         yield (
-            f"{unfinished} of {len(episodes)} episodes stop with no end flag. Their transitions "
-            "are used, but not their returns. Set 'timeouts' on the last row if they are whole."
+            f"{unfinished} of {len(episodes)} episodes stop with no end flag, and may be parts "
+            "of longer ones. Their transitions are used, but not their returns. If they are whole, "
+            "flag their last rows or, in a file with no flags, set demos.ends=terminated."
         )
-    limit, longest = task and task.max_episode_steps, (episodes.length * episodes.known).max()
-    if limit and longest > limit:
+    if limit and (longest := (episodes.length * episodes.known).max()) > limit:
         yield (
             f"its longest episode has {longest} steps, but the environment stops at {limit}, so "
             "their returns cannot be compared. Set env.kwargs.max_episode_steps as it was recorded."

@@ -14,9 +14,9 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from runner.config.registry import import_subclass
-from runner.envs.spaces import Space
-from runner.errors import InputError
-from runner.learners.export.extractor import has_awkward_keys, numbered_extractor
+from runner.envs.spaces import ObservationCodec, Space
+from runner.errors import InputError, described
+from runner.learners.export.extractor import own_extractor
 from runner.nn.flat import ACTIVATIONS
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
@@ -38,6 +38,7 @@ class Architecture:
     activation_fn: str
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
+    flat_images: bool = True  # see ObservationCodec; descriptions that lack it are of such networks
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
@@ -53,7 +54,7 @@ class Architecture:
                 if not (self.features_extractor_class or self.features_extractor_kwargs):
                     raise
                 raise InputError(
-                    f"The features extractor cannot be built ({error}). "
+                    f"The features extractor cannot be built ({described(error)}). "
                     "Check learner.features_extractor_kwargs."
                 ) from None
 
@@ -61,6 +62,7 @@ class Architecture:
         policy = _MODELS[self.learner].policy_aliases[self._policy_name](
             self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
         )
+        policy.flat_images = self.flat_images
         return policy.to(device)
 
     @property
@@ -81,6 +83,6 @@ class Architecture:
                 BaseFeaturesExtractor,
                 "learner.features_extractor_class",
             )
-        elif has_awkward_keys(self.observation_space):
-            kwargs["features_extractor_class"] = numbered_extractor()
+        elif extractor := own_extractor(ObservationCodec(self.observation_space, self.flat_images)):
+            kwargs["features_extractor_class"] = extractor
         return kwargs

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
 
 from runner.envs.spaces import Space, categories, has_pixels
 from runner.envs.task import Task
@@ -26,6 +27,16 @@ def check_fit(policy: HasSpaces, task: Task, what: str) -> None:
                 f"{getattr(task, name)}. Choose env.id, env.kwargs and env.wrappers that give the "
                 "same spaces."
             )
+
+
+def as_seen_by(policy: BasePolicy, task: Task, what: str) -> Task:
+    """The task with its inputs laid out as the policy takes them, if the two fit."""
+    check_fit(policy, task, what)
+    is_stock = policy.features_extractor_class.__module__.startswith("stable_baselines3.")
+    # SB3's own extractors read a grey frame as plain numbers.
+    grey = any(len(task.codec.parts[key].shape or ()) == 2 for key in task.codec.image_shapes)
+    flat = getattr(policy, "flat_images", is_stock and grey)
+    return task.laid_out_like(policy.observation_space, flat)
 
 
 def _same_layout(own: Space, other: Space) -> bool:

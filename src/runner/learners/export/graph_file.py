@@ -1,6 +1,7 @@
 """Writing a torch module as ONNX or with torch.export, and checking what was written."""
 
 import copy
+import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from runner.envs.pool import stack, take
 from runner.envs.spaces import Space
 from runner.errors import InputError, RunError
-from runner.runs.folder import atomic_path, writing
+from runner.system.files import Output
 
 Function = Callable[..., np.ndarray]  # of NumPy batches, or dicts of them
 
@@ -45,15 +46,15 @@ def _check_path(path: Path) -> None:
 
 
 def export(
-    module: nn.Module, inputs: Mapping[str, Space], output: str, original: Function, path: Path
+    module: nn.Module, inputs: Mapping[str, Space], output: str, original: Function, out: Output
 ) -> Exported:
-    """`inputs` are the module's arguments. `path` is replaced only if it agrees with `original`."""
-    _check_path(path)
+    """`inputs` are the module's arguments. `out` is written only if it agrees with `original`."""
+    _check_path(out.path)
     batches = tuple(_samples(space, max(BATCH_SIZES)) for space in inputs.values())
     names = _input_names(inputs, output)
-    with writing(path), atomic_path(path) as scratch, _quiet():
+    with out.open() as scratch, _quiet():
         try:
-            written = _WRITERS[path.suffix](_trace(module, batches), scratch, names, output)
+            written = _WRITERS[scratch.suffix](_trace(module, batches), scratch, names, output)
         except (RuntimeError, ValueError, TypeError) as error:
             cause = str(error).strip().split("\n")[0]
             raise RunError(
@@ -104,10 +105,11 @@ def _trace(module: nn.Module, batches: tuple[Any, ...]) -> torch.export.Exported
 
 def _write_pt2(program: Any, path: Path, names: list[str], output: str) -> Function:
     program.example_inputs = None  # torch.export.load would unpickle them
-    with path.open("w+b") as file:
-        torch.export.save(program, file)
-        file.seek(0)
-        module = torch.export.load(file).module()
+    file = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.export.save(program, file)
+    path.write_bytes(file.getvalue())
+    file.seek(0)
+    module = torch.export.load(file).module()
     return lambda *batches: module(*tree_map(torch.tensor, batches)).numpy()
 
 

@@ -20,7 +20,8 @@ from runner.envs.spaces import Space
 from runner.errors import InputError
 from runner.learners.base import Learner
 from runner.learners.export.architecture import Architecture
-from runner.runs.folder import FORMAT_VERSION, atomic_path, check_format
+from runner.runs.folder import FORMAT_VERSION, check_format
+from runner.system.files import atomic_path
 
 DESCRIPTION = "gail_runner.json"
 _SPACES = ("observation_space", "action_space")
@@ -51,6 +52,10 @@ def describe_policy(learner: Learner) -> dict[str, Any]:
 def described_spaces(description: Mapping[str, Any]) -> list[Space]:
     """Of observations and of actions."""
     return [_rebuild(description[key]) for key in _SPACES]
+
+
+def has_flat_images(description: Mapping[str, Any]) -> bool:
+    return bool(description.get("flat_images", Architecture.flat_images))
 
 
 def build_policy(

@@ -13,14 +13,15 @@ from runner.config.schema import LearnerSettings
 from runner.data.encoder import Encoder
 from runner.data.transitions import Obs
 from runner.devices.transfer import to_device, to_numpy
-from runner.envs.spaces import WHOLE, Space, has_pixels
+from runner.envs.spaces import WHOLE, Space, as_chw, categories, channels_first, has_pixels
 from runner.learners.export.architecture import Architecture
 
 
 class PolicyIo:
     """The two policies have the same tensors. They differ by a change of units, which `fold` makes.
 
-    A user's features extractor has no first layer that we know of, so it gets raw observations.
+    A user's features extractor has no first layer that we know of, so it gets the space
+    and the tensors that SB3 would give it.
     """
 
     def __init__(self, sb3_class: str, settings: LearnerSettings, encoder: Encoder) -> None:
@@ -41,20 +42,25 @@ class PolicyIo:
                 settings.activation_fn,
                 settings.features_extractor_class,
                 settings.features_extractor_kwargs,
+                codec.flat_images,
             )
 
         trained, exported = dict(codec.parts), dict(codec.parts)
-        self._shapes = {}
-        for key, shape in codec.image_shapes.items():
-            trained[key] = exported[key] = spaces.Box(0, 255, shape, np.uint8)
-        for key, part in codec.vectors.items():
-            shape = (part.flatten.size,) if part.flatten.categories else part.space.shape or (1,)
-            self._shapes[key] = shape
-            trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
-            if has_pixels(part.space):  # too small for a CNN, so SB3 must not take it for an image
+        for key, part in codec.parts.items():
+            shape = part.shape or ()
+            if has_pixels(part) and (
+                key in codec.image_shapes or (self.is_custom and not codec.flat_images)
+            ):
+                exported[key] = spaces.Box(0, 255, channels_first(shape), np.uint8)
+            elif has_pixels(part):  # too small for a CNN, so SB3 must not take it for an image
                 exported[key] = spaces.Box(0, 255, shape, np.float32)
-            elif isinstance(box := part.space, spaces.Box) and not box.shape:  # SB3 needs an axis
-                exported[key] = spaces.Box(box.low[None], box.high[None], dtype=box.dtype.type)
+            elif isinstance(part, spaces.Box) and not shape:  # SB3 needs an axis
+                exported[key] = spaces.Box(part.low[None], part.high[None], dtype=part.dtype.type)
+            trained[key] = exported[key]
+            if key in codec.vectors and not self.is_custom:
+                shape = (sum(categories(part)),) if categories(part) else shape or (1,)
+                trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
+        self._spaces = trained
         actions = encoder.actions
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
@@ -63,10 +69,12 @@ class PolicyIo:
     def __call__(self, obs: Obs) -> Any:
         """`obs` as the policy in training takes it."""
         vector = self._encoder.normaliser.undo(obs.vector) if self.is_custom else obs.vector
-        parts = obs.images | {
-            key: vector[:, part.columns].reshape(-1, *self._shapes[key])
-            for key, part in self._codec.vectors.items()
-        }
+        parts = {}
+        for key, space in self._spaces.items():
+            if part := self._codec.vectors.get(key):
+                parts[key] = _unflattened(vector[:, part.columns], part.space, space)
+            else:
+                parts[key] = obs.images[key] if has_pixels(space) else obs.images[key][:, 0]
         return parts if self._codec.is_dict else parts[WHOLE]
 
     def features(self, network: Any, obs: Obs) -> Tensor:
@@ -103,3 +111,15 @@ class PolicyIo:
             bias = to_numpy(weights[f"{layer}.bias"]) - (weight[:, columns] * mean).sum(axis=1)
             for name, values in (("weight", weight), ("bias", bias)):
                 weights[f"{layer}.{name}"] = to_device(values, torch.device("cpu")).float()
+
+
+def _unflattened(columns: Tensor, own: Space, space: Space) -> Tensor:
+    """The columns of a part whose space is `own` in the environment, as a batch of `space`."""
+    shape = space.shape or ()
+    if sizes := categories(space):
+        return torch.stack([hot.argmax(1) for hot in columns.split(sizes, 1)], 1).view(-1, *shape)
+    if np.dtype(space.dtype).kind != "f":
+        columns = columns.round()  # undoing the normaliser is not exact
+    if has_pixels(space):
+        return as_chw(columns.reshape(-1, *own.shape or ()), shape)
+    return columns.reshape(-1, *shape)

@@ -3,12 +3,15 @@
 import logging
 import zipfile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
+from runner.envs.spaces import WHOLE, parts_by_key
 from runner.errors import InputError
 from runner.learners.export.policy_file import DESCRIPTION, load_policy
 
@@ -52,10 +55,29 @@ def _load_stock(path: Path, device: torch.device) -> BasePolicy:
             "state, and name that function instead."
         )
     policy.load_state_dict(weights["policy"])
-    if data.get("_last_original_obs") is not None:
+    if _saw_normalised_observations(data, policy):
         log.warning(
-            f"{path} was trained with VecNormalize, whose statistics it does not hold. If that "
-            "normalised its observations, it will act badly: call it from a function of your own "
-            "that normalises them, and name that function instead."
+            f"{path} was trained with VecNormalize, whose statistics it does not hold, so it will "
+            "act badly on raw observations. Call it from a function of your own that normalises "
+            "them, and name that function instead."
         )
     return policy.to(device)
+
+
+def _saw_normalised_observations(data: dict[str, Any], policy: BasePolicy) -> bool:
+    """A model holds the last observation as it saw it, and as the environment gave it.
+
+    Without VecNormalize, an off-policy model holds the one before as the latter. So there it takes
+    an observation that the environment could not have given.
+    """
+    if data.get("_last_original_obs") is None or data.get("_last_obs") is None:
+        return False
+    seen, raw = (parts_by_key(data[name]) for name in ("_last_obs", "_last_original_obs"))
+    if isinstance(policy, ActorCriticPolicy):
+        return not all(np.array_equal(seen[key], raw[key]) for key in seen)
+    parts = getattr(policy.observation_space, "spaces", {WHOLE: policy.observation_space})
+    return any(
+        seen[key].dtype != raw[key].dtype
+        or (all(map(part.contains, raw[key])) and not all(map(part.contains, seen[key])))
+        for key, part in parts.items()
+    )

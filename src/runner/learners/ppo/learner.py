@@ -8,7 +8,7 @@ from torch import Tensor
 
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_device, to_numpy
-from runner.envs.task import Observations
+from runner.envs.spaces import Observations
 from runner.learners.base import Learner
 from runner.learners.objective import Objective
 from runner.learners.ppo.networks import ActorCritic

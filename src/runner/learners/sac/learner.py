@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_numpy
-from runner.envs.spaces import ActionCodec
-from runner.envs.task import Observations
+from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import InputError
 from runner.learners.actor import ActorNetwork
 from runner.learners.base import Learner
@@ -144,7 +143,7 @@ class Sac(Learner):
         self.model.actor.log_std.bias.detach().fill_(log_std)
 
     def explore(self, observations: Observations) -> np.ndarray:
-        skilled = self.starts_cloned or self.setup.pretrained
+        skilled = self.starts_skilled
         # A new actor for Discrete actions gives all of them the same chance.
         if self.steps < self.settings.learning_starts and self._continuous and not skilled:
             return to_numpy(self.actor.noise.uniform_(-1, 1, generator=self.setup.generator))

@@ -1,11 +1,12 @@
 """How a function becomes machine code, once for each version of the source and each processor."""
 
+import fcntl
 import hashlib
 import logging
 import os
 import typing
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +15,6 @@ from typing import Annotated, Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
-from filelock import FileLock
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -150,7 +150,10 @@ def _cache_in_use() -> Iterator[bool]:
     _config.reload_config()  # now, or Numba would do it in passing and undo the next line
     _config.CACHE_DIR = str(folder)
     try:
-        with FileLock(folder / "lock"):
+        with (folder / "lock").open("a") as lock:
+            # Where there are no locks, as on Lustre, each job compiles. Numba's writes are atomic.
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
             yield True
     except numba.core.errors.NumbaError:
         raise

@@ -1,7 +1,8 @@
 """What a search leaves: the winner's settings as a config, and a table of the trials."""
 
+import hashlib
+import os
 import shlex
-import tempfile
 import textwrap
 from collections.abc import Sequence
 from importlib import resources
@@ -14,24 +15,31 @@ import yaml
 from runner.config.plain import escaped, from_plain
 from runner.config.schema import with_changes
 from runner.errors import InputError
-from runner.runs.folder import atomic_path, writing
-from runner.sweeps.search.folder import Search
+from runner.sweeps.search.folder import Search, SearchFolder
 from runner.sweeps.search.study import Trial
+from runner.system.files import Output, atomic_path, writing
 
 _OPEN_GROUPS = ("device", "determinism", "sweep")  # that the next run may still choose
 
 
-def config_path(out: object, overwrite: bool) -> Path:
+def config_path(out: object) -> Path:
     path = Path(str(out)).expanduser().absolute()
     if path.suffix != ".yaml" or path.stem == "config":
         raise InputError(
             f"out={out} would not be found as a config of its own. Name a file that ends in .yaml "
             "and is not called config.yaml."
         )
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another out=, or start with overwrite=true.")
-    with writing(path), tempfile.TemporaryFile(dir=path.parent):
-        return path
+    return path
+
+
+def sha256(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if os.path.isfile(path) else None  # noqa: PTH113
+
+
+def config_output(folder: SearchFolder, search: Search) -> Output:
+    """It replaces the file that overwrite=true was about, or this search's earlier winner."""
+    known = {search.replaces, sha256(folder.best_file)}
+    return Output(search.out, is_ours=lambda path: sha256(path) in known)
 
 
 def train_command(config: Path) -> str:
@@ -39,7 +47,7 @@ def train_command(config: Path) -> str:
     return f"python -m runner {shlex.join(words)}"
 
 
-def write_config(path: Path, winner: Trial, verdict: str) -> None:
+def config_text(winner: Trial, verdict: str) -> bytes:
     """A primary config of Hydra's that holds every setting, so that no default can move it."""
     built_in = yaml.safe_load((resources.files("runner.conf") / "config.yaml").read_text())
     logging = [entry for entry in built_in["defaults"] if "override hydra/" in str(entry)]
@@ -52,8 +60,7 @@ def write_config(path: Path, winner: Trial, verdict: str) -> None:
     lines = [f"The settings of a search's {winner.job.name}.", *textwrap.wrap(verdict, 98)]
     lines += ["", "The search chose:", *yaml.safe_dump(winner.values).splitlines()]
     comment = "".join(f"# {line}".rstrip() + "\n" for line in lines)
-    with writing(path), atomic_path(path) as scratch:
-        scratch.write_text(comment + yaml.safe_dump(values, sort_keys=False))
+    return (comment + yaml.safe_dump(values, sort_keys=False)).encode()
 
 
 def write_trials(path: Path, search: Search, trials: Sequence[Trial]) -> None:

@@ -12,8 +12,9 @@ from pydantic import Field
 
 from runner.config.schema import Count, Section, with_changes
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, check_format, write_json, writing
+from runner.runs.folder import FORMAT_VERSION, check_format, write_json
 from runner.sweeps.plan import Job, Plan, SweepFolder
+from runner.system.files import writing
 
 Objective = Literal["expert_distance", "score", "success_rate", "return"]
 
@@ -28,6 +29,7 @@ class Search(Section):
     parallel: Count | None
     prune: bool
     out: str
+    replaces: str | None = None  # the SHA-256 of the file there that overwrite=true gave up
 
     @property
     def figure(self) -> str:
@@ -40,6 +42,9 @@ class SearchFolder(SweepFolder):
         super().__init__(path)
         self.trials_file = self.path / "trials.csv"
         self.best_file = self.path / "best.yaml"
+
+    def own_files(self) -> list[Path]:
+        return [*super().own_files(), self.trials_file, self.best_file]
 
     def pruned_file(self, job: Job) -> Path:
         return self.of(job).path / "pruned"

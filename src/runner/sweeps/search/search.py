@@ -22,12 +22,13 @@ from runner.sweeps.search.folder import Search, SearchFolder, check_job, trial_j
 from runner.sweeps.search.verdict import verdict
 from runner.sweeps.summary import print_table
 from runner.sweeps.supervisor import Supervisor
+from runner.system.files import Output
 from runner.system.signals import Interrupted, StopRequest, stop_on
 
 log = logging.getLogger(__name__)
 
 _QUEUED_AT_ONCE = 4  # trials, under a launcher that starts all that it is given
-_MAY_CHANGE = ("trials", "parallel", "out", "device", "threads", "tracking")
+_MAY_CHANGE = ("trials", "parallel", "out", "overwrite", "device", "threads", "tracking")
 
 
 def start(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) -> int:
@@ -49,10 +50,13 @@ def resume(folder: SearchFolder, changes: Mapping[str, Any], launcher: Launcher)
         )
     own = {key: changes.pop(key) for key in changes.keys() & Search.model_fields}
     if "out" in own:
-        own["out"] = str(files.config_path(own["out"], overwrite=False))
+        own["out"] = str(files.config_path(own["out"]))
+    overwrite = changes.pop("overwrite", False) is True
     with folder.locked():
         slurm.check_none_queued(folder)
         search = validate(Search, folder.read_search().model_dump() | own)
+        if overwrite:
+            search = search.model_copy(update={"replaces": files.sha256(Path(search.out))})
         plan, uri = changed_plan(folder, folder.read_plan(), changes)
         plan = plan.model_copy(update={"launcher": launcher})
         check_plan(folder, plan)
@@ -61,6 +65,7 @@ def resume(folder: SearchFolder, changes: Mapping[str, Any], launcher: Launcher)
 
 def _conduct(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) -> int:
     uri, experiment = uri if plan.tracking.enabled else None, plan.tracking.experiment
+    out = files.config_output(folder, search)
     logging.getLogger("runner").setLevel(logging.INFO)
     with stop_on() as stop, env_override(sweep.secret_variables(plan, uri)):
         folder.write_search(search)
@@ -71,15 +76,14 @@ def _conduct(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) 
         parent = tracking.open_parent(folder.path, uri, experiment, plan.name) if uri else None
         status: Status = "failed"
         try:
-            _Conductor(folder, search, plan, parent, stop).perform()
+            _Conductor(folder, search, plan, parent, stop).perform(out)
             status = "finished"
         except Interrupted:
             status = "interrupted"
             print(f"The search is not finished. To go on:\n  {resume_command(folder.path)}")
         finally:
             if uri:
-                report = folder.report_file, folder.report_file.with_suffix(".csv")
-                kept = [folder.search_file, folder.trials_file, folder.best_file, *report]
+                kept = [folder.search_file, *folder.own_files()]
                 tracking.close_parent(folder.path, uri, experiment, status, kept)
     if status == "finished":
         return 0
@@ -99,7 +103,7 @@ class _Conductor:
         self._parent, self._stop = parent, stop
         self._progress = SweepProgress(folder, search.trials + 2 * len(search.check_seeds))
 
-    def perform(self) -> None:
+    def perform(self, out: Output) -> None:
         search, start = self._search, self._plan.jobs[0]
         at_once = search.parallel or self._usual_width()
 
@@ -121,14 +125,19 @@ class _Conductor:
         values = [getattr(outcome.result, search.figure, None) for outcome in outcomes]
         text = verdict(search.figure, values[: len(seeds)], values[len(seeds) :])
 
-        out = Path(search.out)
-        for path in (self._folder.best_file, out):
-            files.write_config(path, winner, text)
+        config, kept = files.config_text(winner, text), self._folder.best_file
+        try:
+            out.write(config)
+        except InputError as error:
+            remedy = f"The winner is in {kept}. To go on: {resume_command(self._folder.path)}"
+            raise InputError(f"{error} {remedy} out=FILE.yaml") from None
+        finally:
+            Output(kept, overwrite=True).write(config)
         sweep.write_report_of(self._folder, [self._folder.of(job).path for job in jobs])
         print_table(outcomes)
         print(f"The winner is {winner.job.name} of {len(trials)}:")
         print("".join(f"  {key}={value}\n" for key, value in winner.values.items()), end="")
-        print(f"{text}\nWrote {out}. To train with it:\n  {files.train_command(out)}")
+        print(f"{text}\nWrote {out.path}. To train with it:\n  {files.train_command(out.path)}")
 
     def _usual_width(self) -> int:
         if self._plan.launcher.name.startswith("submitit"):

@@ -1,6 +1,7 @@
 """What a search varies: keys and their values, written as in a Hydra sweep."""
 
 import json
+import math
 from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import Any
@@ -57,6 +58,19 @@ def check_space(space: Mapping[str, str], config: RunConfig) -> None:
         known: Any = found
         for param in getattr(found, "choices", None) or (known.low, known.high):
             config.changed(as_settings({key: param}))
+
+
+def with_integers(space: Mapping[str, str], config: RunConfig) -> dict[str, str]:
+    """Of a checked space. Hydra's intervals are of floats, also where a setting takes none."""
+    space = dict(space)
+    for key, found in distributions(space).items():
+        if isinstance(found, FloatDistribution):
+            try:
+                config.changed({key: math.nextafter(found.low, found.high)})
+            except InputError:
+                whole = f"int(interval({found.low:.0f},{found.high:.0f}))"
+                space[key] = f"tag(log,{whole})" if found.log else whole
+    return space
 
 
 def distributions(space: Mapping[str, str]) -> dict[str, BaseDistribution]:

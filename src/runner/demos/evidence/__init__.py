@@ -1,0 +1,1 @@
+"""What the states and the probe show. Nothing here decides how a file is read."""

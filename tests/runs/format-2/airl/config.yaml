@@ -1,0 +1,100 @@
+name: null
+tags: {}
+notes: null
+env:
+  id: tasks:Keyed-v0
+  kwargs: {}
+  wrappers: []
+  n_envs: 2
+  subprocess: false
+  instances: null
+  probe_steps: 50
+demos:
+  path: keyed.npz
+  episodes: null
+  subsample: 1
+  keys: {}
+  ends: null
+  time_axis: null
+  min_return: null
+  only_successful: false
+  repair: true
+device: cpu
+determinism: seeded
+seed: 0
+total_steps: 48
+threads: null
+eval:
+  every: 0
+  episodes: 2
+  interim_episodes: null
+  max_episode_steps: 40
+  random_return: null
+policy:
+  select: closest
+  every: null
+  episodes: 1
+checkpoint:
+  every: 0
+  keep: 1
+log:
+  every: 16
+tracking:
+  enabled: false
+  uri: null
+  experiment: gail-runner
+init_from: null
+reward_from: null
+callbacks: []
+algo:
+  _target_: runner.algos.airl.Airl
+  name: airl
+  bc_weight: 10.0
+  bc_batch_size: 32
+  bc_start_steps: 5
+  reward: logit
+  reward_clip: 5.0
+  absorbing: true
+  absorbing_state: null
+  state_only: false
+  task_reward_weight: 0.0
+  discriminator:
+    net_arch:
+    - 4
+    activation_fn: relu
+    learning_rate: 0.0003
+    batch_size: 16
+    gradient_penalty: 0.3
+    penalty_floor: 1.0
+    every: 1
+    updates: 2
+  temperature: null
+learner:
+  _target_: runner.learners.sac.Sac
+  name: sac
+  net_arch:
+  - 4
+  activation_fn: relu
+  features_extractor_class: null
+  features_extractor_kwargs: {}
+  learning_rate: 0.001
+  lr_decay: 0.0
+  critic_warmup: null
+  batch_size: 16
+  gamma: 0.98
+  fast: true
+  buffer_size: 1000000
+  learning_starts: 32
+  train_freq: 1
+  gradient_steps: 1
+  actor_every: 2
+  n_steps: 3
+  expert_share: 0.125
+  expert_value: bootstrap
+  critic_layer_norm: true
+  tau: 0.01
+  ent_coef: auto_0.1
+  target_entropy: auto
+  actor_average: 0.999
+  anchor_weight: 2.0
+  cuda_graph: false

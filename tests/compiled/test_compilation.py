@@ -140,7 +140,8 @@ def flock(*_):
 fcntl.flock = flock
 signal.alarm(200)
 from runner.cli.main import main
-raise SystemExit(main({[*tiny("bc"), "hydra.run.dir=run"]}) or main(["resume=run", "total_steps=9"]))
+assert main({[*tiny("bc"), "hydra.run.dir=run"]}) == 0
+assert main(["resume=run", "total_steps=9"]) == 0
 """
     done = python(code)
     assert done.returncode == 0, done.stderr

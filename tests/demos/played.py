@@ -15,18 +15,14 @@ from runner.envs.probe import take_probe
 LIMIT = 40
 
 
+def settings_of(name, **kwargs):
+    rest = {"wrappers": [], "n_envs": 1, "subprocess": False, "instances": 1, "probe_steps": 500}
+    return EnvConfig(id=name, kwargs=kwargs, **rest)
+
+
 def probed(name, **kwargs):
     """The task as a run sees it."""
-    env = EnvConfig(
-        id=name,
-        kwargs=kwargs,
-        wrappers=[],
-        n_envs=1,
-        subprocess=False,
-        instances=1,
-        probe_steps=500,
-    )
-    instances = Instances(EnvFactory(env))
+    instances = Instances(EnvFactory(settings_of(name, **kwargs)))
     task = instances.factory.describe()
     return replace(task, probe=take_probe(instances, task, 0))
 

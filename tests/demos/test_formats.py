@@ -62,7 +62,9 @@ def test_any_episodes_come_back_equal_from_any_format(name, tmp_path_factory, da
     observed = ARRAYS if name.startswith("imitation") else [DICT, *ARRAYS]
     space, actions = data.draw(st.sampled_from(observed)), data.draw(st.sampled_from(ACTIONS))
     task = Task("Toy-v0", space, actions, LIMIT)
-    lengths = data.draw(st.lists(st.integers(1, LIMIT), min_size=1, max_size=5))
+    # Among five states, nothing tells episodes of one step from a flag that stays set.
+    shortest = 1 + isinstance(space, spaces.Discrete)
+    lengths = data.draw(st.lists(st.integers(shortest, LIMIT), min_size=1, max_size=5))
     episodes = record(task, lengths, seed=data.draw(st.integers(0, 2**31)))
     path = tmp_path_factory.mktemp(name) / "no_suffix"
     WRITERS[name](path, episodes, task)

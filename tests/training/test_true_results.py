@@ -133,7 +133,7 @@ def test_an_expert_function_counts_by_its_code_and_constants(monkeypatch):
 
     monkeypatch.syspath_prepend(".")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    code = "GAIN = 0.25\ndef damp(x):\n    return -GAIN * x\ndef act(seen):\n    return damp(seen[2:])\n"
+    code = "GAIN = 0.25\ndef damp(x): return -GAIN * x\ndef act(seen): return damp(seen[2:])\n"
     write(code)
     finish("run", *tiny("dagger"), "algo.expert=pilot.act")
     for old, new in (("0.25", "0.2"), ("-GAIN", "GAIN")):

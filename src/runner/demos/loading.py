@@ -69,7 +69,7 @@ def combine(recordings: list[Recording], need_actions: bool, context: Context) -
         if task and need_actions and "actions" not in each.fields:
             raise MisfitError(
                 f"{each.where} has no actions, and the names {listing(each.unused)} are unknown. "
-                "Set demos.keys.actions=NAME, or learn without them with algo.state_only=true."
+                "Set demos.keys.actions=NAME, or do without: algo=gail algo.state_only=true."
             )
     recording = join(recordings, context)
     if context.config.repair:

@@ -66,10 +66,7 @@ class Environment:
         steps += 1 - np.r_[0, inner][episode]
         frames, rows = e.frame[episode] + steps, e.start[episode] + steps
         now, then = (features([v[frames + by] for v in parts.values()]) for by in (0, 1))
-        better = (
-            by for by in (1, -1) if effects.prefers(now, then, actions[rows + by], actions[rows])
-        )
-        return next(better, 0)
+        return effects.shift(now, then, [actions[rows + by] for by in (-1, 0, 1)])
 
     def _effects(self, parts: Mapping[str, np.ndarray]) -> tuple[Effects, Features] | None:
         steps = self.steps_like(parts)

@@ -91,10 +91,19 @@ class Effects:
         self, now: np.ndarray, then: np.ndarray, taken: np.ndarray, actions: ActionCodec
     ) -> None:
         self._actions, taken = actions, actions.vector(taken)
+        # Crashes and contacts would swamp the rest, so the tenth that fits worst is left out.
+        errors = np.abs(Regression(np.c_[now, taken], then - now).residuals)
+        sizes = (errors / (errors.mean(axis=0) + 1e-12)).mean(axis=1)
+        kept = sizes <= np.quantile(sizes, 0.9)
+        now, then, taken, before = (v[kept] for v in (now, then, taken, np.roll(taken, 1, 0)))
         self._model, self._idle = Regression(np.c_[now, taken], then - now), taken.mean(axis=0)
         self._floor = 1e-3 * (then - now).std(axis=0) + 1e-12
-        left = self._model.residuals.var(axis=0), Regression(now, then - now).residuals.var(axis=0)
-        self._driven = left[0] < (0.9 - 2 * actions.size / len(now)) * left[1]
+        alone, acted, lagged = (
+            Regression(np.hstack(inputs), then - now).residuals.var(axis=0)
+            for inputs in ([now], [now, taken], [now, taken, before])
+        )
+        clearly = 0.9 - 2 * actions.size / len(now)  # of the variance, beyond what chance explains
+        self._driven, self._lags = acted < clearly * alone, (lagged < (clearly - 0.1) * acted).any()
         self._weights = self._model.weights[now.shape[1] :, self._driven]
 
     def misfit(self, now: np.ndarray, then: np.ndarray, actions: np.ndarray | None) -> float:
@@ -104,21 +113,26 @@ class Effects:
         errors = np.abs(then - now - self._model(np.c_[now, taken]))
         return float(np.log(errors.mean(axis=0) + self._floor).sum())
 
-    def prefers(
-        self, now: np.ndarray, then: np.ndarray, actions: np.ndarray, rivals: np.ndarray
-    ) -> bool:
-        """Whether `actions` explain these steps better than `rivals` do, beyond doubt.
+    def shift(self, now: np.ndarray, then: np.ndarray, actions: Sequence[np.ndarray]) -> int:
+        """Which of the earlier (−1), own (0) and later (1) actions explain these steps.
 
-        A is fitted again, since an expert goes where random actions do not. The error must be
-        5% smaller, by four standard errors.
+        A is fitted again, since an expert goes where random actions do not. A neighbour must lead
+        by 3% beyond four standard errors, and by half of what the other one trails, since smooth
+        actions fit in between rows. Where actions take effect late, the earlier one may well lead.
         """
         if not self._driven.any() or len(now) < Reach.rows_needed(now.shape[1]) / 2:
-            return False
+            return 0
         change = (then - now)[:, self._driven]
-        ours, theirs = (
+        earlier, own, later = (
             np.abs(Regression(now, change - self._actions.vector(a) @ self._weights).residuals)
-            for a in (actions, rivals)
+            for a in actions
         )
-        usual = (ours + theirs).mean(axis=0) / 2 + self._floor[self._driven]
-        lead = ((theirs - ours) / usual).mean(axis=1)
-        return bool(lead.mean() - 0.05 > 4 * lead.std() / np.sqrt(len(lead)))
+        leads = {}
+        for by, other in ((1, later), (-1, earlier)):
+            usual = (own + other).mean(axis=0) / 2 + self._floor[self._driven]
+            leads[by] = ((own - other) / usual).mean(axis=1)
+        for by in (1,) if self._lags else (1, -1):
+            lead, doubt = leads[by].mean(), 4 * leads[by].std() / np.sqrt(len(now))
+            if lead - doubt > 0.03 and lead > -leads[-by].mean() / 2:
+                return by
+        return 0

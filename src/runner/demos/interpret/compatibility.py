@@ -56,9 +56,11 @@ def fitted(
         own = space.spaces if isinstance(space, spaces.Dict) else {next(iter(parts), ""): space}
         if parts and (own.keys() - parts.keys() or (len(parts) > 1 and space.shape is not None)):
             held = {key or name: field.values.shape[1:] for key, field in parts.items()}
+            keys = [f"{name}/{key}:NAME" for key in own if key not in parts]
+            keys = keys or [f"{name}:[{','.join(n for f in parts.values() for n in f.names)}]"]
             raise MisfitError(
                 f"{next(iter(fields.values())).where}: the {name} are {held}, but {what} are "
-                f"{space}. {_OTHER_ENV}, or name their parts in demos.keys."
+                f"{space}. {_OTHER_ENV}, or name the parts: 'demos.keys={{{','.join(keys)}}}'."
             )
         for key, part in own.items() if parts else ():
             target = name if part is space else f"{name}/{key}"

@@ -38,12 +38,12 @@ def find_ends(
         last |= gaps
         context.guess("Episodes end where next observations jump", "no mark shows every end")
     verdict = motion.verdict(cuts := _cuts(last, context))
-    # One row too many is rather a vector environment's reset.
+    # One row too many is rather a vector environment's reset, or a last observation.
     idle = weigh and _lengths(last).max() - 1 == context.limit
     if verdict == "leaps" or (given and untimed and not (verdict or motion.recorded or idle)):
         last[cuts], limit = True, context.limit
         context.warn(f"episodes were cut at the step limit of {limit}. If wrong, add 'timeouts'.")
-    elif len(cuts) and not (given or verdict or motion.recorded):
+    elif len(cuts) and not (given or verdict or motion.recorded or idle):
         return _unknown(len(last), context)
     if weigh and not (given or listed or motion.jumps.any()):  # a reset may hide anywhere
         visible = motion.would_show_a_reset(len(last) - 2)

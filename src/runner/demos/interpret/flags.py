@@ -84,7 +84,6 @@ def _void_rows(
         return rows
     # Flags in a row may be episodes of one step, if the probe or the other resets show such.
     brief = context.env.shortest == 1 or (jumped[:-1] & values[1:]).sum() > 3 * repeated.sum()
-    brief |= motion.recorded and not (motion.features or context.env.longest)
     usual: Verdict = "leaps" if brief else "runs on" if marks.listed else None
     voided = void(repeated, "it is set on successive rows", usual)
     if enclosed or len(voided) or (exact and name != "timeouts"):

@@ -143,10 +143,11 @@ class Names:
         return meanings
 
     def _meaning(self, name: str, table: bool) -> _Meaning | None:
-        if field := self._field_of.get(plain(name)):
+        field = self._field_of.get(plain(name))
+        if field and not (field in OBSERVED and next(self._parts(name, table), None)):
             return None if table and field == "episode_lengths" else _Meaning(field, name)
         indexed = _INDEXED.fullmatch(name) if table else None
-        field = indexed and self._field_of.get(plain(indexed[1]))
+        field = self._field_of.get(plain(indexed[1])) if indexed else None
         if indexed and field in (*OBSERVED, "actions", "rewards"):
             return _Meaning(str(field), plain(indexed[1]), "", int(indexed[2]))
         parts = self._parts(name, table)

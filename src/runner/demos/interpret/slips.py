@@ -12,7 +12,7 @@ _SHIFTS = {
     1: "in this environment, each step fits the following row's action. Set demos.actions=previous "
     "if an action is stored with the state that it led to, or else demos.actions=current.",
     -1: "in this environment, each step fits the action of the row before. Move the actions down "
-    "a row or, if the environment acts with a delay, set demos.actions=current.",
+    "a row or, if the file is right, set demos.actions=current.",
 }
 
 

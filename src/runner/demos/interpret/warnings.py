@@ -20,7 +20,7 @@ def about_episodes(episodes: np.recarray, limit: int | None) -> Iterator[str]:
     if limit and (longest := (episodes.length * episodes.known).max()) > limit:
         yield (
             f"its longest episode has {longest} steps, but the environment stops at {limit}, so "
-            "their returns cannot be compared. Set env.kwargs.max_episode_steps as it was recorded."
+            f"their returns cannot be compared. Set env.kwargs.max_episode_steps={longest}."
         )
 
 

@@ -141,6 +141,7 @@ fcntl.flock = flock
 signal.alarm(200)
 from runner.cli.main import main
 assert main({[*tiny("bc"), "hydra.run.dir=run"]}) == 0
+open("run/.lock", "w").close()  # as a folder from another file system has it
 assert main(["resume=run", "total_steps=9"]) == 0
 """
     done = python(code)

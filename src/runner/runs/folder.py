@@ -15,6 +15,7 @@ from runner.config.schema import RunConfig, Source, flatten, validate
 from runner.errors import InputError
 from runner.runs.metrics import Row, read_rows
 from runner.system.files import atomic_path
+from runner.system.locks import file_lock
 
 FORMAT_VERSION = 1
 
@@ -144,13 +145,14 @@ class RunFolder:
 
         The wait is for a mirror, which holds it for as long as it takes to write one file.
         """
-        lock = filelock.FileLock(self.path / ".lock")
+        lock = file_lock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=1 if wait else 0)
         except filelock.Timeout:
             raise InputError(
-                f"Another process is writing to {self.path}. Wait for it to end, or stop it."
+                f"Another process is writing to {self.path}. Wait for it to end, or stop it. "
+                f"If it was killed on another machine, delete {lock.lock_file}."
             ) from None
         except OSError as error:
             raise InputError(

@@ -9,6 +9,7 @@ import filelock
 
 from runner.errors import InputError
 from runner.runs.folder import write_json
+from runner.system.locks import file_lock
 from runner.tracking.uri import address
 
 LINK_FILE = "mlflow.json"
@@ -45,4 +46,4 @@ class Link:
 
 def link_lock(folder: Path) -> filelock.BaseFileLock:
     """Held by whoever writes to the folder's MLflow run."""
-    return filelock.FileLock(folder / ".mlflow.lock")
+    return file_lock(folder / ".mlflow.lock")

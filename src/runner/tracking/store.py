@@ -15,9 +15,8 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import filelock
-
 from runner.errors import RunError
+from runner.system.locks import file_lock
 from runner.tracking.link import Link
 from runner.tracking.moves import artifacts_of, follow_database
 from runner.tracking.uri import address, experiment_name, sqlite_file
@@ -192,7 +191,7 @@ def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     watchdog.pause()
-    with filelock.FileLock(f"{path}.lock"):
+    with file_lock(Path(f"{path}.lock")):
         watchdog.reset()
         if not exists():
             for left_over in path.parent.glob(f"{glob.escape(path.name)}.{'?' * 32}.partial*"):

@@ -65,7 +65,7 @@ def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[
     result = first.read_result()
     level = result.expert_return
     settings = {"seed": seed, "algo": "rl", "total_steps": steps, "eval.every": every}
-    settings |= {"eval.interim_episodes": 20}
+    settings |= {"eval.interim_episodes": 20, "policy.select": "last"}  # the curves are measured
     tuning = settings | {"init_from": first.path} | extra
 
     def passed(rows: list[dict[str, float]]) -> bool:

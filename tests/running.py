@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -84,9 +85,22 @@ def custom(name, episodes=20, **kwargs):
     return ["env=custom", f"env.id=tasks:{name}-v0", f"demos.path={path}", *extras]
 
 
+@cache
+def _composed(words):
+    return compose(words)
+
+
+def composed(words):
+    """Composing takes half of a short run's time, so it is done once unless files have a say."""
+    local = any(
+        word.startswith(("-", "algo.expert", "algo._target_")) or "$" in word for word in words
+    )
+    return compose(words) if local else _composed(words).model_copy(deep=True)
+
+
 def train(folder, *words, stop=None):
     launch = experiment.Launch(stop or StopRequest())
-    return experiment.start(compose(words), RunFolder(folder), launch)
+    return experiment.start(composed(words), RunFolder(folder), launch)
 
 
 def finish(folder, *words):

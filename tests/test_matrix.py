@@ -14,7 +14,6 @@ from runner.training.experiment import Launch
 from runner.training.saved_policy import open_policy
 from running import (
     ACCELERATORS,
-    DEVICES,
     DEVICES_LATER,
     PAIRS,
     WHOLE_RECIPE,
@@ -54,7 +53,7 @@ def check_device(words, device, stop_after):
     return whole
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", DEVICES_LATER)
 @pytest.mark.parametrize("algo, learner", PAIRS)
 def test_trains_resumes_evaluates_and_loads(algo, learner, device):
     check_device([*tiny(algo, learner), *custom("Reach", 3)], device, 5 if algo == "bc" else 19)

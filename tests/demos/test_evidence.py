@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import gymnasium
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
 
@@ -104,7 +106,7 @@ def test_the_right_file_of_a_machine_that_acts_late_is_accepted():
 
 
 @pytest.mark.parametrize("filler", [np.nan, 0])
-@pytest.mark.parametrize("setting", [None, "previous"])
+@pytest.mark.parametrize("setting", [None, "previous", "current"])
 def test_a_first_row_with_no_action(filler, setting):
     source = [
         {
@@ -285,6 +287,16 @@ def test_a_setting_that_a_message_offers_works_as_typed(source, task, episodes, 
         and demos.return_mean == pytest.approx(expected["rewards"].sum() / len(episodes), rel=1e-4)
         for demos in found
     ), message
+
+
+def test_a_parquet_row_with_a_frame_and_a_vector_is_a_step(tmp_path):
+    task = replace(TASK, observation_space=spaces.Box(0, 255, (4, 5, 3), np.uint8))
+    task = replace(task, action_space=spaces.Box(-1, 1, (3,)))
+    episodes = record(task)
+    arrays = flat(episodes, "next_observations", "rewards")
+    arrays["observations"] = arrays["observations"].transpose(0, 3, 1, 2)
+    pq.write_table(pa.table({n: a.tolist() for n, a in arrays.items()}), tmp_path / "d.parquet")
+    assert_holds(read(tmp_path / "d.parquet", task), episodes, finals=False, rewards=False)
 
 
 @pytest.mark.parametrize("version", [2, 3])

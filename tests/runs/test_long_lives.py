@@ -27,12 +27,13 @@ def evaluation(capsys, *words):
 
 
 def test_an_interrupted_extension_plays_its_checkpoint_and_says_so(capsys):
-    first = finish("run", *tiny())
+    words = [*tiny(), "eval.max_episode_steps=200"]  # as long as the expert's, for a score
+    first = finish("run", *words)
     assert evaluation(capsys, "run=run")["policy_step"] == 48
     assert resume("run", stop=StopAfter(10), total_steps=900_000).steps == 68
     latest, old = (evaluation(capsys, "run=run", *more) for more in ([], ["checkpoint=false"]))
     assert (old["policy_step"], old["return_mean"]) == (48, first.return_mean)
-    longer = finish("longer", *tiny(), "total_steps=68")
+    longer = finish("longer", *words, "total_steps=68")
     assert (latest["policy_step"], latest["return_mean"]) == (68, longer.return_mean)
     assert latest["score"] == longer.score != first.score
     assert main(["record", "run=run", "out=a.npz", "episodes=1"]) == 0

@@ -183,7 +183,7 @@ def test_a_resume_is_exact_and_no_longer_needs_the_first_run():
     finish("first", *tiny("bc"))
     words = [*tiny("rl"), "init_from=first", "env.n_envs=4", "total_steps=160"]
     whole = finish("whole", *words)
-    stopped = train("broken", *words, stop=StopAfter(65))
+    stopped = train("broken", *words, stop=StopAfter(105))  # 80 are the baseline and the start
     assert 24 < stopped.steps < 116  # between the anchor's first two draws
     shutil.rmtree("first")
     assert resume("broken").weights_sha256 == whole.weights_sha256

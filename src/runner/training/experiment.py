@@ -45,7 +45,6 @@ from runner.training.normalisation import run_normaliser
 from runner.training.progress import RunProgress
 from runner.training.resuming import (
     READING,
-    as_begun,
     baseline_settings,
     check_not_below,
     check_nothing_is_lost,
@@ -56,7 +55,7 @@ from runner.training.resuming import (
     warn_of_job_settings,
     warn_of_new_conditions,
 )
-from runner.training.reuse import inherited_reward, starting_policy
+from runner.training.reuse import inheritance
 
 log = logging.getLogger(__name__)
 
@@ -194,17 +193,10 @@ class Experiment:
         factory = EnvFactory(config.env, launch.env_function)
         instances = resources.enter_context(closing(Instances(factory)))
         task = checked_task(config, instances, seed, choice.device)
-        checkpoint, policy = Checkpoints(folder.checkpoints).load_latest(), None
-        stored: Mapping[str, Any] | None = checkpoint
-        if checkpoint is not None:
-            task = as_begun(task, checkpoint)
-        else:
-            task.check_steady()
-            if config.init_from:
-                config, task, policy = starting_policy(config, task)
-                self._config = config
-            if config.reward_from:
-                task, stored = inherited_reward(config, task)
+        checkpoint = Checkpoints(folder.checkpoints).load_latest()
+        config, task, policy, stored = inheritance(config, task, checkpoint)
+        if policy is not None:
+            self._config = config
         if probed := checkpoint is not None and folder.probe_file.exists():
             probe: Step | None = load_probe(folder.probe_file)
         else:
@@ -216,7 +208,7 @@ class Experiment:
         device, self._figures["device"] = choice.device, choice.name
         callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
         # On a resume, the hash settles which action goes with which row.
-        settled = checkpoint is not None and not config.demos.actions
+        settled = "demos_sha256" in self._info and not config.demos.actions
         reading = config.changed({"demos.actions": "current"}) if settled else config
         demos = load_demonstrations(reading, task, seed, device, launch.demo_arrays)
         demos_sha256 = None if demos is None else demos.sha256()

@@ -19,13 +19,30 @@ from runner.learners.export.fit import as_seen_by
 from runner.learners.export.sb3_file import load_named_policy
 from runner.learners.export.starting_policy import actor_settings
 from runner.runs.folder import RunFolder
+from runner.training.resuming import as_begun
 from runner.training.saved_policy import policy_of
 from runner.training.saved_reward import Reward, reward_checkpoint
 
 log = logging.getLogger(__name__)
 
 
-def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, BasePolicy]:
+def inheritance(
+    config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None
+) -> tuple[RunConfig, Task, BasePolicy | None, Mapping[str, Any] | None]:
+    """The settings and the task as earlier networks need them, any policy to start from, and the
+    stored normaliser and reward. A run's own checkpoint stands in for all earlier runs."""
+    if checkpoint is not None:
+        return config, as_begun(task, checkpoint), None, checkpoint
+    task.check_steady()
+    policy = stored = None
+    if config.init_from:
+        config, task, policy = _starting_policy(config, task)
+    if config.reward_from:
+        task, stored = _inherited_reward(config, task)
+    return config, task, policy, stored
+
+
+def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, BasePolicy]:
     """The settings with the policy's architecture, the task as it sees that, and the policy."""
     path, cpu = Path(config.init_from or ""), torch.device("cpu")
     with own_generators(0, cpu):
@@ -45,7 +62,7 @@ def starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, Bas
     return config.changed(changes), task, policy
 
 
-def inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str, Any]]:
+def _inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str, Any]]:
     """The task as the reward sees it, and the entries of a checkpoint that make up the reward."""
     state = reward_checkpoint(config.reward_from or "")
     reward = Reward(state)

@@ -65,7 +65,7 @@ class Environment:
         episode = np.searchsorted(inner, steps, "right")
         steps += 1 - np.r_[0, inner][episode]
         frames, rows = e.frame[episode] + steps, e.start[episode] + steps
-        now, then = (features([v[frames + by] for v in parts.values()]) for by in (0, 1))
+        now, then = (features([*parts.values()], frames + by) for by in (0, 1))
         return effects.shift(now, then, [actions[rows + by] for by in (-1, 0, 1)])
 
     def _effects(self, parts: Mapping[str, np.ndarray]) -> tuple[Effects, Features] | None:

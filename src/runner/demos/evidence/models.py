@@ -1,16 +1,17 @@
 """Linear models of a step: what an action does, and how far a state can get from the one before."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from runner.envs.spaces import ActionCodec
 
 Rows = Sequence[np.ndarray]  # the parts of some observations, each with one row a step
-Features = Callable[[Rows], np.ndarray]
+Features = Callable[..., np.ndarray]  # (N, F) from Rows, and optionally which of their rows
 
 _MOST_ROWS = 2000  # that a model is fitted to or judged on
-_MOST_FEATURES, _LEAST_PIXELS, _MOST_PIXELS, _PROJECTIONS = 48, 100, 4096, 16
+_MOST_FEATURES, _LEAST_PIXELS, _MOST_PIXELS, _PROJECTIONS = 48, 100, 1024, 16
 _ROWS_A_FEATURE = 10  # that a regression needs, lest it fit the noise
 _MOST_SURPRISE = 10  # for one feature, such as a contact that switches on
 
@@ -27,18 +28,18 @@ def features_of(examples: Rows) -> Features | None:
     """What can change gradually in such observations: their fractions, or else an image."""
     widths = [part[0].size for part in examples]
 
-    def flat(rows: Rows) -> np.ndarray:
+    def flat(rows: Rows, chosen: Any = ...) -> np.ndarray:
         parts = [part.reshape(len(part), n) for part, n in zip(rows, widths, strict=True)]
-        return np.hstack([part[:, :: 1 + part.shape[1] // _MOST_PIXELS] for part in parts])
+        return np.hstack([part[:, :: 1 + part.shape[1] // _MOST_PIXELS][chosen] for part in parts])
 
     values = flat(examples)
     if len(columns := np.flatnonzero((values % 1).any(axis=0))):
         columns = columns[:: 1 + len(columns) // _MOST_FEATURES]
-        return lambda rows: flat(rows)[:, columns].astype(float)
+        return lambda *rows: flat(*rows)[:, columns].astype(float)
     if values.shape[1] < _LEAST_PIXELS:
         return None
     projection = np.random.default_rng(0).normal(size=(values.shape[1], _PROJECTIONS))
-    return lambda rows: flat(rows) @ projection
+    return lambda *rows: flat(*rows) @ projection
 
 
 class Regression:

@@ -40,14 +40,16 @@ class Motion:
         """For each row, whether its recorded next observation is not that of the following row."""
         if not self.recorded:
             return np.zeros(self._count, bool)
-        return np.append(differ(self.then, np.s_[:-1], self.now, np.s_[1:]), False)
+        then, later = [v[:-1] for v in self.then], [v[1:] for v in self.now]
+        size = 1 + 2**22 // sum(v.shape[1] for v in later)  # rows at a time, to spare memory
+        pieces = (slice(first, first + size) for first in range(0, len(later[0]), size))
+        return np.concatenate([*(differ(then, rows, later, rows) for rows in pieces), [False]])
 
     @cached_property
     def features(self) -> Any:
         """None if the states are few and whole numbers, so that nothing is near or far."""
-        return features_of(
-            [part[np.linspace(0, len(part) - 1, 50, dtype=int)] for part in self.now]
-        )
+        rows = np.linspace(0, len(self.now[0]) - 1, 50, dtype=int)
+        return features_of([part[rows] for part in self.now])
 
     def verdict(self, rows: np.ndarray) -> Verdict:
         """Half of the steps from `rows` must show it, and hardly any the opposite."""
@@ -73,15 +75,11 @@ class Motion:
 
     def share_of_moves(self, frames: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """For each stretch of rows, on how many of its steps the state changes."""
-        probes, now, then = (
-            [frames + (lengths - 1) * n // 32 for n in range(32)],
-            self.now,
-            self.then,
-        )
-        sides = [(now, now, 1), (then, then, 1), (now, then, 0)][: 3 if self.recorded else 1]
-        return np.min(
-            [np.mean([differ(a, r, b, r + by) for r in probes], 0) for a, b, by in sides], 0
-        )
+        probes = [frames + (lengths - 1) * n // 32 for n in range(32)]
+        sides = [(self.now, self.now, 1)]
+        sides += [(self.then, self.then, 1), (self.now, self.then, 0)] * self.recorded
+        moved = [[differ(a, rows, b, rows + by) for rows in probes] for a, b, by in sides]
+        return np.mean(moved, axis=1).min(axis=0)
 
     def chance(self) -> float:
         """How likely two observations are to be equal by coincidence."""
@@ -120,9 +118,7 @@ class Motion:
         return Reach(now, then) if len(now) >= 8 else None
 
     def _steps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.features([v[rows] for v in self.now]), self.features(
-            [v[rows] for v in self.then]
-        )
+        return self.features(self.now, rows), self.features(self.then, rows)
 
 
 def differ(ones: list[np.ndarray], at: Any, others: list[np.ndarray], to: Any) -> np.ndarray:

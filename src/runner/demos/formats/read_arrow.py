@@ -39,15 +39,28 @@ def read(path: Path, names: Names) -> Iterator[Block]:
                     read = partial(_parquet_column, file, column, name, first, str(path))
                     whole[name] = Stored((count, *first.shape[1:]), first.dtype, read)
     rows = {name: replace(each, shape=each.shape[1:]) for name, each in whole.items()}
-    scalar = any(not rows[n].shape for n in rows if names.field(n, True) in ("actions", "rewards"))
-    timed = [rows[n].shape for n in rows if names.field(n, True) == "observations"]
-    if not count or scalar or not timed or is_step(rows, names):
+    if not (count and _holds_an_episode(rows, names)):
         yield Block(str(path), whole, table=True)
         return
     batches = table.to_batches(1) if path.is_dir() else file.iter_batches(1)
     for number, row in enumerate(batch for batch in batches if len(batch)):
         where = f"{path}, episode {number}"
         yield Block(where, entries(row, where, nested=True), listed=True)
+
+
+def _holds_an_episode(row: dict[str, Stored], names: Names) -> bool:
+    """Whether its observations have an axis more than a step's, along which its actions run too."""
+    shapes = [(names.field(name, True), each.shape) for name, each in row.items()]
+    timed = [shape[:1] for field, shape in shapes if field in ("actions", "rewards")]
+    if () in timed or is_step(row, names):
+        return False
+    steps = [sorted(shape or ()) for shape in names.row_shapes]
+    return any(
+        len(shape) > min(map(len, steps), default=1)
+        and all(abs(shape[0] - n) < 2 for (n,) in timed)
+        for field, shape in shapes
+        if field == "observations" and sorted(shape) not in steps
+    )
 
 
 def entries(table: Any, where: str, nested: bool = False) -> dict[str, Stored]:

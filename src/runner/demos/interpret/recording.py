@@ -124,11 +124,8 @@ def _set_final_rows_apart(fields: dict[str, Field], context: Context) -> np.ndar
         late = timed[0][final].any() and not any(v[np.roll(final, 1)].any() for v in timed)
         late = context.config.actions == "previous" or late
     elif all(np.isnan(v[-1]).all() for v in timed):
-        final, why, late = (
-            np.all([*map(_blank, timed)], 0),
-            "its action and reward are empty",
-            False,
-        )
+        final, why = np.all([*map(_blank, timed)], 0), "its action and reward are empty"
+        late = False
     elif np.isnan(timed[0][0]).all() and len(timed[0]) > 1:
         final, why = np.roll(_blank(timed[0]), -1), "the first row has no action"
     elif _has_filler(timed, context):
@@ -160,8 +157,7 @@ def _blank(values: np.ndarray) -> np.ndarray:
 def _has_filler(timed: list[np.ndarray], context: Context) -> bool:
     """Whether an episode of full length has a further row in front, whose action is a stand-in."""
     spare = len(timed[0]) - 1 == context.limit and bool((timed[0] % 1).any())
-    free = context.config.repair and not context.config.actions
-    return spare and free and not any(v[0].any() for v in timed)
+    return spare and context.config.repair and not any(v[0].any() for v in timed)
 
 
 def _steps_by_marks(fields: dict[str, Field], observed: Field, limit: int | None) -> Field:

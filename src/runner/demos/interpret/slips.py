@@ -32,13 +32,11 @@ def mend(recording: Recording, context: Context) -> None:
     unpaid = rewards.scalars() == 0 if rewards else np.ones(e.start[-1] + 1, bool)
     idle = after & unpaid[e.start] & (repeats | ~e.has_final)
     if idle.sum() > after.sum() / 2:
-        own, before, first = map(
-            motion.verdict, (e.frame[idle], finals[:-1][idle[1:]], e.frame[:1])
-        )
+        own, first = motion.verdict(e.frame[idle]), motion.verdict(e.frame[:1])
         only = rewards is not None and unpaid.sum() <= after.sum() and not unpaid[0]
         counted = (e.length[idle] - 1 == context.limit).any() and e.length[0] - 1 != context.limit
         shown = counted or (first != "leaps" if own == "leaps" else only and not own)
-        if shown and before != "leaps":
+        if shown and motion.verdict(finals[:-1][idle[1:]]) != "leaps":
             e.start, e.frame, e.length = e.start + idle, e.frame + idle, e.length - idle
             recording.episodes = e[e.length > 0]
             context.warn(
@@ -78,9 +76,7 @@ def _check_frozen(recording: Recording, motion: Motion, context: Context) -> Non
     """A loop that appends the environment's own array, and no copy, saves one value many times."""
     e = recording.episodes[recording.episodes.length > 2][:200]
     frozen = motion.share_of_moves(e.frame, e.length) <= np.where(e.known, 0, 0.15)
-    coarse = all(
-        np.abs(part[0]).min() > 2**23 for part in motion.now
-    )  # float32 has lost the changes
+    coarse = all(np.abs(v[0]).min() > 2**23 for v in motion.now)  # float32 has lost the changes
     if e.length[frozen].sum() >= 12 and not coarse:
         what = f"the observations of {frozen.sum()} episodes are the same from step to step, as "
         what += "when one array is appended again and again. Record a copy of each"

@@ -11,21 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from runner.learners.sac.compiled_update import CompiledSacUpdate
 
 from common import ONE_THREAD, header, row, workspace
 from runner.algos.adversarial import Adversarial
 from runner.config.compose import compose
 from runner.envs.pool import EnvPool
+from runner.evaluation.episodes import Player
+from runner.kernels.jit import kernel
+from runner.kernels.mlp import Mlp, layer_parameters, layer_rows
+from runner.kernels.products import add_outer_products, multiply
 from runner.learners.base import Learner
-from runner.learners.sac.compiled_update import CompiledSacUpdate
 from runner.learners.sac.replay import ReplaySampler
-from runner.nn.compiled.jit import kernel
-from runner.nn.compiled.mlp import Mlp, layer_parameters, layer_rows
-from runner.nn.compiled.products import add_outer_products, multiply
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
-from runner.training.episodes import Player
 from runner.training.loop import Trainer
 
 # A part's time leaves out that of the parts within it. Playing counts whole.

@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result, RunInfo
 
 TARGET_SECONDS = 30
 LINES, LINES_PER_EVALUATION, STEPS_PER_LINE = 400, 8, 250
@@ -37,7 +38,7 @@ def write_run(path: Path, env: int, setting: int, seed: int, rng: np.random.Gene
         "seed": seed,
     }
     folder.config_file.write_text(yaml.safe_dump(settings, sort_keys=False))
-    folder.write_info({"overrides": [f"learner={learner}", f"learner.learning_rate={rate}"]})
+    folder.write_info(RunInfo(overrides=[f"learner={learner}", f"learner.learning_rate={rate}"]))
 
     pace, ceiling = rng.uniform(40, 120), rng.normal(0.95 - 0.1 * (setting % 2), 0.05)
     lines = []

@@ -12,8 +12,8 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import runner
 from common import header, row
+from runner.evaluation.saved_policy import open_policy
 from runner.runs.folder import RunFolder
-from runner.training.saved_policy import open_policy
 
 QUIET = {"device": "cpu", "tracking.enabled": False, "checkpoint.every": 0}
 

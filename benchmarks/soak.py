@@ -21,13 +21,13 @@ import torch._dynamo  # noqa: F401  (every optimiser imports it, so do that once
 from common import workspace
 from runner.config.compose import compose
 from runner.config.schema import RunConfig
+from runner.evaluation.recorder import Recorder
+from runner.evaluation.saved_policy import open_policy
 from runner.runs.folder import RunFolder
 from runner.system.files import Output
 from runner.system.signals import StopRequest
 from runner.training import experiment
 from runner.training.precompile import load_kernels
-from runner.training.recorder import Recorder
-from runner.training.saved_policy import open_policy
 
 CASES = list(
     itertools.product(("pendulum", "hopper"), ("gail", "airl", "bc", "rl"), ("sac", "ppo"))

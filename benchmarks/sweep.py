@@ -14,7 +14,6 @@ from pathlib import Path
 
 from runner.runs.folder import RunFolder
 from runner.tracking.store import PARENT_TAG, Store
-from runner.tracking.watchdog import Watchdog
 
 JOBS = 8
 TARGET_SPEEDUP = 1.7
@@ -38,7 +37,7 @@ def sweep(
 
 
 def finished_under_one_parent(folder: Path) -> bool:
-    client = Store(f"sqlite:///{folder}/mlflow.db", Watchdog()).client
+    client = Store(f"sqlite:///{folder}/mlflow.db").client
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     parents = [run.info.run_id for run in runs if PARENT_TAG not in run.data.tags]
     children = [run.data.tags[PARENT_TAG] for run in runs if PARENT_TAG in run.data.tags]

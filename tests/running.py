@@ -23,8 +23,8 @@ from runner.envs.probe import take_probe
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
-from runner.training.build import build_algorithm, load_demonstrations
-from runner.training.normalisation import run_normaliser
+from runner.training.build import build_algorithm
+from runner.training.prepare import Inputs, load_demonstrations
 
 QUIET = ["tracking.enabled=false", "device=cpu"]
 # After `tiny`: the MuJoCo presets' way of updating, with enough updates and expert rows to show it.
@@ -130,16 +130,14 @@ class StopAfter(StopRequest):
 def assemble(*words):
     """The algorithm and its environments, as a run builds them."""
     config = compose(list({word.partition("=")[0]: word for word in words}.values()))
-    device = resolve_device(config.device).device
-    seed_generators(config.seed, device)
+    choice = resolve_device(config.device)
+    seed_generators(config.seed, choice.device)
     factory = EnvFactory(config.env)
-    task = factory.describe()
-    probe = take_probe(Instances(factory), task, config.seed, config.algo.learns_from_probe())
+    task, instances = factory.describe(), Instances(factory)
+    probe = take_probe(instances, task, config.seed, config.algo.learns_from_probe())
     task = replace(task, probe=probe)
-    found = load_demonstrations(config, task, config.seed, device)
-    found = found if config.algo.needs() else None
-    normaliser = run_normaliser(None, task, found, device)
-    algorithm = build_algorithm(config, task, normaliser, found, device)
+    found = load_demonstrations(config, task, choice.device)
+    algorithm = build_algorithm(Inputs(config, choice, instances, task, found))
     envs = EnvPool(factory, config.env.n_envs)
     envs.start(config.seed)
     return algorithm, envs

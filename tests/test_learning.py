@@ -1,4 +1,4 @@
-"""With default settings, the saved policy is an expert."""
+"""The saved policy is an expert. Cloning solves these tasks, so most cases must do without it."""
 
 import gymnasium
 import numpy as np
@@ -28,21 +28,27 @@ def score(*words):
     [
         "learner=sac",
         "algo.bc_weight=0",
-        "learner=ppo",
-        "learner=ppo env=cartpole",
-        "algo=airl learner=sac total_steps=5000",
-        "algo=airl learner=ppo",
+        "algo.bc_weight=0 learner=ppo",
+        "algo.bc_weight=0 learner=ppo env=cartpole",
+        "algo.bc_weight=0 algo=airl",
+        "algo.bc_weight=0 algo=airl learner=ppo",
         "algo.state_only=true",
         "algo=pwil",
         "algo=pwil algo.state_only=true",
         "algo=sqil",
         "algo=iq",
         "algo=iq env=cartpole",
-        "env=cartpole",
+        "algo.bc_weight=0 env=cartpole",
     ],
 )
 def test_bundled_tasks(words):
     assert score(*BRIEF, *words.split()) >= 0.9
+
+
+@pytest.mark.parametrize("words", ["learner=sac", "learner=ppo env=cartpole"])
+def test_without_cloning_a_discriminator_that_never_trains_teaches_nothing(words):
+    frozen = ["algo.bc_weight=0", "algo.discriminator.learning_rate=1e-30", "policy.select=last"]
+    assert score(*BRIEF, *frozen, *words.split()) < 0.5
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import stable_baselines3
 import torch
 
 from runner.config.compose import compose
-from runner.learners.export.policy_file import load_policy
+from runner.evaluation.saved_policy import open_policy
+from runner.policy.policy_file import load_policy
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
 from runner.training import experiment
 from runner.training.experiment import Launch
-from runner.training.saved_policy import open_policy
 from running import (
     ACCELERATORS,
     DEVICES_LATER,

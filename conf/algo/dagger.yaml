@@ -6,7 +6,6 @@ algo:
   expert_steps: 1000  # the expert also acts for this many steps, and then the policy does
   updates: 4  # gradient steps after each step of the environments
   bc_weight: 0.0  # above 0, it starts from cloning, and the demonstrations count with this weight
-  bc_batch_size: null  # unused: the demonstrations share the learner's batches
   bc_start_steps: 5000
 policy:
   select: last

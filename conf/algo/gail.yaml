@@ -16,5 +16,6 @@ discriminator:
   batch_size: 64  # from the expert, and as many from the learner
   gradient_penalty: 0.3  # weight of the squared gradient between expert and learner samples
   penalty_floor: 1.0  # it eases to this fraction while the two are hard to tell apart; 1 fixes it
-  every: 1  # train it before every Nth round of the learner's updates,
-  updates: 2  # for this many steps
+  updates_per_step: 0.5  # its gradient steps for each step of an environment; they set the next two
+  every: null  # train it before every Nth round of the learner's updates,
+  updates: null  # for this many steps

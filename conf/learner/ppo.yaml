@@ -12,7 +12,7 @@ learner:
   features_extractor_kwargs: {}
   learning_rate: 1e-3
   lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
-  critic_warmup: 0.1  # with init_from, the actor rests for this fraction of the run, and then eases in
+  critic_warmup: 0.1  # with init_from, only the critic trains for this share of the run
   batch_size: 256
   gamma: 0.97
   n_steps: 128  # steps of every environment in a rollout; a round of updates follows each

@@ -12,7 +12,7 @@ learner:
   features_extractor_kwargs: {}
   learning_rate: 1e-3
   lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
-  critic_warmup: null  # with init_from, the share of the run that the actor rests; null is at most 0.1
+  critic_warmup: null  # with init_from, only the critics train for this share of the run; null is up to 0.1
   batch_size: 128
   gamma: 0.98
   critic_layer_norm: true  # LayerNorm before each activation of the critics
@@ -21,8 +21,9 @@ learner:
   target_entropy: auto  # auto is minus the number of action dimensions, or 0.2 log n for n choices
   buffer_size: 1000000  # at most; never more than total_steps is allocated
   learning_starts: 1000  # steps of random actions, or of the cloned start, before the first update
+  updates_per_step: 1.0  # gradient steps for each step of an environment
   train_freq: 1  # after this many steps of every environment,
-  gradient_steps: 4  # a round of this many updates
+  gradient_steps: null  # a round of this many updates; null follows from updates_per_step
   actor_every: 2  # the first of which, and then every Nth, trains actor and temperature too
   n_steps: 3  # a critic's target sums this many rewards before it bootstraps
   expert_share: 0.125  # of each batch is the expert's transitions, with the learned reward

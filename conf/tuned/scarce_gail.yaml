@@ -5,7 +5,7 @@ env:
 learner:
   critic_layer_norm: false
   learning_starts: 500
-  gradient_steps: 4
+  updates_per_step: 0.5
   actor_every: 2
   lr_decay: 0.4
   expert_share: 0.03125
@@ -21,4 +21,4 @@ algo:
     batch_size: 128
     gradient_penalty: 0.1
     penalty_floor: 1.0
-    updates: 1
+    updates_per_step: 0.125

@@ -19,10 +19,7 @@ class Red(runner.Algorithm):
 
     settings: Settings
 
-    def objective(self) -> runner.Objective:
-        return runner.Objective(reward=self.reward, expert_replay=self.expert.with_successor)
-
-    def build(self) -> None:
+    def build_reward(self) -> None:
         """These attributes move to the run's device, and are in every checkpoint."""
         if self.encoder.observations.image_shapes:
             raise runner.InputError("algo=example cannot read images. Use algo=gail.")
@@ -30,6 +27,9 @@ class Red(runner.Algorithm):
         self.predictor = self.network()
         self.optimiser = torch.optim.Adam(self.predictor.parameters())
         self.sampler = self.expert.buffer.sampler(self.settings.batch_size, self.generator)
+
+    def objective(self) -> runner.Objective:
+        return runner.Objective(reward=self.reward, expert_replay=self.expert.with_successor)
 
     def network(self) -> nn.Module:
         inputs = self.encoder.observations.size + self.encoder.actions.size

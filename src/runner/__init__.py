@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from runner.data.transitions import Transitions as Transitions
     from runner.envs.pool import EnvPool as EnvPool
     from runner.learners.base import Learner as Learner
-    from runner.learners.export.named_expert import load_expert as load_expert
     from runner.learners.objective import Cloning as Cloning
     from runner.learners.objective import CloningSettings as CloningSettings
     from runner.learners.objective import Objective as Objective
     from runner.learners.update import Update as Update
+    from runner.policy.named_expert import load_expert as load_expert
 
 # They are imported on first use, because they need torch, which `--help` must not wait for.
 _MODULES = {
@@ -34,7 +34,7 @@ _MODULES = {
     "Algorithm": "algos.base",
     "Learner": "learners.base",
     **dict.fromkeys(("Objective", "Cloning", "CloningSettings"), "learners.objective"),
-    "load_expert": "learners.export.named_expert",
+    "load_expert": "policy.named_expert",
     "Buffer": "data.buffer",
     "EnvPool": "envs.pool",
     "Transitions": "data.transitions",

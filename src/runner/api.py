@@ -18,16 +18,17 @@ from runner.config.registry import parse
 from runner.config.schema import flatten, within
 from runner.envs.factory import Env, function_id
 from runner.errors import InputError, RunError
-from runner.learners.export.policy_file import load_policy
-from runner.runs.folder import Result, RunFolder
+from runner.evaluation.saved_policy import Evaluation, open_policy
+from runner.evaluation.saved_reward import Reward, reward_checkpoint
+from runner.policy.policy_file import load_policy
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result
 from runner.runs.summary import summary
 from runner.system.console import log_to_stderr
 from runner.system.files import Output
 from runner.system.signals import GuestStopRequest, stop_on
 from runner.training import experiment
 from runner.training.callbacks import Callback
-from runner.training.saved_policy import Evaluation, open_policy
-from runner.training.saved_reward import Reward, reward_checkpoint
 
 EnvFunction = Callable[..., Env]
 Demos = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | os.PathLike[str]

@@ -74,7 +74,7 @@ def test_sqil_pays_1_for_the_experts_half_and_0_for_the_learners():
 def test_iq_pays_its_targets_and_repeats_an_ending_for_ever():
     words = ["learner.gamma=0.9", "learner.expert_share=0.25", "algo.alpha=1"]
     algorithm, _ = assemble(*tiny("iq"), *words)
-    assert algorithm.expert.with_successor.reward.unique().tolist() == [8]  # 2α / p
+    assert algorithm.learner.objective.expert_reward == 8  # 2α / p
     batch = algorithm.encoder.allocate(4)
     batch.reward[:], batch.terminated[:] = torch.tensor([[8, 8, 0, 0], [0, 1, 0, 1]])
     assert algorithm.target(batch).tolist() == pytest.approx([8, 8 + 9 * 6, 0, 9 * -2])
@@ -92,19 +92,48 @@ def test_iq_descends_the_papers_loss(offline, experts, fast):
     found = flat.gradient.clone()
 
     def soft_value(critics, obs, noise):
-        actor = learner.actor.network
+        actor = learner.policy.actor
         actions, log_probs = actor.distribution.sample_with_log_prob(actor.outputs(obs), noise.T)
-        return critics(obs, actions.detach()) - 0.3 * log_probs.detach()
+        return critics._q(obs, actions.detach()) - 0.3 * log_probs.detach()
 
     step = batch.first
     later = soft_value(update.targets, step.next_obs, update.noise[1]).amin(0).detach()
     later *= 0.98 * (1 - step.terminated)
-    reward = update.critics(step.obs, step.action) - later
+    reward = update.critics.q(step) - later
     value = soft_value(update.critics, step.obs, update.noise[0])
     loss = -reward[:, :experts].mean() + (value - later).mean() + reward.square().mean() / 2.8
     flat.gradient.zero_()
     loss.backward(inputs=flat.parameters)
     torch.testing.assert_close(found, 2.8 * flat.gradient, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_iq_with_first_states_descends_that_form_of_the_loss(fast):
+    """For Discrete actions, where V(s) is a sum and needs no noise."""
+    words = ["algo.first_states=true", "algo.absorbing=false", "learner.expert_share=0.25"]
+    words += [
+        f"learner.fast={fast}",
+        "learner.gamma=0.5",
+        "learner.ent_coef=0.3",
+        "learner.tau=1e-9",
+    ]
+    algorithm = warmed_up(*tiny("iq"), *custom("Corridor"), *words)
+    update = algorithm.learner.updater
+    update.run(0.0)
+    step, flat = update.sampler.batches[0].first, update.critics.flat
+    found = flat.gradient.clone()
+
+    def soft_value(critics, obs, lowest=False):
+        log_p = algorithm.policy.actor.outputs(obs).detach().log_softmax(1)
+        q = critics._of_every_action(obs)
+        return (log_p.exp() * ((q.amin(0) if lowest else q) - 0.3 * log_p)).sum(-1)
+
+    later = 0.5 * (1 - step.terminated) * soft_value(update.targets, step.next_obs, True).detach()
+    reward, first = update.critics.q(step) - later, algorithm._starts.batch.obs
+    loss = -reward[:, :4].mean() + 0.5 * soft_value(update.critics, first).mean()
+    flat.gradient.zero_()
+    flat.add_gradient(loss + reward.square().mean() / 2)
+    torch.testing.assert_close(found, 2 * flat.gradient, rtol=1e-3, atol=1e-5)
 
 
 def test_offline_iq_takes_no_step_in_the_environment_and_resumes():
@@ -113,7 +142,7 @@ def test_offline_iq_takes_no_step_in_the_environment_and_resumes():
     algorithm.advance(None, 1.0)
     assert (algorithm.steps, algorithm.learner.buffer.size) == (1, 0)
     whole = finish("whole", *words)
-    assert RunFolder("whole").read_info()["step_unit"] == "gradient"
+    assert RunFolder("whole").read_info().step_unit == "gradient"
     assert 0 < train("broken", *words, stop=StopAfter(60)).steps < 48
     assert resume("broken").weights_sha256 == whole.weights_sha256
 

@@ -114,13 +114,13 @@ def test_airls_log_pi_of_a_squashed_policy():
     mean, log_std, _ = algorithm.learner.model.actor.get_action_dist_params(batch.obs.vector)
     squashed = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
     inside = batch.action[:, 0].abs() < 0.99
-    found = algorithm.learner.actor.network.log_prob(batch)
+    found = algorithm.learner.policy.actor.log_prob(batch)
     torch.testing.assert_close(
         found[inside], squashed.log_prob(batch.action)[inside, 0], atol=1e-3, rtol=0
     )
     on_the_bounds = algorithm.expert.buffer.storage[:4]
     on_the_bounds.action.fill_(1)
-    assert algorithm.learner.actor.network.log_prob(on_the_bounds).isfinite().all()
+    assert algorithm.learner.policy.actor.log_prob(on_the_bounds).isfinite().all()
 
 
 def test_airls_score_is_a_reward_with_a_potential():

@@ -35,7 +35,7 @@ def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
     assert wanted <= set(lines[-1])
     assert all(key.startswith("eval/") for key in lines[-1] if "return" in key)
     assert lines[-1]["eval/return_mean"] == result["return_mean"]
-    assert RunFolder(path).read_info()["update"] == "compiled"
+    assert RunFolder(path).read_info().update == "compiled"
 
 
 def test_the_launch_folders_commit_is_recorded():
@@ -44,7 +44,7 @@ def test_the_launch_folders_commit_is_recorded():
     subprocess.run(["git", *identity, "commit", "-q", "--allow-empty", "-m", "Begin"], check=True)
     finish("run", *tiny())
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
-    assert RunFolder("run").read_info()["git"] == {"commit": commit, "dirty": False}
+    assert RunFolder("run").read_info().git == {"commit": commit, "dirty": False}
 
 
 @pytest.mark.slow

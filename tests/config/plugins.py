@@ -1,8 +1,11 @@
 """A user's own classes, for the tests. Name them as `config.plugins.Name`."""
 
+from dataclasses import replace
+
 import torch
 
 import runner
+from runner.algos.gail import Gail
 from runner.learners.sac import Sac
 
 
@@ -32,6 +35,32 @@ class Shy(Constant):
 
     def size_of_the_means(self):
         return self.learner.model.actor.mu.bias.square().sum()
+
+
+class Opinionated(Gail):
+    """With a term for the actor and one for the critics."""
+
+    def objective(self):
+        return replace(
+            super().objective(),
+            actor_loss=lambda: self.policy.actor.outputs(self.expert.buffer.storage.obs).std(),
+            actor_loss_weight=3,
+            critic_loss=lambda critics, batch: (critics.value(batch.obs) - 2).square().mean(),
+        )
+
+
+class Replaying(Constant):
+    """It pays the expert's rows by writing into them, once the learner is there."""
+
+    def objective(self):
+        return runner.Objective(expert_replay=self.expert.with_successor)
+
+    def build(self):
+        self.expert.with_successor.reward.fill_(7)
+        self.sampler = self.learner.buffer.sampler(4, self.generator)
+
+    def update(self, rate_factor):
+        return {"replaying/own": self.sampler.draw().reward.max()}
 
 
 class Unfinished(runner.Algorithm):

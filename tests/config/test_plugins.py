@@ -86,3 +86,40 @@ def test_an_algorithms_own_actor_loss_trains_the_actor():
             algorithm.advance(envs, 1.0)
         sizes.append(algorithm.learner.model.actor.mu.bias.grad.item())
     assert sizes[1] - sizes[0] == pytest.approx(100 * 2, abs=0.01)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_build_may_use_the_learner_and_the_experts_rows(fast):
+    words = ["algo._target_=config.plugins.Replaying", "learner.n_steps=1", f"learner.fast={fast}"]
+    algorithm, envs = assemble(*tiny("rl"), *words)
+    while not algorithm.learner.rounds:
+        algorithm.advance(envs, 1.0)
+    assert algorithm.learner.sampler.drawn.rewards.tolist() == [7] * 2 + [0] * 14
+    assert algorithm.metrics()["replaying/own"] == 0
+
+
+@pytest.mark.parametrize("learner, bias", [("sac", "critic.qf0.4"), ("ppo", "value_net")])
+def test_an_algorithms_own_critic_loss_trains_the_critics(learner, bias):
+    """With values of 0, the mean of (value − 2)² has the slope −4. SAC's two critics share it."""
+    slopes = []
+    for target in ("runner.algos.gail.Gail", "config.plugins.Opinionated"):
+        words = [f"algo._target_={target}", "learner.learning_rate=1e-30", "algo.absorbing=false"]
+        words += ["learner.max_grad_norm=1e9"] * (learner == "ppo")
+        algorithm, envs = assemble(*tiny("gail", learner), *words)
+        layer = algorithm.policy.network.get_submodule(bias)
+        for parameter in layer.parameters():
+            parameter.detach().zero_()
+        while not algorithm.learner.rounds:
+            algorithm.advance(envs, 1.0)
+        slopes.append(layer.bias.grad.item())
+    assert slopes[1] - slopes[0] == pytest.approx(-2 if learner == "sac" else -4, abs=1e-4)
+
+
+@pytest.mark.parametrize("algo", ["gail", "airl", "iq", "pwil", "sqil"])
+def test_the_reward_is_there_before_the_learner(algo):
+    built, _ = assemble(*tiny(algo))
+    early = type(built)(built.settings, built.setup, built.expert)
+    objective, batch = early.objective(), built.expert.buffer.storage[:2]
+    assert not hasattr(early, "learner")
+    assert (objective.arrival_reward or objective.rewards)(batch).isfinite().all()
+    assert not built.expert.buffer.storage.reward.any()

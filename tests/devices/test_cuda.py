@@ -27,7 +27,7 @@ pytestmark = pytest.mark.gpu
 def test_auto_takes_the_gpu_for_a_large_network_and_names_it():
     assert finish("small", *tiny(), "device=auto").device == "cpu"
     assert finish("run", *tiny(), "device=auto", "learner.net_arch=[1024,1024]").device == "cuda:0"
-    assert RunFolder("run").read_info()["hardware"]["gpu"] == torch.cuda.get_device_name(0)
+    assert RunFolder("run").read_info().hardware["gpu"] == torch.cuda.get_device_name(0)
 
 
 def test_an_index_beyond_the_last_gpu_is_refused():
@@ -77,7 +77,7 @@ def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, extra):
     words += ["total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
     graphed = finish("graphed", *words, "learner.cuda_graph=true")
-    assert [RunFolder(name).read_info()["cuda_graph"] for name in ("eager", "graphed")] == [
+    assert [RunFolder(name).read_info().cuda_graph for name in ("eager", "graphed")] == [
         False,
         True,
     ]

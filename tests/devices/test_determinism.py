@@ -63,7 +63,7 @@ def test_flags_are_recorded_and_nothing_outlives_the_run(mode, switched_on):
     before = process_state()
     finish("run", *tiny(), f"determinism={mode}", "threads=2")
     assert process_state() == before
-    recorded = RunFolder("run").read_info()["determinism"]
+    recorded = RunFolder("run").read_info().determinism
     assert recorded.pop("cublas_workspace") == ":4096:8"
     assert {name for name, on in recorded.items() if on} == switched_on
 

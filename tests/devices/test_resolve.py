@@ -9,7 +9,7 @@ from runner.config.compose import compose
 from runner.devices.resolve import Choice, resolve_device
 from runner.envs.factory import EnvFactory
 from runner.errors import InputError
-from runner.training import build
+from runner.training import build, prepare
 from running import assemble, custom, finish, tiny
 
 
@@ -53,10 +53,11 @@ def test_a_cpu_run_does_not_start_a_gpu_that_is_there(learner, fast, monkeypatch
 @pytest.mark.parametrize("width, advised", [(64, True), (512, False)])
 def test_a_small_network_on_a_gpu_is_pointed_to_the_cpu(width, advised):
     sizes = [f"learner.net_arch=[{width},{width}]", "learner.batch_size=256"]
-    learner = assemble(*tiny(), *sizes)[0].learner
-    assert not any("device=cpu" in remark for remark in learner.remarks())
-    learner.encoder = dataclasses.replace(learner.encoder, device=torch.device("cuda", 0))
-    assert any("device=cpu" in remark for remark in learner.remarks()) == advised
+    setup = assemble(*tiny(), *sizes)[0].setup
+    assert not any("device=cpu" in remark for remark in build.remarks(setup))
+    io = setup.policy.io
+    io.encoder = dataclasses.replace(io.encoder, device=torch.device("cuda", 0))
+    assert any("device=cpu" in remark for remark in build.remarks(setup)) == advised
 
 
 @pytest.mark.parametrize(
@@ -72,9 +73,9 @@ def test_a_small_network_on_a_gpu_is_pointed_to_the_cpu(width, advised):
     ],
 )
 def test_auto_keeps_a_small_mlp_on_the_cpu(task, words, before, on_cpu, monkeypatch):
-    monkeypatch.setattr(build, "resolve_device", lambda _: Choice(torch.device("cuda", 0), ""))
+    monkeypatch.setattr(prepare, "resolve_device", lambda _: Choice(torch.device("cuda", 0), ""))
     config = compose([*custom(task, 1), *words])
-    choice = build.automatic_device(config, EnvFactory(config.env).describe(), before)
+    choice = prepare.automatic_device(config, EnvFactory(config.env).describe(), before)
     assert choice.name == ("cpu" if on_cpu else "cuda:0")
     assert ("this small trains faster" in choice.reason) == on_cpu
 

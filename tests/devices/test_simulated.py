@@ -179,7 +179,7 @@ def scale_a_tensor(patch):
     explore = Sac.explore
 
     def scaled(self, observations):
-        self.model.policy.scale_action(self.actor.noise)
+        self.model.policy.scale_action(self.noise)
         return explore(self, observations)
 
     patch.setattr(Sac, "explore", scaled)

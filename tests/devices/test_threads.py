@@ -31,7 +31,7 @@ def test_only_large_networks_get_more_than_one(monkeypatch):
     finish("small", *tiny(), "learner.net_arch=[64,64]", "learner.batch_size=128")
     finish("large", *tiny("bc"), "learner.net_arch=[512,512]", "learner.batch_size=256")
     finish("asked", *tiny(), "threads=2")
-    counts = [RunFolder(name).read_info()["threads"] for name in ("small", "large", "asked")]
+    counts = [RunFolder(name).read_info().threads for name in ("small", "large", "asked")]
     assert counts == [1, 2, 2]
 
 

@@ -27,7 +27,7 @@ def ready(*words):
 
 
 def stock_twin(learner):
-    model = learner.io.trained.model(learner.encoder.device, **learner.sb3_settings())
+    model = learner.policy.io.trained.model(learner.encoder.device, **learner.policy.arguments)
     model.policy.load_state_dict(learner.model.policy.state_dict())
     model.set_logger(Logger(folder=None, output_formats=[]))
     return model
@@ -36,7 +36,7 @@ def stock_twin(learner):
 def check_sac(learner, monkeypatch):
     learner.model.actor.log_std.bias.detach()[0] = 2.0  # some deviations reach SB3's upper clamp
     learner.model.actor.log_std.weight.detach()[0] *= 0.1
-    update, stock, io = learner.updater, stock_twin(learner), learner.io
+    update, stock, io = learner.updater, stock_twin(learner), learner.policy.io
     # The actor's backward pass adds to SB3's critic gradients, so look before it comes.
     critic = {}
     stock.critic.optimizer.register_step_pre_hook(lambda *_: critic.update(gradients(stock.critic)))
@@ -109,7 +109,7 @@ def test_ppo(task, words, path):
     learner = ready(*tiny("rl", "ppo"), *custom(task), *settings, *words, *path)
     stock, device = stock_twin(learner), learner.encoder.device
     actions = torch.tensor(learner._samples, device=device)
-    observations = learner.io(learner.buffer.storage.obs)
+    observations = learner.policy.io(learner.buffer.storage.obs)
     with torch.no_grad():
         values, log_probs, _ = stock.policy.evaluate_actions(observations, actions.squeeze(1))
     learner.update(1.0)

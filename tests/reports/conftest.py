@@ -7,7 +7,8 @@ import yaml
 from runner.reports.comparison import compare
 from runner.reports.records import read_records
 from runner.reports.table import render_table
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result, RunInfo
 from runner.runs.summary import FIGURES
 
 
@@ -57,7 +58,7 @@ def add_run(sweep):
                 section = section.setdefault(parent, {})
             section[leaf] = value
         folder.config_file.write_text(yaml.safe_dump(settings, sort_keys=False))
-        folder.write_info({"overrides": [f"{key}={value}" for key, value in (typed or {}).items()]})
+        folder.write_info(RunInfo(overrides=[f"{k}={v}" for k, v in (typed or {}).items()]))
 
         curve = curve or [(0, 0.0, 0.0), (1000, 10.0, final)]
         lines = [{"step": 0, "train_seconds": 0.0, "train/loss": 1.0}]

@@ -7,6 +7,7 @@ import pytest
 
 from reports.pages import Page, svg_texts
 from runner.reports import write_report
+from runner.runs.record import RunInfo
 
 RELEASED = Path(__file__).parents[1] / "runs" / "format-1"
 
@@ -81,7 +82,7 @@ def test_distances_to_different_data_come_with_a_warning(add_unpaid, sweep):
     first, second = add_unpaid("a", 0, 0.5), add_unpaid("b", 0, 0.7)
     assert "different demonstrations" not in page_of(sweep).text
     for folder, letter in ((first, "a"), (second, "b")):
-        folder.write_info({"demos_sha256": 64 * letter})
+        folder.write_info(RunInfo(demos_sha256=64 * letter))
     assert "learn from different demonstrations" in page_of(sweep).text
 
 

@@ -20,10 +20,13 @@ def stored():
 
 
 @pytest.mark.parametrize("name, steps", [("airl", 48), ("dagger", 48), ("grey", 8)])
-def test_it_resumes_with_its_own_settings_and_plays(name, steps):
+def test_it_resumes_with_its_own_settings_and_plays(name, steps, caplog):
     result = resume(name)
     assert (result.status, result.steps) == ("finished", steps)
     assert "Resuming from step" in Path(name, "train.log").read_text()
+    assert (
+        "versions.gail-runner from 0.2.0 to" in caplog.text and "holds nothing" not in caplog.text
+    )
     run = runner.Run(Path(name), result)
     assert run.evaluate().return_mean == result.return_mean
     assert not any(isinstance(module, torch.nn.Conv2d) for module in run.policy().modules())

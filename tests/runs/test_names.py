@@ -27,7 +27,7 @@ def test_they_reach_the_folder_and_the_report_and_split_no_group():
     assert main([*words, "name=../my run", "tags.v=1.10", "tags.a.b=x,y", f"notes={NOTES}"]) == 0
     (path,) = Path().glob("outputs/*/*")
     config = RunFolder(path).read_config()
-    assert path.name.endswith("-..-my-run") and RunFolder(path).read_info()["name"] == "../my run"
+    assert path.name.endswith("-..-my-run") and RunFolder(path).read_info().name == "../my run"
     assert (config.tags, config.notes) == ({"v": "1.10", "a.b": "x,y"}, NOTES)
 
     assert main([*words, "seed=1"]) == 0
@@ -52,7 +52,7 @@ def test_default_names_differ_and_show_a_function_by_its_name():
 
     quick = tiny_settings() | {"total_steps": 2, "env.probe_steps": 0}
     runs = [runner.train(partial(make_pole, 9), settings=quick) for _ in range(2)]
-    first, second = (RunFolder(run.folder).read_info()["name"] for run in runs)
+    first, second = (RunFolder(run.folder).read_info().name for run in runs)
     assert first != second and first.startswith("rl-sac-make_pole-s0-")
     assert read_records([runs[0].folder])[0].env.startswith("make_pole()#")
     with pytest.raises(runner.InputError, match="came from a Python function"):
@@ -66,7 +66,7 @@ def test_a_finished_run_can_be_described_anew_and_is_otherwise_untouched():
     before = contents(folder.path)
     assert main([f"resume={folder.path}", "name=new", "tags.a=null", "notes=1, 2"]) == 0
     config = folder.read_config()
-    assert (folder.read_info()["name"], config.tags, config.notes) == ("new", {"b": "True"}, "1, 2")
+    assert (folder.read_info().name, config.tags, config.notes) == ("new", {"b": "True"}, "1, 2")
     changed = {path.name for path, old in before.items() if path.read_bytes() != old}
     assert changed == {"config.yaml", "run.json"}
 

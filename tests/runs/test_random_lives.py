@@ -22,12 +22,11 @@ from hypothesis.stateful import (
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from runner.errors import InputError
-from runner.learners.export.policy_file import policy_step
+from runner.evaluation.saved_policy import open_policy
+from runner.policy.policy_file import policy_step
 from runner.runs.checkpoints import Checkpoints, step_of
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
-from runner.training.saved_policy import open_policy
 from running import StopAfter, command, contents, custom, finish, resume, tiny, train
 from servers import kill_tree
 from tracking.folders import is_gone, mirror_of, runs, wait_for
@@ -64,7 +63,7 @@ class Life(RuleBasedStateMachine):
         return RunFolder(self.project / "outputs" / "run")
 
     def stored_runs(self):
-        return runs(Store(f"sqlite:///{self.project}/mlflow.db", Watchdog()).client, "gail-runner")
+        return runs(Store(f"sqlite:///{self.project}/mlflow.db").client, "gail-runner")
 
     def unbroken(self, steps):
         with tempfile.TemporaryDirectory() as scratch:
@@ -173,7 +172,7 @@ class Life(RuleBasedStateMachine):
             assert run.info.status in ("KILLED", "RUNNING")
             return
         assert run.info.status == STATUSES.get(self.status, "KILLED")
-        client = Store(f"sqlite:///{self.project}/mlflow.db", Watchdog()).client
+        client = Store(f"sqlite:///{self.project}/mlflow.db").client
         for key in ("disc/loss", "train/critic_loss", "eval/return_mean"):
             points = [(p.step, p.value) for p in client.get_metric_history(run.info.run_id, key)]
             assert len(points) == len(dict(points))
@@ -193,7 +192,7 @@ class Life(RuleBasedStateMachine):
 
 @pytest.fixture
 def new_life(tmp_path):
-    Store(f"sqlite:///{tmp_path}/mlflow.db", Watchdog())
+    Store(f"sqlite:///{tmp_path}/mlflow.db")
     return lambda: Life(tmp_path, tmp_path / "mlflow.db")
 
 

@@ -9,11 +9,13 @@ import torch
 
 from runner.cli.main import main
 from runner.errors import InputError
+from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import (
     SCARCE_RECIPE,
     StopAfter,
     command,
+    contents,
     custom,
     finish,
     launch,
@@ -221,3 +223,30 @@ def test_a_second_ctrl_c_stops_even_a_hung_environment():
         process.wait(1)
     process.send_signal(signal.SIGINT)
     assert process.wait(5) == 130
+
+
+def with_algorithm_state(folder, change):
+    checkpoints = Checkpoints(RunFolder(folder).checkpoints)
+    step, state = checkpoints.latest()
+    change(state["algorithm"])
+    checkpoints.save(step, state)
+
+
+@pytest.mark.parametrize(
+    "algo, part",
+    [("gail", "discriminator"), ("bc", "adam"), ("pwil", "room"), ("dagger", "labelled")],
+)
+def test_a_checkpoint_that_lacks_a_built_ins_state_is_refused(algo, part):
+    finish("run", *tiny(algo))
+    with_algorithm_state("run", lambda state: state.update(renamed=state.pop(part)))
+    before = contents("run")
+    with pytest.raises(InputError, match=f"holds no state for '{part}'"):
+        resume("run", total_steps=64)
+    assert contents("run") == before
+
+
+def test_a_plug_ins_attribute_that_the_checkpoint_lacks_is_named(caplog):
+    finish("run", *tiny("rl"), "algo._target_=config.plugins.Constant")
+    with_algorithm_state("run", lambda state: state.pop("rounds"))
+    assert resume("run", total_steps=64).status == "finished"
+    assert "nothing for the algorithm's attribute rounds" in caplog.text

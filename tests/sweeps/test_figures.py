@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from runner.runs.folder import Result
+from runner.runs.record import Result
 from runner.runs.summary import headline
 from runner.sweeps.outcomes import Outcome
 from runner.sweeps.plan import Job, SweepFolder

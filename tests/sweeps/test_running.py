@@ -12,14 +12,13 @@ import pytest
 from runner.devices.threads import usable_cores
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 
 
 def family(uri):
     """The one parent run of a store, and its children by name."""
-    client = Store(uri, Watchdog()).client
+    client = Store(uri).client
     runs = client.search_runs([client.get_experiment_by_name("gail-runner").experiment_id])
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     children = [run for run in runs if run is not parent]
@@ -37,7 +36,7 @@ def test_a_job_with_bad_input_fails_alone_and_the_table_says_so(user):
     )
     assert "total_steps=-1 is not allowed" in user.log(0)
     assert "total_steps=-1 is not allowed" in user.result(0)["error"]
-    assert "total_steps=-1" in RunFolder(user.sweep / "0").read_info()["overrides"]
+    assert "total_steps=-1" in RunFolder(user.sweep / "0").read_info().overrides
     assert "ERROR" not in user.log(1)
     assert "total_steps=-1 is not allowed" in (user.sweep / "report.html").read_text()
 

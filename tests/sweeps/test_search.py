@@ -9,7 +9,6 @@ import pytest
 
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from slurm import obstacle, slurm_cluster
 
 pytestmark = pytest.mark.slow
@@ -58,7 +57,7 @@ def test_a_search_with_no_reward_survives_a_kill_and_its_config_trains(user):
         assert winner["seed"] == start["seed"] == seed
         assert winner["expert_distance"] < start["expert_distance"] / 2
 
-    client = Store(f"sqlite:///{user.folder}/mlflow.db", Watchdog()).client
+    client = Store(f"sqlite:///{user.folder}/mlflow.db").client
     runs = client.search_runs([client.get_experiment_by_name("gail-runner").experiment_id])
     (parent,) = [run.info for run in runs if "mlflow.parentRunId" not in run.data.tags]
     assert (parent.run_name, len(runs)) == ("mine", 8)

@@ -12,7 +12,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from runner.cli.main import main
 from runner.cli.sweep import plan_sweep
 from runner.config.compose import compose
-from runner.runs.folder import Result
+from runner.runs.record import Result
 from runner.sweeps.search import files, study
 from runner.sweeps.search.folder import Search, SearchFolder, trial_job
 from runner.sweeps.search.space import check_space, default_space, distributions, with_integers

@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from servers import mlflow_server
 from slurm import obstacle, slurm_cluster
 
@@ -40,7 +39,7 @@ def test_requeued_jobs_end_with_the_unbroken_runs_weights(
         user.release()
         output = user.finish(sweep)
 
-        client = Store(server.uri, Watchdog()).client
+        client = Store(server.uri).client
         runs = [client.get_run(user.result(job)["mlflow_run_id"]) for job in (0, 1)]
         (parent_id,) = {run.data.tags["mlflow.parentRunId"] for run in runs}
         assert len(client.search_runs([runs[0].info.experiment_id])) == 3

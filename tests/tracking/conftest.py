@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from servers import kill_tree, mlflow_server
 
 
@@ -18,7 +17,7 @@ def _own_folder_and_store(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
     path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    Store(f"sqlite:///{path}", Watchdog())
+    Store(f"sqlite:///{path}")
     return path
 
 
@@ -32,7 +31,7 @@ def uri(tmp_path, empty_database):
 
 @pytest.fixture
 def client(uri):
-    return Store(uri, Watchdog()).client
+    return Store(uri).client
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,8 @@ from contextlib import suppress
 import psutil
 import yaml
 
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result, RunInfo
 
 EXPERIMENT = "tests"
 
@@ -21,7 +22,7 @@ def make_folder(path, uri=None, sweep=None, **settings):
         "tracking": {"enabled": False, "uri": uri, "experiment": EXPERIMENT},
     }
     folder.config_file.write_text(yaml.safe_dump(defaults | settings))
-    folder.write_info({"name": f"run-{path.name}", "sweep": sweep, "git": {"commit": "abc123"}})
+    folder.write_info(RunInfo(name=f"run-{path.name}", sweep=sweep, git={"commit": "abc123"}))
     return folder
 
 

@@ -10,7 +10,6 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from runner.cli.main import main
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from running import command, custom, tiny
 from tracking.folders import make_folder, result, runs
 
@@ -32,7 +31,7 @@ def synced(project, name):
 
 
 def stored_runs(project, experiment="tests"):
-    return runs(Store(f"sqlite:///{project}/mlflow.db", Watchdog()).client, experiment)
+    return runs(Store(f"sqlite:///{project}/mlflow.db").client, experiment)
 
 
 def artifacts(run):
@@ -53,7 +52,7 @@ def test_artifacts_follow_the_project(relocate, old):
 
 def test_a_place_for_artifacts_that_the_user_chose_is_kept(old, tmp_path):
     place = (tmp_path / "mlartifacts").as_uri()
-    Store(f"sqlite:///{old}/mlflow.db", Watchdog()).client.create_experiment("tests", place)
+    Store(f"sqlite:///{old}/mlflow.db").client.create_experiment("tests", place)
     synced(old, "first")
     assert stored_runs(old)[0].info.artifact_uri.startswith(place)
 

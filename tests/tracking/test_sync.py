@@ -9,11 +9,11 @@ import pytest
 from runner.cli.sync import main
 from runner.config.schema import MAY_CHANGE
 from runner.errors import InputError, RunError
+from runner.runs.record import RunInfo
 from runner.tracking import close_parent, open_parent
 from runner.tracking.fields import setting_tags
 from runner.tracking.link import Link, link_lock
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from servers import free_port
 from tracking.folders import EXPERIMENT, add_steps, make_folder, result, runs, steps_in
 
@@ -81,7 +81,7 @@ def test_the_saved_policy_is_told_from_the_last_and_the_expert_stands_beside(fol
         sync(folder.path)
         return runs(client)[0]
 
-    folder.write_info({"expert_own_distance": 0.1, "expert_success_rate": None})
+    folder.write_info(RunInfo(expert_own_distance=0.1))
     end(400, 0.3, policy_step=300)
     run = end(500, 0.2, policy_step=100)
     shown = run.data.metrics
@@ -105,13 +105,15 @@ def test_a_run_of_the_release_says_whether_it_cloned(weight, said, uri, client):
 
 def test_name_tags_and_notes_follow_the_folder_and_spare_edits_made_in_mlflow(folder, client, uri):
     def sent(name, **described):
-        make_folder(folder.path, uri, name=name, **described).write_info({"name": name, "gpu": 0})
+        make_folder(folder.path, uri, name=name, **described).write_info(
+            RunInfo(name=name, threads=1)
+        )
         sync(folder.path)
         (run,) = runs(client)
         return run, (run.info.run_name, run.data.tags["mlflow.note.content"])
 
-    run, shown = sent("first", tags={"robot": "left", "gpu": "mine"}, notes="Why")
-    assert (shown, run.data.tags["gpu"]) == (("first", "Why"), "mine")
+    run, shown = sent("first", tags={"robot": "left", "threads": "mine"}, notes="Why")
+    assert (shown, run.data.tags["threads"]) == (("first", "Why"), "mine")
     assert len(client.search_runs([run.info.experiment_id], "tags.robot = 'left'")) == 1
     client.update_run(run.info.run_id, name="edited")
     client.set_tag(run.info.run_id, "mlflow.note.content", "Edited")
@@ -271,7 +273,7 @@ def test_the_result_is_replaced_whole_and_only_by_the_holder_of_the_folder(folde
 
 @pytest.mark.parametrize("name, path", [("tests", "/Shared/tests"), ("/Users/a/b", "/Users/a/b")])
 def test_databricks_gets_an_experiment_name_that_is_a_path(name, path, folder, uri):
-    store = Store(uri, Watchdog())
+    store = Store(uri)
     store.uri = "databricks://profile"  # its client still writes to the local store
     run = store.open_run(folder.path, name, "one")
     assert store.client.get_experiment(run.info.experiment_id).name == path

@@ -12,8 +12,8 @@ from runner.cli.sync import main as sync
 from runner.tracking import Tracker
 from runner.tracking.link import Link
 from runner.tracking.store import Store
+from runner.tracking.timeout import SILENCE_SECONDS
 from runner.tracking.uri import sqlite_file
-from runner.tracking.watchdog import SILENCE_SECONDS, Watchdog
 from servers import delaying, free_port
 from tracking.folders import (
     EXPERIMENT,
@@ -124,7 +124,7 @@ def test_a_kill_while_the_store_is_being_made_does_not_spoil_it(folder, tmp_path
     trainer.kill()
     trainer.wait()
     assert python(WRITER, folder.path, uri, 5).communicate(timeout=90)[0] == ""
-    assert [run.info.status for run in runs(Store(uri, Watchdog()).client)] == ["FINISHED"]
+    assert [run.info.status for run in runs(Store(uri).client)] == ["FINISHED"]
     assert not list(tmp_path.glob("*.partial*"))
 
 
@@ -135,7 +135,7 @@ def test_eight_jobs_at_once_on_a_new_store_all_finish_under_one_parent(tmp_path,
     folders = [make_folder(tmp_path / str(job), sweep=sweep) for job in range(8)]
     jobs = [python(WRITER, folder.path, uri, 20) for folder in folders]
     assert [job.communicate(timeout=240)[0] for job in jobs] == [""] * 8
-    client = Store(uri, Watchdog()).client
+    client = Store(uri).client
     assert len(runs(client)) == 9
     for folder in folders:
         run = client.get_run(folder.read_result().mlflow_run_id)
@@ -163,7 +163,7 @@ def test_a_locked_store_costs_one_warning_and_is_caught_up_with(folder, uri, cli
 
 @pytest.mark.slow
 def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
-    client = Store(server.uri, Watchdog()).client
+    client = Store(server.uri).client
     add_steps(folder, [100])
     tracker = Tracker(folder, server.uri, "hung")
     wait_for(has_points(client, "hung"))
@@ -182,9 +182,7 @@ def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
 @pytest.mark.slow
 def test_a_slow_upload_is_not_taken_for_a_hung_server(folder, server, caplog):
     folder.log_file.write_text("trained\n")
-    with delaying(server.port, b"train.log", SILENCE_SECONDS * 4) as (uri, delayed):
+    with delaying(server.port, b"train.log", SILENCE_SECONDS + 3) as (uri, delayed):
         final = Tracker(folder, uri, "slow").finish(result())
     assert delayed and warnings(caplog) == []
-    assert (
-        Store(server.uri, Watchdog()).client.get_run(final.mlflow_run_id).info.status == "FINISHED"
-    )
+    assert Store(server.uri).client.get_run(final.mlflow_run_id).info.status == "FINISHED"

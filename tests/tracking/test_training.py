@@ -15,7 +15,6 @@ import pytest
 
 from runner.runs.folder import RunFolder
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
 from servers import free_port, wait_until_serving
 from tracking.folders import EXPERIMENT, is_gone, mirror_of, runs, wait_for
 
@@ -62,7 +61,7 @@ def test_the_manuals_model_acts_as_the_policy_and_is_served(train, folder, pytho
     observations = np.array([[1, 0, 0], [0, 1, -2]], np.float32)
     expected = stock.predict(observations, deterministic=True)[0]
     uri = f"sqlite:///{Path.cwd()}/mlflow.db"
-    (run,) = runs(Store(uri, Watchdog()).client)
+    (run,) = runs(Store(uri).client)
     assert run.info.status == "FINISHED" and run.data.params["learner.name"] == "sac"
 
     example = re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
@@ -95,7 +94,7 @@ def test_the_manuals_model_acts_as_the_policy_and_is_served(train, folder, pytho
 def test_a_server_that_dies_in_mid_run_has_everything_after_sync(
     train, folder, python, server, monkeypatch
 ):
-    client = Store(server.uri, Watchdog()).client
+    client = Store(server.uri).client
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri.replace("//", "//me:hunter2@"))
     trainer = train("total_steps=1500")
     wait_for(folder.read_metrics, seconds=120)

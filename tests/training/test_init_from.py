@@ -12,14 +12,12 @@ from stable_baselines3 import DQN, PPO, SAC
 from runner.cli.main import main
 from runner.envs.pool import stack
 from runner.errors import InputError
-from runner.learners.sac.anchor import Anchor
-from runner.learners.warmup import resting_steps
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
 MODELS = {"sac": SAC, "ppo": PPO}
-RESTING = "learner.critic_warmup=1"
+CRITICS_ONLY = "learner.critic_warmup=1"
 
 
 def actions(path, learner, task):
@@ -32,17 +30,15 @@ def actions(path, learner, task):
 @pytest.mark.parametrize(
     "learner, task", [("sac", "Offset"), ("sac", "Keyed"), ("ppo", "Offset"), ("ppo", "Joystick")]
 )
-def test_a_resting_actor_acts_as_the_policy_that_it_starts_from(learner, task, device):
+def test_while_only_the_critics_train_the_policy_acts_as_its_start(learner, task, device):
     """The two runs normalise differently: one by the demonstrations, one by random steps."""
     env = custom(task, 3)
     finish("first", *tiny("bc", learner), *env)
     words = [*tiny("rl", learner), *env, "init_from=first", f"device={device}"]
-    finish("rests", *words, RESTING)
+    finish("run", *words, CRITICS_ONLY)
     before = actions("first/policy.zip", learner, f"{task}-v0")
-    np.testing.assert_allclose(
-        actions("rests/policy.zip", learner, f"{task}-v0"), before, atol=1e-4
-    )
-    assert RunFolder("rests").read_metrics()[-1].keys() & {"train/critic_loss", "train/value_loss"}
+    np.testing.assert_allclose(actions("run/policy.zip", learner, f"{task}-v0"), before, atol=1e-4)
+    assert RunFolder("run").read_metrics()[-1].keys() & {"train/critic_loss", "train/value_loss"}
 
 
 @pytest.mark.parametrize("learner", MODELS)
@@ -70,7 +66,9 @@ def test_the_critics_train_first_and_the_actor_after_them(learner):
 def test_a_stock_model_brings_its_architecture(learner, caplog):
     network = {"net_arch": [24, 8], "activation_fn": torch.nn.Tanh}
     MODELS[learner]("MlpPolicy", "Pendulum-v1", policy_kwargs=network, seed=0).save("stock.zip")
-    finish("run", *tiny("gail", learner), "init_from=stock.zip", "algo.bc_start_steps=9", RESTING)
+    finish(
+        "run", *tiny("gail", learner), "init_from=stock.zip", "algo.bc_start_steps=9", CRITICS_ONLY
+    )
     settings = RunFolder("run").read_config().learner
     assert (settings.net_arch["pi"], settings.activation_fn) == ([24, 8], "tanh")
     found, expected = (actions(f, learner, "Pendulum-v1") for f in ("run/policy.zip", "stock.zip"))
@@ -91,82 +89,25 @@ def test_the_anchor_holds_sacs_actor_near_its_start():
     assert moved[1] < moved[0] / 3
 
 
-@pytest.mark.parametrize(
-    "total, steps, share, expected",
-    [(8000, 0, 0.5, 60), (8000, 8000, 1, 2), (10**5, 5000, 1, 2 * 15**0.5), (10**5, 10**5, 1, 2)],
-)
-def test_the_anchors_weight(total, steps, share, expected):
-    algorithm, envs = assemble(*tiny("rl"))
-    learner = algorithm.learner
-    learner.collect(envs)
-    anchor = Anchor(learner.actor, 2.0, total)
-    anchor.hold(learner.buffer, steps, share)
-    assert anchor.cloning.weight.item() == pytest.approx(expected)
+def test_the_anchor_keeps_the_starting_policy_while_the_actor_moves_on():
+    algorithm, envs = assemble(*tiny("rl"), "init_from=first", "total_steps=200")
+    seen = envs.observations
+    start = algorithm.policy.act(seen)
+    while algorithm.steps < 200:
+        algorithm.advance(envs, 1.0)
+    anchor = algorithm.learner._anchor
+    assert (anchor.frozen.act(seen) == start).all() and (algorithm.policy.act(seen) != start).all()
+    assert anchor.frozen.actor.cloning_loss(anchor.cloning.expert) < 1e-10
 
 
-@pytest.mark.parametrize(
-    "fraction, total, actions, expected",
-    [
-        (None, 8000, 1, 800),
-        (None, 10**5, 2, 3000),
-        (None, 10**6, 6, 27_000),
-        (0.5, 10**5, 1, 50_000),
-    ],
-)
-def test_a_long_run_rests_no_longer_than_its_actions_need_unless_told(
-    fraction, total, actions, expected
-):
-    assert resting_steps(fraction, total, actions) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    "words, steps, parts",
-    [(["init_from=first"], 2000, 10), (["init_from=first"], 20_000, 3), ([], 20_000, 10)],
-)
-def test_the_saved_actor_averages_over_more_once_the_anchor_has_settled(words, steps, parts):
-    finish("first", *tiny("bc"))
-    algorithm, envs = assemble(*tiny("rl"), "total_steps=100000", *words)
-    learner = algorithm.learner
-    learner.collect(envs)
-    before = learner.final_weights()["actor.mu.bias"]
-    learner.model.actor.mu.bias.detach().add_(1)
-    learner.steps, learner.rounds = steps, 100
-    learner.update(rate_factor=0)
-    moved = learner.final_weights()["actor.mu.bias"] - before
-    assert moved.item() == pytest.approx(parts / (parts + 100), abs=1e-5)
-
-
-def test_the_anchor_gives_the_starting_policys_actions_in_new_states_and_beside_them():
-    algorithm, envs = assemble(*tiny("rl"))
-    learner, network = algorithm.learner, algorithm.learner.actor.network
-    anchor, start = Anchor(learner.actor, 2.0, 8000), network.flat.values.clone()
-    for _ in range(26):
-        learner.collect(envs)
-        anchor.hold(learner.buffer, learner.steps, 1)
-        network.flat.values.add_(0.01)
-    torch.testing.assert_close(network.flat.values, start + 0.26)
-    rows, visited = anchor.cloning.expert, learner.buffer.storage[: learner.buffer.size]
-    same = (rows.obs.vector[:, None] == visited.obs.vector).all(2)
-    assert same.any(0).all() and same.any(1).sum() == len(rows) / 2
-    network.flat.values.copy_(start)
-    assert network.cloning_loss(rows) < 1e-10
-
-
-@pytest.mark.parametrize(
-    "words, steps, expected",
-    [
-        (["init_from=first"], 0, 0),
-        (["init_from=first"], 40, 2),
-        (["learner.learning_starts=0"], 40, 0),
-    ],
-)
-def test_after_easing_in_a_quarter_of_the_environments_get_no_noise(words, steps, expected):
-    finish("first", *tiny("bc"))
-    algorithm, envs = assemble(*tiny("rl"), "env.n_envs=8", *words)
-    learner = algorithm.learner
-    learner.steps = steps
-    usual = learner.actor.act(envs.observations, explore=False)
-    assert (learner.explore(envs.observations) == usual).sum() == expected
+def test_the_critics_come_to_see_some_actions_without_noise():
+    algorithm, envs = assemble(*tiny("rl"), "init_from=first", "env.n_envs=8", "total_steps=200")
+    noiseless = []
+    while algorithm.steps < 200:
+        usual = algorithm.policy.sample(envs.observations)
+        noiseless.append((algorithm.learner.explore(envs.observations) == usual).sum())
+        algorithm.advance(envs, 1.0)
+    assert noiseless[0] == 0 < noiseless[-1] < 8
 
 
 @pytest.mark.parametrize("device", DEVICES_LATER)
@@ -224,7 +165,7 @@ def test_the_task_reward_is_added_with_its_weight():
 def test_a_run_that_mixes_in_the_task_reward_is_marked():
     assert not finish("runs/pure", *tiny()).uses_task_reward
     assert finish("runs/mixed", *tiny(), "algo.task_reward_weight=0.5").uses_task_reward
-    assert RunFolder("runs/mixed").read_info()["uses_task_reward"]
+    assert RunFolder("runs/mixed").read_info().uses_task_reward
     for name, marked in (("runs", True), ("runs/mixed", True), ("runs/pure", False)):
         assert main(["report", f"runs={name}", f"out={name}.html"]) == 0
         assert ("Not pure imitation" in Path(f"{name}.html").read_text()) == marked

@@ -108,7 +108,7 @@ def test_a_users_extractor_gets_what_sb3_gives_it(task, kwargs, device):
     words = [*tiny("bc", "ppo"), *custom(task, 1, **kwargs), f"device={device}"]
     words += ["learner.features_extractor_class=networks.Watching"]
     algorithm, _ = assemble(*words)
-    algorithm.learner.actor.network.outputs(algorithm.expert.buffer.storage.obs)
+    algorithm.learner.policy.actor.outputs(algorithm.expert.buffer.storage.obs)
     torch.testing.assert_close(Watching.inputs[-1].cpu(), expected, rtol=0, atol=0)
     finish("run", *words)
     assert Watching.spaces and all(each == space for each in Watching.spaces)

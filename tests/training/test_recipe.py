@@ -5,9 +5,9 @@ import json
 import pytest
 
 from runner.cli.main import main
+from runner.evaluation.selection import Selector
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from runner.training.selection import Selector
 from running import WHOLE_RECIPE, custom, finish, tiny
 
 # The cloned start learns Reach, and a rate that is far too high then ruins it.

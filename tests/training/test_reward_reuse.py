@@ -12,9 +12,9 @@ import tasks
 from runner.cli.main import main
 from runner.envs.pool import take
 from runner.errors import InputError
+from runner.evaluation.saved_reward import Reward
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from runner.training.saved_reward import Reward
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
 FIELDS = "observations", "actions", "next_observations", "terminals"

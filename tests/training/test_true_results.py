@@ -18,7 +18,7 @@ import runner
 import tasks
 from runner.cli.main import main
 from runner.errors import InputError
-from runner.learners.export.sb3_file import load_named_policy
+from runner.policy.sb3_file import load_named_policy
 from runner.runs.summary import summary
 from running import QUIET, contents, custom, finish, resume, tiny, train
 

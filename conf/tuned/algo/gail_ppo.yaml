@@ -2,4 +2,4 @@
 algo:
   discriminator:
     batch_size: 256
-    updates: 20
+    updates_per_step: 0.0098  # 20 for a rollout of 2,048 steps

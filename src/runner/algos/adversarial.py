@@ -9,7 +9,7 @@ from torch import Tensor
 from runner.algos.base import Algorithm
 from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.learned_reward import Reads, RewardForm, reward_of, saved_reward
-from runner.algos.discriminator.networks import DiscriminatorSettings
+from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
 from runner.config.schema import NonNegative, Positive
 from runner.data.transitions import Transitions
@@ -39,7 +39,22 @@ class Adversarial(Algorithm):
     """
 
     settings: AdversarialSettings
-    usual_absorbing_state: ClassVar[str] = "last"
+    stored = ("discriminator",)
+    usual_absorbing_state: ClassVar[Literal["last", "shared"]] = "last"
+
+    def build_reward(self) -> None:
+        expert, state = self.expert, self.settings.absorbing_state or self.usual_absorbing_state
+        if state == "last" and expert.termination_rate and not len(expert.buffer.terminal_rows):
+            state = "shared"
+            log.warning(
+                "The expert's episodes terminate, but none of their last transitions is among "
+                "those in use, so all endings share one absorbing state. Lower demos.subsample, "
+                "or add next observations."
+            )
+        self._absorbing_state, self.discriminator = state, self.build_discriminator()
+
+    @abstractmethod
+    def build_discriminator(self) -> Discriminator: ...
 
     def objective(self) -> Objective:
         settings, replay = self.settings, self.expert.with_successor
@@ -53,26 +68,10 @@ class Adversarial(Algorithm):
         )
 
     def build(self) -> None:
-        expert, learner, settings = self.expert, self.learner, self.settings
-        last = (settings.absorbing_state or self.usual_absorbing_state) == "last"
-        kind = EndingBatches if last else Batches
-        if (
-            kind is EndingBatches
-            and expert.termination_rate
-            and not len(expert.buffer.terminal_rows)
-        ):
-            kind = Batches
-            log.warning(
-                "The expert's episodes terminate, but none of their last transitions is among "
-                "those in use, so all endings share one absorbing state. Lower demos.subsample, "
-                "or add next observations."
-            )
-        batches = kind(expert.buffer, learner.buffer, settings.discriminator, self.generator)
-        self.discriminator = self.build_discriminator(batches)
-        self._graph = Graph(self.device) if learner.path.graphed else None
-
-    @abstractmethod
-    def build_discriminator(self, batches: Batches) -> Discriminator: ...
+        kind = EndingBatches if self._absorbing_state == "last" else Batches
+        buffers = self.expert.buffer, self.learner.buffer
+        self.discriminator.draw_from(kind(*buffers, self.settings.discriminator, self.generator))
+        self._graph = Graph(self.device) if self.setup.path.graphed else None
 
     def update(self, rate_factor: float) -> dict[str, Tensor]:
         learner, settings = self.learner, self.settings.discriminator
@@ -87,23 +86,23 @@ class Adversarial(Algorithm):
 
     def reward(self, batch: Transitions) -> Tensor:
         rewards = self._reward_of(self.logit(batch))
-        own = isinstance(self.discriminator.batches, EndingBatches)
+        own = self._absorbing_state == "last"
         absorbing = rewards if own else self._reward_of(self.discriminator.absorbing_score)
-        weight = self.learner.settings.gamma * self._horizon
+        weight = self.setup.learner.gamma * self._horizon
         rewards.addcmul_(batch.terminated, absorbing, value=weight)
         mixed = self.settings.task_reward_weight
         return rewards.add_(batch.reward, alpha=mixed) if mixed else rewards
 
     def saved_reward(self, reads: Reads, scorer: str) -> dict[str, Any]:
         """`scorer` names the part of the network that is the reward."""
-        settings, own = self.settings, isinstance(self.discriminator.batches, EndingBatches)
+        settings = self.settings
         form = RewardForm(
             reads=reads,
             network=settings.discriminator,
             kind=settings.reward,
             clip=settings.reward_clip,
-            absorbing_state="last" if own else "shared",
-            absorbing_weight=self.learner.settings.gamma * self._horizon,
+            absorbing_state=self._absorbing_state,
+            absorbing_weight=self.setup.learner.gamma * self._horizon,
         )
         return saved_reward(form, getattr(self.discriminator.network, scorer))
 
@@ -121,7 +120,7 @@ class Adversarial(Algorithm):
 
     @property
     def _horizon(self) -> float:
-        return 1 / (1 - self.learner.settings.gamma) if self.settings.absorbing else 0.0
+        return 1 / (1 - self.setup.learner.gamma) if self.settings.absorbing else 0.0
 
     def _absorbing_share(self, termination_rate: float) -> float:
         samples = termination_rate * self._horizon  # for each real transition

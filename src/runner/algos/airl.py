@@ -6,7 +6,6 @@ from pydantic import Field
 from torch import Tensor
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
-from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import AirlNetwork
 from runner.algos.discriminator.strays import Strays
 from runner.algos.discriminator.update import Discriminator
@@ -43,15 +42,18 @@ class Airl(Adversarial):
         fixed = self.settings.temperature
         return self.learner.temperature() if fixed is None else fixed
 
-    def build_discriminator(self, batches: Batches) -> Discriminator:
-        settings, form = self.settings.discriminator, self.settings
-        if form.stray_share:
-            parts = form.stray_share, self.setup.task.probe, self.encoder, self.generator
+    def build_discriminator(self) -> Discriminator:
+        settings, gamma = self.settings, self.setup.learner.gamma
+        form = settings.discriminator, settings.absorbing, settings.state_only
+        network = AirlNetwork(self.policy, gamma, *form, self.temperature)
+        return Discriminator(network.to(self.device), settings.discriminator)
+
+    def build(self) -> None:
+        super().build()
+        if share := self.settings.stray_share:
+            parts = share, self.setup.task.probe, self.encoder, self.generator
+            batches = self.discriminator.batches
             batches.strays = Strays(batches.learner, batches.count, *parts)
-        network = AirlNetwork(
-            self.learner, settings, form.absorbing, form.state_only, self.temperature
-        )
-        return Discriminator(network.to(self.device), settings, batches)
 
     def learned_reward(self) -> dict[str, Any]:
         return self.saved_reward("s" if self.settings.state_only else "s,a", "reward")
@@ -60,4 +62,4 @@ class Airl(Adversarial):
         """f − α log π. The second term is an entropy bonus, and SAC adds that itself, for the
         actions that it would take now and not for the old ones in its buffer."""
         score = self.discriminator.score(batch)
-        return score + self.discriminator.network.offset(batch) if self.learner.on_policy else score
+        return score + self.discriminator.network.offset(batch) if self.setup.on_policy else score

@@ -1,5 +1,6 @@
 """The base class of every algorithm, built in or plugged in."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -15,47 +16,48 @@ from runner.learners.base import Learner
 from runner.learners.objective import Objective
 from runner.learners.setup import Setup
 
+log = logging.getLogger(__name__)
+
 
 class Algorithm(ABC):
-    """Give it `Settings` and an `objective`. If it learns too, add `build` and `update`.
+    """A run builds the policy, and then calls `build_reward`, `objective`, and `build` in turn.
 
     Attributes that are numbers or tensors, or that have a `state_dict`, are in every checkpoint.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    stored: ClassVar[tuple[str, ...]] = ()  # the attributes that a checkpoint must hold
     step_unit = "environment"  # what total_steps counts; otherwise "gradient"
     expert_queries: int | None = None  # of an algorithm that asks an expert for actions
+    learner: Learner  # from `attach` on
 
-    def __init__(
-        self,
-        settings: Any,
-        setup: Setup,
-        expert: Expert | None,
-        build_learner: Callable[[Objective], Learner],
-    ) -> None:
-        self.settings, self.setup = settings, setup
-        self.encoder, self.generator = setup.encoder, setup.generator
-        self.device = setup.encoder.device
+    def __init__(self, settings: Any, setup: Setup, expert: Expert | None) -> None:
+        self.settings, self.setup, self.policy = settings, setup, setup.policy
+        self.encoder, self.generator = self.policy.encoder, setup.generator
+        self.device = self.encoder.device
         if expert is not None:
             self.expert = expert
         self._losses: Mapping[str, Tensor] = {}
-        self.learner = build_learner(self.objective())
-        if self.learner.objective.offline:
-            self.step_unit = "gradient"
         self._first_draws = [self.generator.get_state()]  # in a list, to stay out of checkpoints
-        self.build()
-        for module in self._modules().values():
-            module.to(self.device)
-        for part in vars(self).values():
-            if isinstance(part, torch.optim.Optimizer):
-                never_captured(part)
+        self.build_reward()
+        self._place()
+
+    def build_reward(self) -> None:  # noqa: B027
+        """Make the reward model, and all else that does not need the learner."""
 
     @abstractmethod
     def objective(self) -> Objective:
-        """What the learner is built with. It is asked for once, before `build`."""
+        """What the learner is built with. It is asked for once."""
+
+    def attach(self, learner: Learner) -> None:
+        self.learner = learner
+        if learner.objective.offline:
+            self.step_unit = "gradient"
+        self.build()
+        self._place()
 
     def build(self) -> None:  # noqa: B027
-        """Make the algorithm's own networks, optimisers and samplers."""
+        """Make what needs the learner, such as a sampler of its buffer."""
 
     def start(self, each_step: Callable[[], None]) -> None:
         """Before a new run's first step. It draws the batches that algo=bc would with this seed."""
@@ -81,11 +83,8 @@ class Algorithm(ABC):
 
     def advance(self, envs: EnvPool, rate_factor: float) -> None:
         """The smallest piece of training. A checkpoint can be taken between any two."""
-        if self.learner.objective.offline:
-            self.learner.steps += self.learner.settings.gradient_steps
-        else:
-            self.learner.collect(envs)
-        if self.learner.objective.offline or self.learner.due:
+        self.learner.collect(envs)
+        if self.learner.due:
             self._losses = self.update(rate_factor)
             self.learner.update(rate_factor)
 
@@ -109,12 +108,19 @@ class Algorithm(ABC):
     def state_dict(self) -> dict[str, Any]:
         return {
             name: part.state_dict() if hasattr(part, "state_dict") else part
-            for name, part in vars(self).items()
-            if hasattr(part, "state_dict") or isinstance(part, Tensor | int | float)
+            for name, part in self._parts().items()
         }
 
     @torch.no_grad()
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """It raises KeyError for a part that must be there and is not."""
+        for name in sorted(self._parts().keys() - state.keys()):
+            if name in ("learner", *self.stored):
+                raise KeyError(name)
+            log.warning(
+                f"The checkpoint holds nothing for the algorithm's attribute {name}, which "
+                "therefore starts anew. If you renamed it, stop and give it its old name."
+            )
         for name, saved in state.items():
             part: Any = getattr(self, name, None)
             if hasattr(part, "load_state_dict"):
@@ -123,6 +129,20 @@ class Algorithm(ABC):
                 part.copy_(saved)  # an optimiser may hold it
             else:
                 setattr(self, name, saved.to(self.device) if isinstance(saved, Tensor) else saved)
+
+    def _parts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.stored} | {
+            name: part
+            for name, part in vars(self).items()
+            if hasattr(part, "state_dict") or isinstance(part, Tensor | int | float)
+        }
+
+    def _place(self) -> None:
+        for module in self._modules().values():
+            module.to(self.device)
+        for part in vars(self).values():
+            if isinstance(part, torch.optim.Optimizer):
+                never_captured(part)
 
     def _modules(self) -> dict[str, nn.Module]:
         return {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}

@@ -7,16 +7,15 @@ from runner.learners.objective import Cloning, Objective
 
 class Bc(Algorithm):
     step_unit = "gradient"
+    stored = ("adam",)
     clones = True
 
     def objective(self) -> Objective:
-        return Objective()
+        return Objective(offline=True)
 
     def build(self) -> None:
-        self._cloner = self.learner.actor.cloner(Cloning(self.expert.buffer.storage), steps=1)
-        self.adam = self._cloner.adam  # so that it is in the checkpoint
+        self._cloner = self.learner.cloner(Cloning(self.expert.buffer.storage), steps=1)
+        self.adam = self._cloner.adam
 
     def advance(self, envs: EnvPool, rate_factor: float) -> None:
-        self._cloner.run(self.learner.settings.learning_rate * rate_factor)
-        self._losses = {"train/bc_loss": self._cloner.loss}
-        self.learner.steps += 1
+        self._losses = self.learner.clone(self._cloner, rate_factor)

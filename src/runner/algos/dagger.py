@@ -7,16 +7,18 @@ cloned from all the answers so far. Of the learner it takes only the actor.
 from pathlib import Path
 
 import torch
-from pydantic import field_validator
+from pydantic import NonNegativeFloat, field_validator
 
 import runner
 
 
 class Dagger(runner.Algorithm):
-    class Settings(runner.CloningSettings):
+    class Settings(runner.AlgorithmSettings):
         expert: str | None
         expert_steps: runner.CountOrZero
         updates: runner.Count
+        bc_weight: NonNegativeFloat
+        bc_start_steps: runner.CountOrZero
 
         def needs(self) -> set[str]:
             return {"observations", "actions"} if self.bc_weight else set()
@@ -29,13 +31,16 @@ class Dagger(runner.Algorithm):
             return str(path.absolute()) if name and path.exists() else name
 
     settings: Settings
+    stored = ("labelled", "adam", "expert_queries", "ask")
     clones = True
     first_update = 1
     expert_queries: int = 0
 
     def objective(self) -> runner.Objective:
-        cloning = self.settings.cloning(self.expert) if self.settings.bc_weight else None
-        return runner.Objective(cloning=cloning)
+        if not (weight := self.settings.bc_weight):
+            return runner.Objective()
+        rows, steps = self.expert.buffer.storage, self.settings.bc_start_steps
+        return runner.Objective(cloning=runner.Cloning(rows, weight, start_steps=steps))
 
     def build(self) -> None:
         settings, setup = self.settings, self.setup
@@ -44,7 +49,7 @@ class Dagger(runner.Algorithm):
                 "algo=dagger asks an expert for actions. Set algo.expert to a run folder, an SB3 "
                 "zip or module.function. If there is none to ask, use algo=gail."
             )
-        self._ask = runner.load_expert(settings.expert, setup.task, "algo.expert", self.device)
+        self.ask = runner.load_expert(settings.expert, setup.task, "algo.expert", self.device)
         capacity = setup.total_steps + 2 * setup.n_envs  # it never fills, so nothing is forgotten
         self.encoder.check_room(capacity, "DAgger's data set", "Lower total_steps.")
         self.labelled = runner.Buffer(self.encoder, capacity)
@@ -55,18 +60,17 @@ class Dagger(runner.Algorithm):
         self._samplers = [self.labelled.sampler(drawn[:own], self.generator)]
         if own < len(drawn):
             self._samplers.append(self.expert.buffer.sampler(drawn[own:], self.generator))
-        self._cloner = self.learner.actor.cloner(runner.Cloning(drawn), settings.updates)
-        self.adam = self._cloner.adam  # so that it is in the checkpoint
+        self._cloner = self.learner.cloner(runner.Cloning(drawn), settings.updates)
+        self.adam = self._cloner.adam
 
     def advance(self, envs: runner.EnvPool, rate_factor: float) -> None:
         learner = self.learner
-        actions = labels = self._ask(envs.observations)
+        actions = labels = self.ask(envs.observations)
         if self.steps >= self.settings.expert_steps:
-            actions = learner.checked(learner.actor.act(envs.observations, explore=False))
+            actions = learner.checked(self.policy.sample(envs.observations))
         self.labelled.add(learner.step(envs, actions)._replace(actions=labels))
         self.expert_queries += len(envs)
         for sampler in self._samplers:
             sampler.draw()
-        self._cloner.run(learner.settings.learning_rate * rate_factor)
         queries = torch.full_like(self._cloner.loss, self.expert_queries)
-        self._losses = {"train/bc_loss": self._cloner.loss, "dagger/expert_queries": queries}
+        self._losses = learner.clone(self._cloner, rate_factor) | {"dagger/expert_queries": queries}

@@ -3,7 +3,6 @@
 from typing import Any
 
 from runner.algos.adversarial import Adversarial, AdversarialSettings
-from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.networks import GailNetwork
 from runner.algos.discriminator.update import Discriminator
 
@@ -16,11 +15,11 @@ class Gail(Adversarial):
     def learned_reward(self) -> dict[str, Any]:
         return self.saved_reward("s,s'" if self.settings.state_only else "s,a", "scorer")
 
-    def build_discriminator(self, batches: Batches) -> Discriminator:
+    def build_discriminator(self) -> Discriminator:
         settings = self.settings.discriminator
         network = GailNetwork(self.encoder, settings, self.settings.state_only).to(self.device)
-        if not self.learner.path.compiled:
-            return Discriminator(network, settings, batches)
-        from runner.algos.discriminator.compiled_update import CompiledDiscriminator
+        if not self.setup.path.compiled:
+            return Discriminator(network, settings)
+        from runner.algos.discriminator.compiled import CompiledDiscriminator
 
-        return CompiledDiscriminator(network, settings, batches)
+        return CompiledDiscriminator(network, settings, self.expert.buffer.storage)

@@ -10,11 +10,16 @@ the target critics, and so has no gradient. Completing the square, 4α times tha
     mean (r − r*)²  +  4α mean Q(s, a ~ π)  +  a constant
 
 with r* = 2α / p for the expert's transitions and 0 for the learner's. That is SAC's own loss for
-the reward r*, with a value penalty, and so the compiled update serves here too.
+the reward r*, with a value penalty.
 
 At its optimum the learner's steps earn −2α, which would make it end its episodes at once. With
 `absorbing`, the reward that an episode ends on repeats for ever (Al-Hafez et al., 2023).
+
+With `first_states`, the middle term is (1 − γ) mean V(s₀), which has the same expectation. As in
+the authors' code, any of the expert's states counts as a first one. The learner's steps earn 0.
 """
+
+from typing import Any
 
 from pydantic import PositiveFloat
 from torch import Tensor
@@ -27,6 +32,7 @@ class Iq(runner.Algorithm):
         alpha: PositiveFloat
         absorbing: bool
         offline: bool
+        first_states: bool
 
         def needs(self) -> set[str]:
             return {"observations", "actions", "next_observations"}
@@ -37,7 +43,7 @@ class Iq(runner.Algorithm):
                     f"algo=iq trains soft Q functions, and learner={learner.name} has none. "
                     "Use learner=sac."
                 )
-            if not self.share(learner):
+            if not learner.expert_rows(self.offline):
                 raise runner.InputError(
                     "algo=iq needs the expert's transitions in every batch. "
                     "Raise learner.expert_share, to 0.5 for example."
@@ -50,30 +56,33 @@ class Iq(runner.Algorithm):
                         f"learner.{key}={values[key]} would change. Set learner.{key}={value}."
                     )
 
-        def share(self, learner: runner.LearnerSettings) -> float:
-            """The p above."""
-            rows = round(learner.model_dump()["expert_share"] * learner.batch_size)
-            return 1.0 if self.offline else rows / learner.batch_size
-
     settings: Settings
 
+    def build_reward(self) -> None:
+        self._starts = self.expert.buffer.sampler(self.setup.learner.batch_size, self.generator)
+
     def objective(self) -> runner.Objective:
+        settings, learner = self.settings, self.setup.learner
+        share = learner.expert_rows(settings.offline) / learner.batch_size
         return runner.Objective(
             reward=self.target,
             expert_replay=self.expert.with_successor,
-            offline=self.settings.offline,
-            value_penalty=4 * self.settings.alpha,
-            cloning=self.settings.cloning(self.expert),
+            expert_reward=2 * settings.alpha / share,
+            offline=settings.offline,
+            value_penalty=0 if settings.first_states else 4 * settings.alpha,
+            critic_loss=self.value_of_first_states if settings.first_states else None,
+            cloning=settings.cloning(self.expert),
         )
 
-    def build(self) -> None:
-        """The learner stores its own transitions with a reward of 0."""
-        share = self.settings.share(self.learner.settings)
-        self.expert.with_successor.reward.fill_(2 * self.settings.alpha / share)
+    def value_of_first_states(self, critics: Any, _: runner.Transitions) -> Tensor:
+        """4α (1 − γ) mean Q(s₀, a ~ π)"""
+        weight = 4 * self.settings.alpha * (1 - self.setup.learner.gamma)
+        return weight * critics.value(self._starts.draw().obs).mean()
 
     def target(self, batch: runner.Transitions) -> Tensor:
-        """(N,) r*, and after a termination the value of earning r* − 2α for ever."""
-        if not self.settings.absorbing:
+        """(N,) r*, and after a termination the value of earning that step's reward for ever."""
+        settings, gamma = self.settings, self.setup.learner.gamma
+        if not settings.absorbing:
             return batch.reward
-        gamma, earned = self.learner.settings.gamma, batch.reward - 2 * self.settings.alpha
+        earned = batch.reward if settings.first_states else batch.reward - 2 * settings.alpha
         return batch.reward + gamma / (1 - gamma) * batch.terminated * earned

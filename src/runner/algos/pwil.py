@@ -30,17 +30,17 @@ class Pwil(runner.Algorithm):
             return {"observations"} if self.state_only else {"observations", "actions"}
 
     settings: Settings
+    stored = ("room",)
 
     def objective(self) -> runner.Objective:
-        replay = self.expert.with_successor
-        replay.reward.fill_(self.settings.scale)  # the expert is at no distance from itself
         return runner.Objective(
             arrival_reward=self.reward,
-            expert_replay=None if self.settings.state_only else replay,
+            expert_replay=None if self.settings.state_only else self.expert.with_successor,
+            expert_reward=self.settings.scale,  # the expert is at no distance from itself
             cloning=self.settings.cloning(self.expert),
         )
 
-    def build(self) -> None:
+    def build_reward(self) -> None:
         if self.encoder.observations.image_shapes:
             raise runner.InputError(
                 "algo=pwil measures distances between observations, which say little about "

@@ -15,13 +15,14 @@ class Rl(Algorithm):
         def needs(self) -> set[str]:
             return set()
 
+    network: LearnedReward | None = None
+
+    def build_reward(self) -> None:
+        if isinstance(self.setup.reward, LearnedReward):
+            self.network = self.setup.reward
+
     def objective(self) -> Objective:
-        if self.setup.reward is None:
-            return Objective(uses_task_reward=True)
-        self.network = LearnedReward(self.setup.reward, self.encoder)
-        return Objective(reward=self.network.forward)
+        return Objective(self.network.forward) if self.network else Objective(uses_task_reward=True)
 
     def learned_reward(self) -> dict[str, Any] | None:
-        if self.setup.reward is None:
-            return None
-        return saved_reward(self.network.form, self.network.scorer)
+        return saved_reward(self.network.form, self.network.scorer) if self.network else None

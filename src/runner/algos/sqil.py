@@ -13,7 +13,7 @@ class Sqil(runner.Algorithm):
             return {"observations", "actions", "next_observations"}
 
         def check_learner(self, learner: runner.LearnerSettings) -> None:
-            if not round(getattr(learner, "expert_share", 0) * learner.batch_size):
+            if not learner.expert_rows():
                 raise runner.InputError(
                     "algo=sqil rewards only the expert's transitions, so it needs a learner that "
                     "replays them. Use learner=sac, with a learner.expert_share such as 0.5."
@@ -22,6 +22,5 @@ class Sqil(runner.Algorithm):
     settings: Settings
 
     def objective(self) -> runner.Objective:
-        replay = self.expert.with_successor
-        replay.reward.fill_(1)  # the learner stores its own with 0
-        return runner.Objective(expert_replay=replay, cloning=self.settings.cloning(self.expert))
+        replay, cloning = self.expert.with_successor, self.settings.cloning(self.expert)
+        return runner.Objective(expert_replay=replay, expert_reward=1.0, cloning=cloning)

@@ -43,7 +43,7 @@ def main(words: list[str]) -> int:
     video = Output(arguments.video, arguments.overwrite) if arguments.video else None
     if video:
         prefer_offscreen_rendering()
-    from runner.training.saved_policy import open_policy  # only now: it imports torch
+    from runner.evaluation.saved_policy import open_policy  # only now: it imports torch
 
     run, device, seed = arguments.run, arguments.device, arguments.seed
     with open_policy(run, device, seed, checkpoint=arguments.checkpoint, changes=changes) as policy:

@@ -28,7 +28,7 @@ class Arguments(Section):
 def main(words: list[str]) -> int:
     arguments = parse_arguments("export", Arguments, words)
     out = Output(arguments.out, arguments.overwrite)
-    from runner.training.saved_policy import open_policy  # only now: it imports torch
+    from runner.evaluation.saved_policy import open_policy  # only now: it imports torch
 
     with open_policy(arguments.run, checkpoint=arguments.checkpoint) as policy:
         exported = policy.export(out, arguments.what)

@@ -28,7 +28,7 @@ from runner.errors import InputError
 from runner.system.files import Output
 
 if TYPE_CHECKING:
-    from runner.training.recorder import Recorder
+    from runner.evaluation.recorder import Recorder
 
 
 class Arguments(Section):
@@ -54,7 +54,7 @@ def main(words: list[str]) -> int:
     _check(arguments, about_env)
     out = Output(arguments.out, arguments.overwrite)
     line = CommandLine(about_env + [f"--config-dir={found.config_dir}"] * bool(found.config_dir))
-    from runner.training.recorder import Recorder
+    from runner.evaluation.recorder import Recorder
 
     recorder = Recorder(out)
     try:
@@ -91,7 +91,7 @@ def _check(arguments: Arguments, about_env: list[str]) -> None:
 
 
 def _record_run(arguments: Arguments, line: CommandLine, recorder: "Recorder") -> None:
-    from runner.training.saved_policy import open_policy  # only now: it imports torch
+    from runner.evaluation.saved_policy import open_policy  # only now: it imports torch
 
     assert arguments.run is not None
     run, device, seed, changes = arguments.run, arguments.device, arguments.seed, read_changes(line)
@@ -105,7 +105,7 @@ def _record_expert(arguments: Arguments, line: CommandLine, recorder: "Recorder"
     own = {"device": arguments.device, "seed": arguments.seed or 0}
     config = parse_common(line.settings(line.compose(), own))
     keys = _keys(arguments.keys) if arguments.keys else None
-    from runner.training.experts import record_keyboard, record_policy
+    from runner.evaluation.experts import record_keyboard, record_policy
 
     if arguments.policy == "keyboard":
         record_keyboard(config, arguments.episodes, recorder, keys, arguments.fps)

@@ -8,7 +8,8 @@ from omegaconf import DictConfig
 from runner.config.compose import CommandLine, source_of
 from runner.config.registry import parse
 from runner.errors import InputError
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result
 from runner.runs.summary import summary
 from runner.system.signals import stop_on
 

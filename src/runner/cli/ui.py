@@ -20,7 +20,6 @@ from runner.system.signals import blocked, stop_on
 from runner.tracking.notice import explain
 from runner.tracking.store import OFFLINE, Store
 from runner.tracking.uri import address, is_server, resolve_uri, sqlite_file
-from runner.tracking.watchdog import Watchdog
 
 HOST = "127.0.0.1"
 
@@ -48,7 +47,7 @@ def main(words: list[str]) -> int:
         if not database.exists():
             print(f"There are no runs in {database} yet. New ones will show as they start.")
         try:
-            Store(uri, Watchdog())  # it makes the database, or follows one that has moved
+            Store(uri)  # it makes the database, or follows one that has moved
         except Exception as error:  # SQLite, its driver and MLflow share no error class
             raise InputError(
                 f"Cannot open {database} ({explain(error)}). Choose another tracking.uri."

@@ -17,8 +17,8 @@ from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from runner.config.loader import BUILT_IN, TUNED, TUNED_BEFORE, Loader, first_line
-from runner.config.migrate import completed, retargeted
+from runner.config.defaults import completed, retargeted
+from runner.config.loader import BUILT_IN, Loader, first_line
 from runner.config.plain import escaped, to_plain
 from runner.config.registry import parse
 from runner.config.schema import PLUGINS, RunConfig, Source, flatten, most_n_envs, with_changes
@@ -175,7 +175,6 @@ def _prepare(word: str, sweeping: bool) -> str:
         values = text[2].split(",") if sweeping and text[1] == "demos.path" else [text[2]]
         quoted = (QuotedString(value, Quote.single).with_quotes() for value in values)
         word = f"{text[1]}={','.join(quoted)}"
-    word = re.sub(rf"^(~?){TUNED_BEFORE}\b", rf"\1{TUNED}", word)
     return f"++{word}" if _OPEN_MAPPING.match(word) else word
 
 

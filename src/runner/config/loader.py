@@ -8,7 +8,6 @@ from typing import Any
 import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
@@ -22,7 +21,6 @@ from runner.config.schema import PLUGINS, did_you_mean, flatten, within
 from runner.errors import InputError
 
 BUILT_IN = "pkg://runner.conf"
-TUNED, TUNED_BEFORE = "tuned/algo_env", "tuned/both"  # users' files may have the group's old name
 _NOT_THE_USERS = ("pkg://runner.", "pkg://hydra", "structured://")
 _LIST_OR_MAPPING = "learner.net_arch"  # OmegaConf cannot merge the one into the other
 
@@ -34,18 +32,6 @@ OmegaConf.register_new_resolver(
 )
 
 
-class _Repository(ConfigRepository):
-    def load_config(self, config_path: str) -> Any:
-        return super().load_config(self._either_name(config_path))
-
-    def config_exists(self, config_path: str) -> bool:
-        return super().config_exists(self._either_name(config_path))
-
-    def _either_name(self, path: str) -> str:
-        before = path.replace(TUNED, TUNED_BEFORE)
-        return before if super().config_exists(before) else path.replace(TUNED_BEFORE, TUNED)
-
-
 class Loader(ConfigLoaderImpl):
     """After a composition, `given` has the keys that the user set, by file or by override."""
 
@@ -55,7 +41,8 @@ class Loader(ConfigLoaderImpl):
         for folder in config_dirs:
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         super().__init__(search_path)
-        self.repository = _Repository(search_path)
+        if config_dirs and self.get_group_options("tuned/both"):
+            raise InputError("The files in tuned/both are not read. Move them to tuned/algo_env.")
         self.given: set[str] = set()
         self.known: list[str] = []
 
@@ -102,7 +89,13 @@ def untuned_defaults(options: Mapping[str, str], config_dirs: Sequence[str]) -> 
     """The values of config.yaml, and of those of the groups' `options` that exist."""
     loader = Loader(config_dirs)
     found = {g: option for g, option in options.items() if option in loader.get_group_options(g)}
-    words = ["env=custom", "~tuned/env", "~tuned/algo", f"~{TUNED}", *map("=".join, found.items())]
+    words = [
+        "env=custom",
+        "~tuned/env",
+        "~tuned/algo",
+        "~tuned/algo_env",
+        *map("=".join, found.items()),
+    ]
     with loader.explained(words):
         values = _plain(Hydra("gail-runner", loader).compose_config("config", words, RunMode.RUN))
     return {key: values[key] for key in values if key not in {"hydra", *options} - found.keys()}

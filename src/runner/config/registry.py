@@ -53,13 +53,15 @@ def parse_common(values: Mapping[str, Any]) -> CommonConfig:
 
 def parse(values: Mapping[str, Any]) -> RunConfig:
     """Check plain values. The common ones come first, because they need no slow import."""
-    sections = dict(parse_common(values))
+    sections, kinds = dict(parse_common(values)), {}
     for group in PLUGINS:
         section = values.get(group)
         if not isinstance(section, Mapping) or "_target_" not in section:
             raise InputError(f"{group}._target_ is missing. Set it to a class, as module.Name.")
-        settings = plugin_class(group, section["_target_"]).Settings
-        sections[group] = validate(settings, section, f"{group}.")
+        kinds[group] = plugin_class(group, section["_target_"]).Settings, section, f"{group}."
+    n_envs = sections["env"].n_envs
+    learner = sections["learner"] = validate(*kinds["learner"], n_envs=n_envs)
+    sections["algo"] = validate(*kinds["algo"], round_steps=n_envs * learner.round_length)
     return RunConfig(**sections)
 
 

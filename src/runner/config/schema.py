@@ -121,6 +121,11 @@ class AlgorithmSettings(PluginSettings):
         """Raise InputError if the algorithm makes no sense with that learner."""
 
 
+def guiding_steps(action_size: int) -> int:
+    """Until new critics can guide an actor. More actions take more data to tell their effects."""
+    return 2500 * max(action_size, 2) ** 2
+
+
 class LearnerSettings(PluginSettings):
     critic_key: ClassVar[str] = "vf"  # SB3's name for the critic in net_arch
 
@@ -139,6 +144,25 @@ class LearnerSettings(PluginSettings):
         """It falls from 1 to 0 over the last `lr_decay` of the steps."""
         left, decay_steps = total_steps - step, self.lr_decay * total_steps
         return left / decay_steps if left < decay_steps else 1.0
+
+    def warmup_steps(self, total_steps: int, action_size: int) -> float:
+        """In which only the critics are trained, under init_from."""
+        if self.critic_warmup is None:
+            return min(total_steps / 10, 0.3 * guiding_steps(action_size))
+        return self.critic_warmup * total_steps
+
+    @property
+    def round_length(self) -> int:
+        """The steps of each environment between two rounds of updates."""
+        return 1
+
+    def expert_rows(self, offline: bool = False) -> int:
+        """How many of a batch's transitions are the expert's, if the objective offers those."""
+        return 0
+
+    def sb3_arguments(self, sb3_class: str) -> dict[str, Any]:
+        """Of the SB3 model in policy.zip, besides its networks."""
+        return {}
 
     @field_validator("net_arch")
     @classmethod
@@ -256,9 +280,10 @@ class Source(Section):
 Checked = TypeVar("Checked", bound=Section)
 
 
-def validate(schema: type[Checked], values: Any, prefix: str = "") -> Checked:
+def validate(schema: type[Checked], values: Any, prefix: str = "", **context: int) -> Checked:
+    """`context` has what the defaults of some counts follow from."""
     try:
-        return schema.model_validate(values)
+        return schema.model_validate(values, context=context)
     except pydantic.ValidationError as error:
         problems: dict[str, str] = {}
         for problem in error.errors():

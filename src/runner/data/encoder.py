@@ -13,6 +13,7 @@ from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
 from runner.envs.spaces import ActionCodec, ObservationCodec, Observations
 from runner.errors import InputError
+from runner.kernels.constants import ENDED, REWARD, TAIL, TERMINATED
 from runner.nn.normaliser import Normaliser
 from runner.system.memory import available_memory, format_bytes
 
@@ -43,9 +44,10 @@ class Encoder:
         """Fill the `rows` of a Transitions, on the host."""
         size = self.observations.size
         rows[:, :size] = self.normalised(step.observations)
-        rows[:, size : -3 - size] = self.actions.vector(step.actions)
-        rows[:, -3 - size : -3] = self.normalised(step.next_observations)
-        rows[:, -3], rows[:, -2], rows[:, -1] = step.terminated, step.ended, step.rewards
+        rows[:, size : TAIL - size] = self.actions.vector(step.actions)
+        rows[:, TAIL - size : TAIL] = self.normalised(step.next_observations)
+        rows[:, TERMINATED], rows[:, ENDED] = step.terminated, step.ended
+        rows[:, REWARD] = step.rewards
 
     def allocate(self, count: int) -> Transitions:
         """Room for `count` transitions."""
@@ -73,7 +75,7 @@ class Encoder:
 
     @property
     def _row_size(self) -> int:
-        return 2 * self.observations.size + self.actions.size + 3
+        return 2 * self.observations.size + self.actions.size - TAIL
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:

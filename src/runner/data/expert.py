@@ -14,6 +14,7 @@ from runner.devices.transfer import to_device
 from runner.envs.pool import Step
 from runner.envs.spaces import Observations, as_chw, parts_by_key
 from runner.errors import InputError
+from runner.kernels.constants import TAIL
 
 _BYTES_AT_A_TIME = 2**22
 
@@ -102,7 +103,7 @@ class _Framed(Transitions):
     @property
     def next_obs(self) -> Obs:
         images = {key: v[self._at[:, 1]].contiguous() for key, v in self.next_images.items()}
-        return Obs(self.rows[:, -3 - self.obs_size : -3], images)
+        return Obs(self.rows[:, TAIL - self.obs_size : TAIL], images)
 
     def __getitem__(self, rows: slice | Tensor) -> Transitions:
         return _Framed(

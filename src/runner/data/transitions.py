@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from runner.devices.transfer import to_numpy
+from runner.kernels.constants import ENDED, REWARD, TAIL, TERMINATED
 
 
 class Obs(NamedTuple):
@@ -44,27 +45,27 @@ class Transitions:
 
     @cached_property
     def action(self) -> Tensor:
-        return self.rows[:, self.obs_size : -3 - self.obs_size]
+        return self.rows[:, self.obs_size : TAIL - self.obs_size]
 
     @cached_property
     def obs_action(self) -> Tensor:
-        return self.rows[:, : -3 - self.obs_size]
+        return self.rows[:, : TAIL - self.obs_size]
 
     @cached_property
     def next_obs(self) -> Obs:
-        return Obs(self.rows[:, -3 - self.obs_size : -3], self.next_images)
+        return Obs(self.rows[:, TAIL - self.obs_size : TAIL], self.next_images)
 
     @cached_property
     def terminated(self) -> Tensor:
-        return self.rows[:, -3]
+        return self.rows[:, TERMINATED]
 
     @cached_property
     def ended(self) -> Tensor:
-        return self.rows[:, -2]
+        return self.rows[:, ENDED]
 
     @cached_property
     def reward(self) -> Tensor:
-        return self.rows[:, -1]
+        return self.rows[:, REWARD]
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.envs.spaces import Observations
-from runner.runs.folder import FORMAT_VERSION
+from runner.runs.record import FORMAT_VERSION
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Demonstrations:
     success_rate: float | None = None
     longest: int | None = None  # the steps of the longest episode that has a return,
     timed_out: bool = False  # and whether a limit ended that one
+    data_sha256: str | None = None  # if they are subsampled: the hash that they have under seed 0
 
     observations = property(lambda self: self.take("observations"))
     next_observations = property(lambda self: self.take("next_observations"))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from runner.config.schema import DemosConfig
@@ -40,7 +41,11 @@ def load(
         else:
             blocks = find_blocks(arrays, where, context.names)
         recording = combine(read(blocks, context), need_actions, context)
-        demos = select(recording, config.subsample, seed, task)
+        common = None
+        if config.subsample > 1:
+            kept = replace(recording, fields=dict(recording.fields))  # `select` empties those
+            common = select(kept, config.subsample, 0, task).sha256()
+        demos = replace(select(recording, config.subsample, seed, task), data_sha256=common)
     for guess in context.guesses:
         log.info("%s: %s", where, guess)
     for warning in context.warnings:

@@ -15,7 +15,8 @@ from runner.devices.placement import named_tensors
 from runner.doctor.draws import DrawnOnCpu
 from runner.errors import RunError
 from runner.runs.checkpoints import Checkpoints
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result
 from runner.system.signals import StopRequest
 from runner.training import experiment
 from runner.training.callbacks import Callback
@@ -106,7 +107,7 @@ class Examination:
 
     def _graphs(self) -> None:
         graphed = self._on_device({"learner.cuda_graph": True})
-        if not graphed.read_info()["cuda_graph"]:
+        if not graphed.read_info().cuda_graph:
             raise RunError("learner.cuda_graph=true did not use a CUDA graph.")
         self._check_as_whole(graphed, "A run with CUDA graphs")
 

@@ -78,7 +78,7 @@ class EnvFactory:
                     + (f" {OLD_API}" if hasattr(env, "step") else "")
                 )
             return env
-        if name.endswith("()") or name == "<function>":  # the latter in version 0.2.0
+        if name.endswith("()") or name == "<function>":  # as format 1 has it
             raise InputError(
                 "This run's environment came from a Python function. Use the Python API, "
                 "and pass the same function as `env`."

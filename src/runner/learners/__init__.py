@@ -1,1 +1,1 @@
-"""SAC and PPO on SB3's models, with their buffers and updates."""
+"""SAC, PPO and cloning: how a policy is trained on an objective."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,15 +52,25 @@ class Objective:
     arrival_reward: Callable[[Transitions], Tensor] | None = None
     # Transitions that an off-policy learner mixes into its batches.
     expert_replay: Transitions | None = None
+    # They come into a batch with this as their stored `reward`, in place of their own.
+    expert_reward: float | None = None
     # Its batches hold nothing else, so that it can be updated without ever acting.
     offline: bool = False
     # SAC's critics also descend this weight times the mean of Q(s, a), for the actor's own a.
     value_penalty: float = 0.0
     # Added to the actor's loss at each of its steps.
     cloning: Cloning | None = None
-    # Any other scalar to add, with this weight. It needs autograd, and so the torch update.
+    # Any other scalar to add there, with this weight. Autograd adds it to the compiled update too.
     actor_loss: Callable[[], Tensor] | None = None
     actor_loss_weight: float = 1.0
+    # The same for the critics' loss. It gets the critics, which have `value(obs)`, and the batch.
+    critic_loss: Callable[[Any, Transitions], Tensor] | None = None
+
+    def actor_terms(self) -> list[Tensor]:
+        return [self.actor_loss_weight * self.actor_loss()] if self.actor_loss else []
+
+    def critic_terms(self, critics: Any, batch: Transitions) -> list[Tensor]:
+        return [self.critic_loss(critics, batch)] if self.critic_loss else []
 
     def rewards(self, batch: Transitions) -> Tensor:
         with torch.no_grad():

@@ -1,21 +1,26 @@
-"""What a run gives to its learner and its algorithm."""
+"""What a run has built by the time that it comes to its algorithm and its learner."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from torch import nn
 
-from runner.data.encoder import Encoder
+from runner.config.schema import LearnerSettings
 from runner.envs.task import Task
+from runner.learners.update import UpdatePath
+from runner.policy.policy import Policy
 
 
 @dataclass(frozen=True)
 class Setup:
     task: Task
-    encoder: Encoder
+    policy: Policy  # the one that is trained
+    critic: nn.Module | None  # from `Learner.build_critic`
+    learner: LearnerSettings
+    on_policy: bool  # the learner's
+    path: UpdatePath
     generator: torch.Generator  # for every random draw on the device
     n_envs: int
     total_steps: int
-    pretrained: bool = False  # the actor starts from a saved policy
-    reward: Mapping[str, Any] | None = None  # an earlier run's, as its checkpoint holds it
+    pretrained: bool  # the actor starts from a saved policy
+    reward: nn.Module | None  # an earlier run's

@@ -1,16 +1,18 @@
 """The update step of a learner, and the choice between its two implementations."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, Protocol
 
+import torch
 from torch import Tensor
 
 from runner.config.schema import LearnerSettings
 from runner.data.encoder import Encoder
 from runner.envs.spaces import ObservationCodec
 from runner.errors import InputError
-from runner.learners.objective import Objective
 
 _GPU_PAYS_FROM = 10_000_000  # multiply-adds for a batch through the actor; an estimate
 _MOST_BATCHES = 64  # in one draw
@@ -52,7 +54,7 @@ def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
     return is_plain_mlp(settings, observations) and settings.batch_size * weights < _GPU_PAYS_FROM
 
 
-def choose_path(settings: LearnerSettings, encoder: Encoder, objective: Objective) -> UpdatePath:
+def choose_path(settings: LearnerSettings, encoder: Encoder) -> UpdatePath:
     plain, device = is_plain_mlp(settings, encoder.observations), encoder.device.type
     if plain and device == "cuda" and getattr(settings, "cuda_graph", False):
         return UpdatePath("torch", "torch, replayed as a CUDA graph", graphed=True)
@@ -60,7 +62,6 @@ def choose_path(settings: LearnerSettings, encoder: Encoder, objective: Objectiv
         "learner.fast=false": not settings.fast,
         "the compiled update is for the CPU": device != "cpu",
         "the compiled update does not cover CNNs or a custom features extractor": not plain,
-        "the algorithm's own actor loss needs autograd": objective.actor_loss is not None,
     }
     for obstacle, applies in obstacles.items():
         if applies:
@@ -76,6 +77,19 @@ def batches_at_once(updates: int, encoder: Encoder) -> int:
     """
     most = 1 if encoder.observations.image_shapes else _MOST_BATCHES
     return max(count for count in range(1, most + 1) if updates % count == 0)
+
+
+@contextmanager
+def training_mode(matters: bool, *modules: torch.nn.Module) -> Iterator[None]:
+    """Gradients on, and dropout and batch normalisation too. Switching those takes time."""
+    for module in modules if matters else ():
+        module.train()
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        for module in modules if matters else ():
+            module.eval()
 
 
 def _check_numba() -> None:

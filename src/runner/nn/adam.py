@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
+from torch.optim.adam import adam
 
+from runner.kernels.constants import BETA_1, BETA_2
 from runner.nn.flat import FlatParameters
-
-BETA_1, BETA_2 = 0.9, 0.999
 
 
 class Adam:
@@ -24,19 +24,13 @@ class Adam:
             self.rate.fill_(rate)
 
     def descend(self, loss: torch.Tensor, longest_gradient: float | None = None) -> None:
-        """One step. No other parameter that `loss` depends on gets a gradient."""
         gradient = self.flat.gradient.zero_()
-        loss.backward(inputs=self.flat.parameters)
+        self.flat.add_gradient(loss)
         if longest_gradient is not None:
             gradient.mul_((longest_gradient / (gradient.norm() + 1e-6)).clamp(max=1))
-        self.steps.add_(1)
-        torch._fused_adam_(
-            [self.flat.values],
-            [gradient],
-            [self.means],
-            [self.squares],
-            [],
-            [self.steps],
+        adam(
+            *([self.flat.values], [gradient], [self.means], [self.squares], [], [self.steps]),
+            fused=True,
             lr=self.rate,
             beta1=BETA_1,
             beta2=BETA_2,

@@ -5,16 +5,13 @@ one-hot for categories, and 0 or 1 for bits. Unlike torch's distributions, these
 from the device, and their noise is drawn apart, so that the compiled path can use the same.
 """
 
-import math
 from typing import Protocol
 
 import torch
-from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import Tensor
 from torch.nn import functional
 
-HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
-SQUASH_EPSILON = 1e-6  # as in SB3's squashed Gaussian
+from runner.kernels.constants import HALF_LOG_2PI, LOG_STD_MAX, LOG_STD_MIN, SQUASH_EPSILON
 
 # An action on a bound has no finite pre-image under tanh, and experts often act on the bounds.
 _INSIDE_BOUNDS = 0.999

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
-LAYER_NORM_EPSILON = 1e-5
 
 # The names of Linear modules whose weights lie side by side, as do their biases.
 Layer = Sequence[str]
@@ -59,6 +58,10 @@ class FlatParameters:
         first = f"{layer[0]}.{kind}"
         return self._view(first, torch.Size([len(layer), *self.shapes[first]]))
 
+    def add_gradient(self, loss: Tensor) -> None:
+        """To `gradient`. No other parameter that `loss` depends on gets one."""
+        loss.backward(inputs=self.parameters)
+
     def split(self, vector: Tensor) -> dict[str, Tensor]:
         """Views, by parameter, of a vector that is laid out like `values`."""
         return {name: self._part(vector, name, shape) for name, shape in self.shapes.items()}
@@ -66,6 +69,12 @@ class FlatParameters:
     def load(self, vector: Tensor, parts: dict[str, Tensor]) -> None:
         for name, part in self.split(vector).items():
             part.copy_(parts[name])
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.split(self.values)
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.load(self.values, state)
 
     def _part(self, vector: Tensor, name: str, shape: torch.Size) -> Tensor:
         return vector[self.offsets[name] : self.offsets[name] + shape.numel()].view(shape)

@@ -38,17 +38,18 @@ class Normaliser(nn.Module):
         typical: np.ndarray,
         random: np.ndarray,
         device: torch.device,
-        as_in_0_2: bool = False,
+        coarse: bool = False,
     ) -> "Normaliser":
         """From (N, D) vectors: the expert's where there is one, and a random policy's, if any.
 
-        Version 0.2 took a large quantity that varies by a millionth of its size for a constant.
+        `coarse` takes a large quantity that varies by a millionth of its size for a constant, as
+        the networks in a checkpoint with no normaliser expect.
         """
         mean = typical.mean(axis=0, dtype=np.float64)
         spread = np.sqrt(np.square(random - mean).mean(axis=0)) if len(random) else 0
         deviation = np.maximum(typical.std(axis=0, dtype=np.float64), spread / _RANDOM_SPREAD)
         noise = ROUNDING_NOISE * np.abs(mean)
-        if not as_in_0_2:
+        if not coarse:
             noise = np.maximum(np.minimum(noise, ROUNDING_NOISE), float32_step(mean) / 2)
         constant = deviation <= noise + 1e-12
         deviation[constant] = np.maximum(np.abs(mean[constant]), 1)

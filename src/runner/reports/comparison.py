@@ -12,7 +12,7 @@ import numpy as np
 from runner.reports.groups import Group, group_runs
 from runner.reports.records import Record
 from runner.reports.statistics import Estimate, estimate_improvement
-from runner.runs.folder import EXPERT_FIGURES
+from runner.runs.record import EXPERT_FIGURES
 from runner.runs.summary import FIGURES, direction
 
 # How many settings, from the best down, are drawn and compared in pairs.

@@ -42,7 +42,7 @@ class Group:
 
     @property
     def counts_gradient_steps(self) -> bool:
-        return self.runs[0].step_unit == "gradient"
+        return self.runs[0].info.step_unit == "gradient"
 
     @property
     def median_seconds(self) -> float | None:
@@ -51,7 +51,7 @@ class Group:
 
     @property
     def cloning(self) -> bool:
-        return any(run.cloning for run in self.runs)
+        return any(run.info.cloning for run in self.runs)
 
     @cached_property
     def finals(self) -> dict[str, Estimate]:

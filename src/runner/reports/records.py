@@ -8,77 +8,30 @@ from typing import Any
 
 import yaml
 from natsort import natsorted
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat
 
 from runner.config.schema import flatten
 from runner.errors import InputError
+from runner.migrations.records import upgraded_info
 from runner.reports.labels import show
-from runner.runs.folder import FORMAT_VERSION, RunFolder, Status, check_format, used_cloning
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result, RunInfo
+from runner.runs.summary import FIGURES
+
+_SHORT_HASH = 8
 
 
-class _Part(BaseModel):
-    """What the report uses of the file in `title`, so that other versions' runs stay readable."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class _Identity(_Part, title="config.yaml"):
+class _Identity(BaseModel):
     algo: str = Field(alias="algo.name")
     learner: str = Field(alias="learner.name")
     env: str = Field(alias="env.id")
     seed: int
 
 
-class _Figures(_Part):
-    return_mean: float | None = None
-    score: float | None = None
-    expert_distance: float | None = None
-    episode_length: float | None = None
-    terminated_share: float | None = None
-    success_rate: float | None = None
-
-
-class Outcome(_Figures, title="result.json"):
-    """The figures are those of the saved policy."""
-
-    status: Status
-    steps: int | None = None
-    train_seconds: float | None = None
-    random_return: float | None = None
-    expert_return: float | None = None
-    expert_own_distance: float | None = None
-    expert_episode_length: float | None = None
-    expert_terminated_share: float | None = None
-    expert_success_rate: float | None = None
-    policy_step: int | None = None
-    cloned_start: dict[str, float] | None = None
-    start: dict[str, float] | None = None
-    advice: list[str] = []
-    error: str | None = None
-    format_version: int = FORMAT_VERSION
-
-
-class Evaluation(_Figures, title="metrics.jsonl"):
-    """The figures are those of the policy as it was at `step`."""
-
-    model_config = ConfigDict(alias_generator=lambda name: f"eval/{name}")
-
-    step: int = Field(alias="step")
-    train_seconds: float = Field(alias="train_seconds")
-
-
-class _Info(_Part, title="run.json"):
-    name: str = ""
-    overrides: list[str] = []
-    step_unit: str | None = None
-    demos_sha256: str | None = None
-    data_sha256: str | None = None
-    env_function: str | None = None
-
-
-_SHORT_HASH = 8
-_EVALUATED = {f"eval/{name}" for name in _Figures.model_fields}
-_WORDS = TypeAdapter(list[str], config=ConfigDict(title=".hydra/overrides.yaml"))
+class _Evaluation(BaseModel, extra="allow"):
+    __pydantic_extra__: dict[str, FiniteFloat | None]
+    step: int
+    train_seconds: FiniteFloat
 
 
 @dataclass
@@ -90,15 +43,13 @@ class Record:
     status: str = "unfinished"
     note: str = ""
     label: str = ""
-    run_name: str = ""
     task: str = ""  # the environment, and whatever else makes its returns unlike other runs'
     data: str | None = None  # a short hash of the demonstrations that is the same for all seeds
-    step_unit: str = "environment"  # or "gradient"
-    cloning: bool | None = None  # whether the policy was trained on the expert's actions
-    outcome: Outcome | None = None
+    info: RunInfo = field(default_factory=RunInfo)
+    outcome: Result | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # empty without a sound config.yaml
     overrides: list[str] = field(default_factory=list)
-    evaluations: list[Evaluation] = field(default_factory=list)
+    evaluations: list[dict[str, Any]] = field(default_factory=list)  # rows of metrics.jsonl
 
     @property
     def env(self) -> str:
@@ -119,8 +70,9 @@ class Record:
 
     def curve(self, figure: str) -> list[tuple[int, float, float]]:
         """The step, the training time and the value of each evaluation that has `figure`."""
-        points = ((e.step, e.train_seconds, getattr(e, figure)) for e in self.evaluations)
-        return [point for point in points if point[2] is not None]
+        name = f"eval/{figure}"
+        rows = (row for row in self.evaluations if row.get(name) is not None)
+        return [(row["step"], row["train_seconds"], row[name]) for row in rows]
 
 
 def read_records(roots: Sequence[Path]) -> list[Record]:
@@ -169,11 +121,6 @@ def _read(folder: RunFolder, name: str) -> Record:
     try:
         _fill(record, folder)
         return record
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
-        file = folder.path / error.title
-        record.note = f"{file} cannot be read ({cause}). Restore it from a copy."
     except (InputError, OSError, yaml.YAMLError, UnicodeError) as error:
         record.note = str(error)
     if record.status != "finished":  # damaged metrics cost a run only its curve
@@ -183,28 +130,25 @@ def _read(folder: RunFolder, name: str) -> Record:
 
 def _fill(record: Record, folder: RunFolder) -> None:
     """Read file after file, so that `record` keeps what came before one that is damaged."""
-    stored_info = folder.read_info()
-    info = _Info.model_validate(stored_info)
-    record.overrides, record.run_name = info.overrides, info.name
-    hydra_overrides = folder.path / ".hydra" / "overrides.yaml"
+    record.info = info = folder.read_info()
+    record.overrides, typed = info.overrides, folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
         settings = flatten(folder.read_settings())
-        record.settings = settings | _Identity.model_validate(settings).model_dump(by_alias=True)
+        identity = folder.checked(_Identity, settings, folder.config_file)
+        record.settings = settings | identity.model_dump(by_alias=True)
         if info.env_function:
             record.settings["env.id"] += f"#{info.env_function[:_SHORT_HASH]}"
         data = info.demos_sha256 if settings.get("demos.subsample") == 1 else info.data_sha256
         record.data = data and data[:_SHORT_HASH]
-        by_name = "gradient" if settings["algo.name"] == "bc" else "environment"
-        record.step_unit = info.step_unit or by_name  # version 0.2.0 did not record it
-        record.cloning = used_cloning(stored_info, settings)
-    elif not record.overrides and hydra_overrides.is_file():
-        record.overrides = _WORDS.validate_python(yaml.safe_load(hydra_overrides.read_text()))
+    elif not record.overrides and typed.is_file():
+        record.overrides = folder.checked(list[str], yaml.safe_load(typed.read_text()), typed)
 
-    if not folder.result_file.exists():
+    outcome = folder.read_result()
+    if record.settings:
+        record.info = upgraded_info(info, record.settings, outcome)
+    if outcome is None:
         record.note = "It has no result yet: it is still running, or it was killed."
         return
-    outcome = Outcome.model_validate_json(folder.result_file.read_bytes())
-    check_format(outcome.format_version, folder.result_file)
     if outcome.status == "finished" and not record.settings:
         raise InputError(f"{folder.config_file} is missing. Restore it from a copy.")
     if outcome.status == "finished" and outcome.return_mean is outcome.episode_length is None:
@@ -214,8 +158,10 @@ def _fill(record: Record, folder: RunFolder) -> None:
         record.note = "It was stopped early. resume= continues it."
 
     if outcome.status == "finished":
-        rows = [row for row in folder.read_metrics() if not _EVALUATED.isdisjoint(row)]
-        if not rows:
-            raise InputError(f"{folder.metrics_file} is missing or holds no evaluation.")
-        latest = {each.step: each for each in map(Evaluation.model_validate, rows)}
-        record.evaluations = [latest[step] for step in sorted(latest)]
+        file, names = folder.metrics_file, {f"eval/{name}" for name in FIGURES}
+        latest = {row["step"]: row for row in folder.read_metrics() if not names.isdisjoint(row)}
+        if not latest:
+            raise InputError(f"{file} is missing or holds no evaluation.")
+        record.evaluations = [
+            folder.checked(_Evaluation, latest[step], file).model_dump() for step in sorted(latest)
+        ]

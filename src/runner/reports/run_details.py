@@ -7,7 +7,6 @@ from pydantic import ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 from runner.errors import InputError
 from runner.reports.features import Feature, read_features
 from runner.reports.records import Record
-from runner.runs.folder import EXPERT_FIGURES
 from runner.runs.summary import FIGURES, verdict_table
 
 _DISCRIMINATOR = {
@@ -15,7 +14,6 @@ _DISCRIMINATOR = {
     "discriminator logit": {"expert": "disc/expert_logit", "learner": "disc/learner_logit"},
 }
 _ROWS = TypeAdapter(list[dict[str, FiniteFloat | None]], config=ConfigDict(strict=True))
-_EXPERT = TypeAdapter(dict[str, FiniteFloat | None])
 
 Curve = list[tuple[float, float]]  # step, value
 
@@ -49,7 +47,7 @@ def run_details(record: Record) -> RunDetails | None:
         details.troubles.append(f"There are no curves, because {folder.path} has damaged files.")
     # Before a run ends, states.npz holds no policy's states, or those of an earlier end.
     if record.outcome and record.status == "finished":
-        details.verdict = verdict_table(vars(record.outcome))
+        details.verdict = verdict_table(record.outcome)
         try:
             details.features = read_features(folder.states_file)
         except InputError as error:
@@ -60,11 +58,7 @@ def run_details(record: Record) -> RunDetails | None:
 def _panels(record: Record) -> list[Panel]:
     rows = _ROWS.validate_python(record.folder.read_metrics())
     result = vars(record.outcome) if record.outcome else {}
-    known = result | record.folder.read_info()
-    expert = _EXPERT.validate_python({name: known.get(key) for name, key in EXPERT_FIGURES.items()})
-    policy_step = result.get("policy_step")
-    if policy_step is None:  # version 0.2.0 saved the last policy
-        policy_step = result.get("steps") or 0
+    expert, policy_step = record.info.experts(), result.get("policy_step") or 0
 
     def curve(key: str) -> Curve:
         return [(row["step"] or 0, value) for row in rows if (value := row.get(key)) is not None]

@@ -23,7 +23,7 @@ def draw_run(run: RunDetails) -> bytes:
             axes = figure.add_subplot(rows, _COLUMNS, number, sharex=first)
             first = first or axes
             _draw_panel(axes, panel)
-            axes.set_xlabel(f"{run.record.step_unit} steps")
+            axes.set_xlabel(f"{run.record.info.step_unit} steps")
             if len(panel.curves) > 1:
                 axes.legend()
             else:

@@ -79,9 +79,9 @@ def _rows(comparison: Comparison) -> Iterator[Row]:
 
 def _run_rows(record: Record) -> Iterator[Row]:
     """Every folder has a row for its return, even if that is empty."""
-    row: Row = {"kind": "run", "setting": record.label, "cloning": record.cloning}
+    row: Row = {"kind": "run", "setting": record.label, "cloning": record.info.cloning}
     row |= {"status": record.status, "folder": record.name, "note": record.note}
-    row |= {"name": record.run_name, "tags": record.tags, "notes": record.notes}
+    row |= {"name": record.info.name, "tags": record.tags, "notes": record.notes}
     row["task_reward_weight"] = record.task_reward_weight
     if settings := record.settings:
         row |= {"env": record.task, "seed": settings["seed"]}

@@ -1,78 +1,28 @@
 """The run folder: the record of a run, readable without torch or MLflow."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import filelock
 import yaml
+from pydantic import TypeAdapter, ValidationError
 
-from runner.config.migrate import stored_config, upgraded
-from runner.config.schema import RunConfig, Source, flatten, validate
+from runner.config.schema import RunConfig, Source
 from runner.errors import InputError
+from runner.migrations.records import upgraded_result
+from runner.migrations.settings import stored_config, upgraded
 from runner.runs.metrics import Row, read_rows
+from runner.runs.record import FORMAT_VERSION, Result, RunInfo
 from runner.system.files import atomic_path
 from runner.system.locks import file_lock
 
-FORMAT_VERSION = 1
-
-Status = Literal["finished", "failed", "interrupted"]
-
-# The field of a Result that holds the expert's value of each of the policy's figures.
-EXPERT_FIGURES = {
-    "return_mean": "expert_return",
-    "expert_distance": "expert_own_distance",
-    "episode_length": "expert_episode_length",
-    "terminated_share": "expert_terminated_share",
-    "success_rate": "expert_success_rate",
-}
-
-
-@dataclass(frozen=True)
-class Result:
-    """What result.json holds. Figures that a run did not get as far as are None."""
-
-    status: Status
-    steps: int
-    seed: int
-    device: str
-    train_seconds: float
-    return_mean: float | None = None
-    return_std: float | None = None
-    expert_return: float | None = None
-    random_return: float | None = None
-    score: float | None = None
-    weights_sha256: str | None = None
-    mlflow_run_id: str | None = None
-    error: str | None = None
-    signal: int | None = None
-    format_version: int = FORMAT_VERSION
-    expert_distance: float | None = None
-    episode_length: float | None = None
-    terminated_share: float | None = None
-    success_rate: float | None = None
-    expert_own_distance: float | None = None
-    expert_episode_length: float | None = None
-    expert_terminated_share: float | None = None
-    expert_success_rate: float | None = None
-    policy_step: int | None = None  # the step of training that policy.zip is from
-    selection_steps: int | None = None  # environment steps that choosing it took
-    cloning: bool | None = None  # whether the policy was trained on the expert's actions
-    cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
-    uses_task_reward: bool | None = None  # whether training read the environment's reward
-    expert_queries: int | None = None  # actions that an expert was asked for, as in DAgger
-    start: dict[str, float] | None = None  # the figures of the policy in init_from
-    selected_by: str | None = None  # what chose policy.zip: closest, return or last
-    advice: list[str] = field(default_factory=list)
-
-    @property
-    def exit_status(self) -> int:
-        if self.signal is not None:
-            return 128 + self.signal
-        return 0 if self.status == "finished" else 1
+Record = TypeVar("Record")
+_adapter: Any = cache(TypeAdapter)
 
 
 def run_name(given: str | None, job: str | None) -> str:
@@ -80,10 +30,8 @@ def run_name(given: str | None, job: str | None) -> str:
     return " ".join(filter(None, [given, job]))
 
 
-def used_cloning(info: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
-    """From run.json and the flat settings. Version 0.2.0 has only the latter to say it."""
-    by_settings = settings.get("algo.name") == "bc" or settings.get("algo.bc_weight")
-    return bool(info.get("cloning", by_settings))
+def as_plain(info: RunInfo) -> dict[str, Any]:
+    return asdict(info) | {"source": info.source.model_dump()}
 
 
 def write_json(path: Path, values: Any) -> None:
@@ -182,37 +130,42 @@ class RunFolder:
         return stored_config(self.read_as_stored(), self.read_source(), self.path)
 
     def read_source(self) -> Source:
-        return validate(Source, self.read_info().get("source", {}), f"{self.info_file}: source.")
+        return self.read_info().source
 
     def write_config(self, config: RunConfig) -> None:
         with atomic_path(self.config_file) as scratch:
             scratch.write_text(yaml.safe_dump(config.model_dump(), sort_keys=False))
 
-    def read_info(self) -> dict[str, Any]:
-        """run.json: the run's name and its provenance."""
-        return self._read(self.info_file) if self.info_file.exists() else {}
+    def read_info(self) -> RunInfo:
+        values = self._read(self.info_file) if self.info_file.exists() else {}
+        return self.checked(RunInfo, values, self.info_file)
 
-    def write_info(self, info: dict[str, Any]) -> None:
-        write_json(self.info_file, {"format_version": FORMAT_VERSION, **info})
+    def write_info(self, info: RunInfo) -> None:
+        write_json(self.info_file, as_plain(info))
 
     def read_result(self) -> Result | None:
         """None while the run goes on, and after a kill that left it no time to write."""
         if not self.result_file.exists():
             return None
         values = self._read(self.result_file)
-        if "cloning" not in values and self.holds_run():  # version 0.2.0
-            values["cloning"] = used_cloning({}, flatten(self.read_as_stored()))
-            values["policy_step"] = values.get("steps") if values.get("weights_sha256") else None
-        try:
-            return Result(**values)
-        except TypeError as error:
-            raise self._damaged(self.result_file, error) from None
+        if self.holds_run():
+            values = upgraded_result(values, self.read_as_stored)
+        return self.checked(Result, values, self.result_file)
 
     def write_result(self, result: Result) -> None:
-        write_json(self.result_file, asdict(result))
+        write_json(self.result_file, {"status": result.status} | asdict(result))
 
     def read_metrics(self) -> list[Row]:
         return [row for row, _ in read_rows(self.metrics_file)]
+
+    def checked(self, kind: type[Record], values: Any, path: Path) -> Record:
+        """`values` come from the file `path`."""
+        try:
+            return _adapter(kind).validate_python(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+            raise self._damaged(path, cause) from None
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:

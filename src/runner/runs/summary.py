@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.runs.folder import EXPERT_FIGURES, Result
+from runner.runs.record import Result
 
 # The figures of a policy, with their labels and formats.
 FIGURES = {
@@ -36,16 +36,16 @@ def resume_command(folder: Path) -> str:
     return f"python -m runner {shlex.quote(f'resume={folder}')}"
 
 
-def verdict_table(values: Mapping[str, Any]) -> list[list[str]]:
+def verdict_table(result: Result) -> list[list[str]]:
     """A result's policy beside its cloned start, the expert and chance. A header is first."""
-    columns = {
-        "policy": values,
-        "cloned start": values["cloned_start"] or {},
-        "start": values["start"] or {},
-        "expert": {name: values[field] for name, field in EXPERT_FIGURES.items()},
-        "random": {"return_mean": values["random_return"]},
+    columns: dict[str, Mapping[str, Any]] = {
+        "policy": vars(result),
+        "cloned start": result.cloned_start or {},
+        "start": result.start or {},
+        "expert": result.experts(),
+        "random": {"return_mean": result.random_return},
     }
-    names = [name for name in FIGURES if values[name] is not None]
+    names = [name for name in FIGURES if getattr(result, name) is not None]
     columns = {k: v for k, v in columns.items() if any(v.get(name) is not None for name in names)}
     table = [["", *columns]]
     for name in names:
@@ -74,7 +74,7 @@ def summary(result: Result, folder: Path) -> str:
             f"The saved policy is that of step {result.policy_step:,}, which {merit}. "
             f"Choosing it took {result.selection_steps:,} further steps."
         )
-    for label, *cells in verdict_table(vars(result)):
+    for label, *cells in verdict_table(result):
         lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
     if result.score is None and result.return_mean is not None:
         lines.append(

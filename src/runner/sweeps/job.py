@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 
 from runner.errors import InputError
-from runner.runs.folder import Result
+from runner.runs.record import Result
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.sweeps.search.folder import SearchFolder

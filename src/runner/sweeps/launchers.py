@@ -93,11 +93,6 @@ def launch(
         raise RunError(f"The launcher failed: {_gist(error)}. Resume the sweep.") from None
 
 
-def _task(supervisor: Supervisor, config: DictConfig) -> None:
-    """What the jobs that version 0.2.0 queued in Slurm call."""
-    supervisor(config.job)
-
-
 def _submit(
     sweep: SweepFolder, launcher: Launcher, supervisor: Supervisor, numbers: Sequence[int]
 ) -> None:

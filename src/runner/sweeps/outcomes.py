@@ -8,7 +8,8 @@ import yaml
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Result, run_name
+from runner.runs.folder import run_name
+from runner.runs.record import Result, RunInfo
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.system.files import atomic_path
 
@@ -41,7 +42,7 @@ def outcome_of(sweep: SweepFolder, plan: Plan, job: Job) -> Outcome:
             and folder.read_as_stored()["total_steps"] < wanted
         ):
             return Outcome(job, "unfinished", result)
-        refused = result.status == "failed" and folder.read_info().get("refusal") == result.error
+        refused = result.status == "failed" and folder.read_info().refusal == result.error
     except InputError as error:
         return Outcome(job, "failed", error=str(error))
     return Outcome(job, result.status, result, result.error, refused)
@@ -59,13 +60,12 @@ def record_failure(
         before = folder.read_result()
         if before and before.status == "finished":
             return
-        info = folder.read_info() or {
-            "name": run_name(str(job.settings.get("name") or ""), job.name),
-            "overrides": job.overrides,
-            "sweep": {"path": str(sweep.path), "parent_run_id": None},
-            "source": job.source.model_dump(),
-        }
-        folder.write_info(info | ({"refusal": message} if bad_input else {}))
+        info = folder.read_info()
+        if not info.name:
+            name = run_name(str(job.settings.get("name") or ""), job.name)
+            place = {"path": str(sweep.path), "parent_run_id": None}
+            info = RunInfo(name=name, overrides=job.overrides, sweep=place, source=job.source)
+        folder.write_info(replace(info, refusal=message if bad_input else None))
         if not folder.holds_run():
             with atomic_path(folder.config_file) as scratch:
                 scratch.write_text(yaml.safe_dump(job.settings, sort_keys=False))

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from runner.config.migrate import stored_config
 from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, RunFolder, check_format
+from runner.migrations.settings import stored_config
+from runner.runs.folder import RunFolder, check_format
+from runner.runs.record import FORMAT_VERSION
 from runner.runs.summary import resume_command
 from runner.system.files import atomic_path, writing
 

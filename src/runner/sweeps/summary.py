@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from runner.runs.folder import EXPERT_FIGURES
+from runner.runs.record import EXPERT_FIGURES
 from runner.runs.summary import FIGURES, resume_command
 from runner.sweeps.outcomes import Outcome
 from runner.sweeps.plan import SweepFolder

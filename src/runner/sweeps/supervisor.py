@@ -27,10 +27,6 @@ class Supervisor:
     parent_run_id: str | None
     allocation: Allocation
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The jobs that version 0.2.0 queued call their allocation `shares`."""
-        vars(self).update({"allocation": state.pop("shares", None)} | state)
-
     def checkpoint(self, number: int) -> Any:
         """What submitit queues again when a job runs out of time."""
         from submitit.helpers import DelayedSubmission

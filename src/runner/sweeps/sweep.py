@@ -14,7 +14,7 @@ from hydra.core.utils import env_override
 
 from runner import tracking
 from runner.errors import InputError
-from runner.runs.folder import Status
+from runner.runs.record import Status
 from runner.sweeps import launchers, slurm
 from runner.sweeps.allocation import Allocation, allocate
 from runner.sweeps.checks import changed_plan, check_plan

@@ -8,8 +8,9 @@ from dataclasses import asdict
 from typing import Any
 
 from runner.config.schema import MAY_CHANGE, flatten, within
-from runner.runs.folder import EXPERT_FIGURES, Result
+from runner.runs.folder import as_plain
 from runner.runs.metrics import Row
+from runner.runs.record import Result, RunInfo
 from runner.runs.summary import FIGURES
 from runner.tracking.uri import redact
 
@@ -54,8 +55,10 @@ def user_tags(settings: Mapping[str, Any]) -> dict[str, str]:
     return found | ({NOTES_TAG: _as_text(notes)} if notes else {})
 
 
-def provenance_tags(info: Mapping[str, Any]) -> dict[str, str]:
-    tags = as_fields({k: v for k, v in info.items() if k not in ("name", "format_version")})
+def provenance_tags(info: RunInfo) -> dict[str, str]:
+    tags = as_fields(
+        {k: v for k, v in as_plain(info).items() if k not in ("name", "format_version")}
+    )
     if tags.get("git.commit", "null") != "null":
         tags["mlflow.source.git.commit"] = tags["git.commit"]
     return tags
@@ -77,10 +80,9 @@ def result_metrics(result: Result) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if value is not None}
 
 
-def expert_metrics(row: Row, info: Mapping[str, Any]) -> dict[str, Any]:
+def expert_metrics(row: Row, info: RunInfo) -> dict[str, Any]:
     """The expert's value of each figure in `row`, from run.json: a level beside each curve."""
-    fields = EXPERT_FIGURES.items()
-    return {f"expert/{name}": info.get(field) for name, field in fields if f"eval/{name}" in row}
+    return {f"expert/{name}": own for name, own in info.experts().items() if f"eval/{name}" in row}
 
 
 def _as_text(value: Any) -> str:

@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 from itertools import islice
 
 from runner.errors import InputError, RunError
-from runner.runs.folder import Result, RunFolder, Status
+from runner.runs.folder import RunFolder
 from runner.runs.metrics import read_rows
+from runner.runs.record import Result, Status
 from runner.tracking import fields
 from runner.tracking.model import log_model
 from runner.tracking.store import PARENT_TAG, Store
@@ -27,7 +28,7 @@ class Mirror:
     def __init__(self, store: Store, folder: RunFolder, experiment: str) -> None:
         self._store, self._client, self._folder = store, store.client, folder
         self._info = info = folder.read_info()
-        self._run = store.open_run(folder.path, experiment, info.get("name") or folder.path.name)
+        self._run = store.open_run(folder.path, experiment, info.name or folder.path.name)
         self.run_id: str = self._run.info.run_id
         self.points_sent = 0
         self._names = fields.Names()  # of the metrics
@@ -35,7 +36,7 @@ class Mirror:
         settings = folder.read_as_stored()
         params, self._users = fields.as_fields(settings), fields.user_tags(settings)
         tags = fields.setting_tags(params) | fields.provenance_tags(info)
-        if parent := parent_of(store, info.get("sweep") or {}, experiment):
+        if parent := parent_of(store, info.sweep or {}, experiment):
             tags[PARENT_TAG] = parent
         new = {name: text for name, text in params.items() if name not in self._run.data.params}
         tags = {
@@ -91,7 +92,7 @@ class Mirror:
         stored = self._run.data.tags
         sent = {k.removeprefix("config."): v for k, v in stored.items() if k.startswith("config.")}
         if sent.get("name", "null") != params.get("name", "null"):
-            self._client.update_run(self.run_id, name=self._info.get("name"))
+            self._client.update_run(self.run_id, name=self._info.name)
         for key in sent.keys() - params.keys():
             if key.startswith("tags."):
                 for name in {f"config.{key}", key.removeprefix("tags.")} & stored.keys():
@@ -112,7 +113,7 @@ class Mirror:
 
     def _stored_steps(self, key: str) -> set[int]:
         steps = {point.step for point in self._client.get_metric_history(self.run_id, key)}
-        self._store.watchdog.reset()
+        self._store.timeout.reset()
         return steps
 
     def _unsent_points(self) -> Iterator[tuple[str, float, int, int]]:

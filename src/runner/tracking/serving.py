@@ -11,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
-from runner.learners.export.policy_file import load_policy
+from runner.policy.policy_file import load_policy
 
 
 class PolicyModel:

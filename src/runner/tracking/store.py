@@ -4,6 +4,7 @@ import getpass
 import glob
 import importlib
 import logging
+import math
 import os
 import tempfile
 import time
@@ -19,8 +20,8 @@ from runner.errors import RunError
 from runner.system.locks import file_lock
 from runner.tracking.link import Link
 from runner.tracking.moves import artifacts_of, follow_database
+from runner.tracking.timeout import Timeout
 from runner.tracking.uri import address, experiment_name, sqlite_file
-from runner.tracking.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 KEY_TAG = "runner.key"
+_UPLOAD_SECONDS, _SLOWEST_BYTES_PER_SECOND = 20.0, 20_000
 PARENT_TAG = "mlflow.parentRunId"
 STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
 
@@ -52,17 +54,20 @@ def import_mlflow() -> None:
 
 
 class Store:
-    def __init__(self, uri: str, watchdog: Watchdog) -> None:
-        watchdog.measure(import_mlflow)
+    def __init__(self, uri: str, timeout: Timeout | None = None) -> None:
+        self.uri, self.timeout, self._database = uri, timeout or Timeout(), sqlite_file(uri)
+        self.timeout.reset(math.inf)  # this is our own work, which a busy machine draws out
+        import_mlflow()
         from mlflow import MlflowClient
 
-        self.uri = uri
-        self.watchdog = watchdog
-        self._database = sqlite_file(uri)
         if self._database:
-            _create_sqlite(self._database, watchdog)
+            importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
+            _create_sqlite(self._database)
+        self.timeout.reset()
+        if self._database:
             follow_database(self._database)
         self.client = MlflowClient(uri, registry_uri=uri)
+        self.timeout.reset()
 
     def find_run(self, run_id: str | None) -> "Run | None":
         """The run, unless this store does not have it or it was deleted."""
@@ -76,7 +81,7 @@ class Store:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
             return None
-        self.watchdog.reset()
+        self.timeout.reset()
         return run if run.info.lifecycle_stage == "active" else None
 
     def open_run(self, folder: Path, experiment: str, name: str) -> "Run":
@@ -94,7 +99,7 @@ class Store:
             run = known[0] if known else self.client.create_run(experiment_id, None, tags, name)
         if link.run_id_in(self.uri) != run.info.run_id:
             replace(link, uri=address(self.uri), run_id=run.info.run_id).write(folder)
-        self.watchdog.reset()
+        self.timeout.reset()
         return run
 
     def delete_twins(self, run: "Run") -> None:
@@ -120,15 +125,15 @@ class Store:
             [RunTag(*tag) for tag in tags.items()],
             synchronous=True,
         )
-        self.watchdog.reset()
+        self.timeout.reset()
 
     def attach(self, run_id: str, files: Iterable[Path], folder: str | None = None) -> None:
         for file in filter(Path.exists, files):
-            self.watchdog.expect_upload(file.stat().st_size)
+            self.timeout.reset(_UPLOAD_SECONDS + file.stat().st_size / _SLOWEST_BYTES_PER_SECOND)
             try:
                 self.client.log_artifact(run_id, str(file), folder)
             finally:
-                self.watchdog.reset()
+                self.timeout.reset()
 
     def attach_texts(
         self, run_id: str, texts: Mapping[str, str], folder: str | None = None
@@ -141,7 +146,7 @@ class Store:
 
     def end_run(self, run_id: str, status: str, when: float | None = None) -> None:
         self.client.set_terminated(run_id, STATUSES[status], int(1000 * (when or time.time())))
-        self.watchdog.reset()
+        self.timeout.reset()
 
     def _runs_with_key(self, experiment_id: str, key: str) -> "list[Run]":
         return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'")
@@ -167,19 +172,20 @@ class Store:
         return str(experiment.experiment_id)
 
 
-def with_store(uri: str, watchdog: Watchdog, work: Callable[[Store], T]) -> T:
+def with_store(uri: str, work: Callable[[Store], T]) -> T:
     """The result of `work`, or TimeoutError. A call to a store cannot be cut short, so it is left
     behind in the pool's thread, which does not hold up the exit."""
+    timeout = Timeout()
     with ThreadPool(1) as pool:
-        outcome = pool.apply_async(lambda: work(Store(uri, watchdog)))
+        outcome = pool.apply_async(lambda: work(Store(uri, timeout)))
         while not outcome.ready():
-            if watchdog.expired():
-                raise TimeoutError(watchdog.complaint())
+            if timeout.overdue() > 0:
+                raise TimeoutError(timeout.complaint())
             outcome.wait(0.2)
         return outcome.get()
 
 
-def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
+def _create_sqlite(path: Path) -> None:
     """Make the database unless it is there. MLflow's migrations survive neither a second process
     nor a kill, so one process runs them on a scratch file, which takes the name once whole."""
     from mlflow import MlflowClient
@@ -190,9 +196,7 @@ def _create_sqlite(path: Path, watchdog: Watchdog) -> None:
     if exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    watchdog.pause()
     with file_lock(Path(f"{path}.lock")):
-        watchdog.reset()
         if not exists():
             for left_over in path.parent.glob(f"{glob.escape(path.name)}.{'?' * 32}.partial*"):
                 left_over.unlink()

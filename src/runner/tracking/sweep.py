@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.runs.folder import Status
+from runner.runs.record import Status
 from runner.tracking.link import LINK_FILE, Link, link_lock
 from runner.tracking.notice import explain, trouble_notice
 from runner.tracking.store import Store, with_store
-from runner.tracking.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ def parent_of(store: Store, sweep: Mapping[str, Any], experiment: str) -> str | 
 
 def _or_warn(folder: Path, uri: str, work: Callable[[Store], str]) -> str | None:
     try:
-        return with_store(uri, Watchdog(), work)
+        return with_store(uri, work)
     except Exception as error:  # stores, drivers and plugins share no error class
         log.warning(trouble_notice(uri, explain(error), folder))
         return None

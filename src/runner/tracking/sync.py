@@ -8,7 +8,8 @@ import filelock
 from natsort import natsorted
 
 from runner.errors import InputError, RunError
-from runner.runs.folder import RunFolder, Status
+from runner.runs.folder import RunFolder
+from runner.runs.record import Status
 from runner.tracking.link import LINK_FILE, link_lock
 from runner.tracking.mirror import Mirror
 from runner.tracking.moves import follow_store
@@ -16,9 +17,7 @@ from runner.tracking.notice import explain
 from runner.tracking.store import Store, T, with_store
 from runner.tracking.sweep import update_parent
 from runner.tracking.uri import redact, resolve_uri
-from runner.tracking.watchdog import Watchdog
 
-_SILENCE_SECONDS = 15.0
 _WORST_FIRST = (None, "interrupted", "failed", "finished")
 
 
@@ -48,7 +47,7 @@ def _up_to_date(path: Path, uri: str, run_id: str, status: Status | None, points
 
 def _or_fail(uri: str, work: Callable[[Store], T]) -> T:
     try:
-        return with_store(uri, Watchdog(_SILENCE_SECONDS), work)
+        return with_store(uri, work)
     except InputError:
         raise
     except Exception as error:  # stores, drivers and plugins share no error class

@@ -10,7 +10,8 @@ from dataclasses import replace
 from multiprocessing import Pipe
 
 from runner.errors import InputError
-from runner.runs.folder import Result, RunFolder
+from runner.runs.folder import RunFolder
+from runner.runs.record import Result
 from runner.system.signals import GROUP_SIGNALS, blocked
 from runner.tracking.link import Link
 from runner.tracking.notice import trouble_notice

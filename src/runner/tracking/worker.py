@@ -4,6 +4,7 @@ The trainer sends the job (so the URI stays off the command line), and the run's
 The mirror sends events, each with its cause: `trouble`, `caught_up` and `gave_up`.
 """
 
+import math
 import os
 import threading
 import time
@@ -13,18 +14,18 @@ from typing import Any, NoReturn
 
 from tenacity import RetryError, Retrying, stop_after_attempt, wait_exponential, wait_fixed
 
-from runner.runs.folder import Result
+from runner.runs.record import Result
 from runner.tracking.link import link_lock
 from runner.tracking.mirror import Mirror
 from runner.tracking.notice import explain
 from runner.tracking.store import Store
-from runner.tracking.watchdog import Watchdog
+from runner.tracking.timeout import Timeout
 
 SEND_EVERY_SECONDS = 2.0
 LONGEST_RETRY_SECONDS = 10.0
 LAST_ATTEMPTS = 3  # after the run has ended
 ORPHAN_SECONDS = 1.5  # to mark the run KILLED once the trainer is gone
-LAST_SILENCE_SECONDS = 20.0  # how long a store may hang once nobody waits for it
+LAST_SILENCE_SECONDS = 15.0  # how much longer a store may hang once nobody waits for it
 
 
 class Worker:
@@ -32,7 +33,7 @@ class Worker:
         self._pipe = pipe
         self._folder, self._uri, self._experiment, self._trainer = pipe.recv()
         self._lock = link_lock(self._folder.path)
-        self._watchdog = Watchdog()
+        self._timeout = Timeout()
         self._ended = threading.Event()
         self._result: Result | None = None
         self._mirror: Mirror | None = None
@@ -79,7 +80,7 @@ class Worker:
         self._mirror = mirror
 
     def _connect(self) -> Mirror:
-        store = Store(self._uri, self._watchdog)
+        store = Store(self._uri, self._timeout)
         if not self._connected:
             self._lock.acquire()  # the mirror of the attempt before may still be ending
             # Not sooner: priority cannot be raised again, and a busy machine would starve the
@@ -89,26 +90,26 @@ class Worker:
         return Mirror(store, self._folder, self._experiment)
 
     def _rest(self, seconds: float) -> None:
-        self._watchdog.pause()
+        self._timeout.reset(math.inf)
         self._ended.wait(seconds)
-        self._watchdog.reset()
+        self._timeout.reset()
 
     def _watch(self) -> NoReturn:
         """Do what the main thread cannot while a call to the store blocks it."""
         # The pipe alone does not tell that the trainer is gone: a fork of it may hold that open.
         while not self._pipe.poll(0.1) and os.getppid() == self._trainer:
-            if self._watchdog.expired():
-                self._say("trouble", self._watchdog.complaint())
+            if self._timeout.overdue() > 0:
+                self._say("trouble", self._timeout.complaint())
         with suppress(EOFError, ConnectionError):
             self._result = self._pipe.recv() if self._pipe.poll() else None
         self._ended.set()
         if self._result is None:
             time.sleep(ORPHAN_SECONDS if self._connected else 0)
             os._exit(1)
-        while self._last_event != "gave_up" or self._watchdog.silence() < LAST_SILENCE_SECONDS:
+        while self._last_event != "gave_up" or self._timeout.overdue() < LAST_SILENCE_SECONDS:
             time.sleep(0.5)  # before the first look too: the store may have come back just now
-            if self._watchdog.expired():
-                self._say("gave_up", self._watchdog.complaint())
+            if self._timeout.overdue() > 0:
+                self._say("gave_up", self._timeout.complaint())
         os._exit(1)
 
     def _say(self, event: str, cause: str = "") -> None:

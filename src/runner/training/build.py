@@ -1,95 +1,89 @@
-"""From a run's settings to the parts that train: encoder, learner and algorithm."""
+"""The second stage: the policy, the reward model, the objective and the learner, in that order."""
 
 import logging
 import math
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
-import torch
-
-from runner import demos as demonstrations
 from runner.algos.base import Algorithm
+from runner.algos.discriminator.learned_reward import LearnedReward
 from runner.config.registry import plugin_class
 from runner.config.schema import RunConfig
 from runner.data.encoder import Encoder
 from runner.data.expert import Expert
-from runner.demos import Demonstrations
 from runner.devices.generators import device_generator
 from runner.devices.placement import check_placement
-from runner.devices.resolve import Choice, free_memory, resolve_device
-from runner.envs.spaces import ActionCodec
-from runner.envs.task import Task
+from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
+from runner.learners.base import Learner
 from runner.learners.setup import Setup
-from runner.learners.update import is_small_mlp
-from runner.nn.normaliser import Normaliser
-from runner.training.checks import room_for_networks
+from runner.learners.update import choose_path, is_small_mlp
+from runner.policy.io import PolicyIo
+from runner.policy.policy import Policy
+from runner.policy.starting_policy import load_actor
+from runner.training.checks import check_reward, room_for_networks
+from runner.training.normalisation import run_normaliser
+from runner.training.prepare import Inputs
 
 log = logging.getLogger(__name__)
 
 
-def automatic_device(config: RunConfig, task: Task, before: str | None) -> Choice:
-    """What device=auto means. `before` is the device that a resumed run was on."""
-    small = is_small_mlp(config.learner, task.codec)
-    wants_gpu = getattr(config.learner, "cuda_graph", False) or str(before).startswith("cuda")
-    if small and not wants_gpu:
-        return Choice(torch.device("cpu"), "a network this small trains faster there than on a GPU")
-    return resolve_device("auto")
-
-
-def load_demonstrations(
-    config: RunConfig, task: Task, seed: int, device: torch.device, arrays: Any = None
-) -> Demonstrations | None:
-    """Under algo=rl they are optional, and only give the score its scale."""
-    settings, need_actions = config.demos, "actions" in config.algo.needs()
-    if arrays is not None:
-        return demonstrations.load(settings, task, seed, need_actions=need_actions, arrays=arrays)
-    config.check_demos_path()
-    if settings.path is None:
-        return None
-    room = free_memory(device)
-    return demonstrations.load(settings, task, seed, need_actions=need_actions, device_bytes=room)
-
-
-def data_sha256(config: RunConfig, task: Task, device: torch.device, arrays: Any) -> str:
-    """The hash of the rows that seed 0 subsamples, which all seeds of one data set share."""
-    reader_log = logging.getLogger("runner.demos")
-    level = reader_log.level
-    reader_log.setLevel(logging.ERROR)  # its warnings have been given
-    try:
-        demos = load_demonstrations(config, task, 0, device, arrays)
-    finally:
-        reader_log.setLevel(level)
-    assert demos is not None
-    return demos.sha256()
-
-
-def build_algorithm(
-    config: RunConfig,
-    task: Task,
-    normaliser: Normaliser,
-    demos: Demonstrations | None,
-    device: torch.device,
-    reward: Mapping[str, Any] | None = None,
-) -> Algorithm:
-    """`demos` are those to imitate, and `reward` is that of reward_from."""
-    codec = task.codec
+def build_algorithm(inputs: Inputs) -> Algorithm:
+    """With its learner attached."""
+    config, task, device = inputs.config, inputs.task, inputs.choice.device
+    imitated = inputs.demos if config.algo.needs() else None
+    normaliser = run_normaliser(inputs.stored, task, imitated, device)
     check_placement({"normaliser": normaliser}, device)
-    encoder = Encoder(codec, ActionCodec(task.action_space), normaliser, device)
-    sizes = config.env.n_envs, config.total_steps
-    setup = Setup(task, encoder, device_generator(device), *sizes, bool(config.init_from), reward)
+    encoder = Encoder(task.codec, ActionCodec(task.action_space), normaliser, device)
     needs_next = "next_observations" in config.algo.needs()
-    expert = None if demos is None else Expert.of(demos, encoder, needs_next)
-    learner = partial(plugin_class("learner", config.learner.target), config.learner, setup)
-    kind: type[Algorithm] = plugin_class("algo", config.algo.target)
-    with room_for_networks(config, codec.size, device):
-        algorithm = kind(config.algo, setup, expert, learner)
+    expert = None if imitated is None else Expert.of(imitated, encoder, needs_next)
+    kind: type[Learner] = plugin_class("learner", config.learner.target)
+    with room_for_networks(config, task.codec.size, device):
+        setup = _setup(inputs, encoder, kind)
+        algorithm: Algorithm = plugin_class("algo", config.algo.target)(config.algo, setup, expert)
+        objective = algorithm.objective()
+        algorithm.attach(kind(config.learner, setup, objective))
 
     demonstrated = expert and expert.buffer.storage.tensors
     check_placement(algorithm.state_dict() | {"demonstrations": demonstrated}, device)
+    check_reward(task, objective.uses_task_reward or config.policy.select == "return")
     if algorithm.step_unit == "environment":
         _warn_of_idle_settings(config, algorithm.first_update)
     return algorithm
+
+
+def _setup(inputs: Inputs, encoder: Encoder, kind: type[Learner]) -> Setup:
+    config, settings, reward = inputs.config, inputs.config.learner, None
+    if inputs.stored and config.reward_from:
+        reward = LearnedReward(inputs.stored["reward"], encoder)
+    sb3_class, path = kind.sb3_class_for(encoder.actions), choose_path(settings, encoder)
+    io = PolicyIo(sb3_class, settings, encoder)
+    policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
+    if inputs.start:
+        load_actor(policy, inputs.start)
+    return Setup(
+        *(inputs.task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
+        *(device_generator(encoder.device), config.env.n_envs, config.total_steps),
+        pretrained=bool(config.init_from),
+        reward=reward,
+    )
+
+
+def work(setup: Setup) -> int:
+    """Multiply-adds for one batch through the actor, roughly."""
+    shapes = setup.policy.actor.flat.shapes
+    weights = sum(shape.numel() for name, shape in shapes.items() if "value_net" not in name)
+    pixels = sum(map(math.prod, setup.task.codec.image_shapes.values()))
+    return setup.learner.batch_size * (weights + 256 * pixels)
+
+
+def remarks(setup: Setup) -> Iterator[str]:
+    """What a user should know about the policy's network."""
+    codec, io = setup.task.codec, setup.policy.io
+    frames = any(has_pixels(part.space, axes) for part in codec.vectors.values() for axes in (2, 3))
+    if frames and not (io.is_custom or codec.flat_images):
+        yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
+    eager_gpu = io.encoder.device.type == "cuda" and not setup.path.graphed
+    if eager_gpu and is_small_mlp(setup.learner, codec):
+        yield "A network this small usually trains faster with device=cpu than on the GPU."
 
 
 def _warn_of_idle_settings(config: RunConfig, first_update: int) -> None:

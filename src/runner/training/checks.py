@@ -32,7 +32,7 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
         first = opened.enter_context(instances.pool(1))
         task = first.ask("describe")
         ObservationCodec(task.observation_space)
-        plugin_class("learner", config.learner.target).check_actions(ActionCodec(task.action_space))
+        plugin_class("learner", config.learner.target).sb3_class_for(ActionCodec(task.action_space))
         task = replace(task, gives_reward=first.ask("check", derive_seed(seed, Stream.CHECKS)))
         if instances.limit == 1:
             return task

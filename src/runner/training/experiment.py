@@ -3,76 +3,38 @@
 import logging
 import secrets
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, chdir, closing, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from runner import tracking
 from runner.config.paths import anchored
-from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig, Source
-from runner.devices.determinism import determinism, flags_in_force
-from runner.devices.generators import own_generators
-from runner.devices.resolve import resolve_device
+from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig
+from runner.devices.determinism import flags_in_force
 from runner.devices.threads import default_threads, threads
-from runner.envs.factory import Env, EnvFactory
-from runner.envs.instances import Instances
-from runner.envs.pool import Step
-from runner.envs.probe import load_probe, save_probe, take_probe
+from runner.envs.probe import save_probe
 from runner.errors import InputError, RunError
-from runner.learners.export.policy_file import save_policy, weights_sha256
-from runner.learners.export.starting_policy import load_actor
+from runner.evaluation.baselines import baseline_settings, set_baselines
+from runner.evaluation.judge import Judge
+from runner.evaluation.verdict import advice
+from runner.policy.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
-from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
-from runner.runs.folder import Result, RunFolder, Status, run_name
+from runner.runs.folder import RunFolder, run_name
+from runner.runs.record import Result, RunInfo, Status
 from runner.runs.summary import resume_command
-from runner.runs.verdict import advice
 from runner.system.console import run_log
-from runner.system.signals import Hung, Interrupted, StopRequest
-from runner.training.build import (
-    automatic_device,
-    build_algorithm,
-    data_sha256,
-    load_demonstrations,
-)
-from runner.training.callbacks import Callback, Callbacks
-from runner.training.checks import check_reward, checked_task
-from runner.training.judging import Judge
+from runner.system.signals import Hung, Interrupted
+from runner.training import resuming
+from runner.training.build import build_algorithm, remarks, work
+from runner.training.callbacks import Callbacks
 from runner.training.loop import Trainer
-from runner.training.normalisation import run_normaliser
+from runner.training.prepare import Inputs, Launch, prepare
 from runner.training.progress import RunProgress
-from runner.training.resuming import (
-    READING,
-    baseline_settings,
-    check_not_below,
-    check_nothing_is_lost,
-    check_same_demonstrations,
-    forget_earlier_reading,
-    moved_paths,
-    resumed_config,
-    warn_of_job_settings,
-    warn_of_new_conditions,
-)
-from runner.training.reuse import inheritance
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Launch:
-    """What a run is given besides its settings."""
-
-    stop: StopRequest
-    name: str | None = None  # what sets a job apart in its sweep
-    overrides: Sequence[str] = ()  # as typed, for the record
-    sweep: Mapping[str, Any] | None = None  # "path" and "parent_run_id"
-    source: Source = field(default_factory=Source)
-    callbacks: Sequence[Callback] = ()  # besides those that the settings name
-    progress_bar: bool = True
-    env_function: Callable[..., Env] | None = None  # in place of env.id
-    demo_arrays: Any = None  # in place of demos.path
 
 
 def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
@@ -91,38 +53,39 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
         config = config.changed(
             {"seed": seed, "tracking.uri": uri or config.tracking.uri} | earlier
         )
-        info = {
-            "name": run_name(config.name, launch.name) or _made_up_name(config),
-            "overrides": [tracking.redact(word) for word in launch.overrides],
-            "sweep": launch.sweep,
-            "source": launch.source.model_dump(),
-        }
+        info = RunInfo(
+            name=_name(config, launch),
+            overrides=[tracking.redact(word) for word in launch.overrides],
+            sweep=launch.sweep,
+            source=launch.source,
+        )
         return Experiment(config, folder, launch, info).run()
 
 
 def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Result:
     """Go on from the last checkpoint. `changes` has dotted keys."""
     with folder.locked():
-        saved, changes = folder.read_config(), dict(changes)
-        reread = changes.pop("reread", False) is True
-        config = resumed_config(saved, {**moved_paths(saved, folder.path, changes), **changes})
-        check_not_below(config.total_steps, folder)
-        info = {"baseline_settings": baseline_settings(saved)} | folder.read_info()
-        if reread:
-            forget_earlier_reading(info)
+        saved, info, changes = folder.read_config(), folder.read_info(), dict(changes)
+        if changes.pop("reread", False) is True and info.demos_reading != resuming.READING:
+            launch = replace(launch, reread=True)
+        moved = resuming.moved_paths(saved, folder.path, changes)
+        config = resuming.resumed_config(saved, moved | changes)
+        resuming.check_not_below(config.total_steps, folder)
+        if info.device and not info.baseline_settings:  # format 1
+            info = replace(info, baseline_settings=baseline_settings(saved))
         if config.name != saved.name:
-            info["name"] = run_name(config.name, launch.name) or _made_up_name(config)
+            info = replace(info, name=_name(config, launch))
         result = folder.read_result()
         if result and result.status == "finished" and result.steps >= config.total_steps:
             log.warning(f"{folder.path} has already finished. To train on, raise total_steps.")
             return _described_anew(folder, saved, config, info, result)
-        check_nothing_is_lost(folder)
-        warn_of_job_settings(folder.read_source(), launch.source)
+        resuming.check_nothing_is_lost(folder)
+        resuming.warn_of_job_settings(info.source, launch.source)
         return Experiment(config, folder, launch, info).run()
 
 
 def _described_anew(
-    folder: RunFolder, saved: RunConfig, config: RunConfig, info: dict[str, Any], result: Result
+    folder: RunFolder, saved: RunConfig, config: RunConfig, info: RunInfo, result: Result
 ) -> Result:
     """A finished run still takes a new name, tags and notes."""
     described = saved.changed({key: getattr(config, key) for key in DESCRIPTIVE})
@@ -137,20 +100,17 @@ def _described_anew(
     return result
 
 
-def _made_up_name(config: RunConfig) -> str:
+def _name(config: RunConfig, launch: Launch) -> str:
     parts = config.algo.name, config.learner.name, config.env.id.removesuffix("()")
-    return f"{'-'.join(parts)}-s{config.seed}-{secrets.token_hex(3)}"
+    made_up = f"{'-'.join(parts)}-s{config.seed}-{secrets.token_hex(3)}"
+    return run_name(config.name, launch.name) or made_up
 
 
 class Experiment:
-    def __init__(
-        self, config: RunConfig, folder: RunFolder, launch: Launch, info: dict[str, Any]
-    ) -> None:
-        assert config.seed is not None
-        self._config, self._seed, self._folder, self._launch = config, config.seed, folder, launch
-        self._info, self._demos_path = info, anchored(config.demos.path)
-        self._figures: dict[str, Any] = {"device": config.device}
-        self._trainer: Trainer | None = None
+    def __init__(self, config: RunConfig, folder: RunFolder, launch: Launch, info: RunInfo) -> None:
+        self._config, self._folder, self._launch, self._info = config, folder, launch, info
+        self._demos_path, self._git = anchored(config.demos.path), provenance.git_state()
+        self._trainer: Trainer | None = None  # once training has begun
         self._tracker: tracking.Tracker | None = None
         self._recording = False
 
@@ -162,7 +122,7 @@ class Experiment:
 
     def _outcome(self, resources: ExitStack) -> Result:
         try:
-            self._perform(resources)
+            found = self._perform(resources)
         except InputError:
             raise
         except (Interrupted, KeyboardInterrupt) as error:
@@ -174,131 +134,99 @@ class Experiment:
             message = tracking.redact(str(error) if known else f"{type(error).__name__}: {error}")
             log.error(message, exc_info=not known)
             return self._close("failed", error=message)
-        return self._close("finished")
+        return self._close("finished", **found)
 
-    def _perform(self, resources: ExitStack) -> None:
-        config, seed, folder, launch = self._config, self._seed, self._folder, self._launch
+    def _perform(self, resources: ExitStack) -> dict[str, Any]:
+        """It gives the fields of the result that only a finished run has."""
+        inputs = prepare(self._config, self._folder, self._info, self._launch, resources)
+        trainer, conditions = self._build(inputs, resources)
+        self._begin(inputs, trainer, conditions)
+        del inputs  # the demonstrations and the checkpoint, which may be large
+        steps = trainer.algorithm.steps, self._config.total_steps
+        with RunProgress(*steps, self._info, self._launch.progress_bar) as progress:
+            trainer.train(progress)
+        return self._finish(trainer)
 
-        # Device and seeds. Whatever is changed in the process is put back at the end.
-        resources.enter_context(determinism(config.determinism))
-        choice = resolve_device("cpu" if config.device == "auto" else config.device)
-        resources.enter_context(own_generators(seed, choice.device))
-
-        git = provenance.git_state()
-        if "chdir" in launch.source.hydra_job:
-            config = config.changed({"demos.path": self._demos_path})
-            resources.enter_context(chdir(folder.path))
-
-        # Environments and demonstrations.
-        factory = EnvFactory(config.env, launch.env_function)
-        instances = resources.enter_context(closing(Instances(factory)))
-        task = checked_task(config, instances, seed, choice.device)
-        checkpoint = Checkpoints(folder.checkpoints).load_latest()
-        config, task, policy, stored = inheritance(config, task, checkpoint)
-        if policy is not None:
-            self._config = config
-        if probed := checkpoint is not None and folder.probe_file.exists():
-            probe: Step | None = load_probe(folder.probe_file)
-        else:
-            probe = take_probe(instances, task, seed, config.algo.learns_from_probe())
-        task = replace(task, probe=probe)
-        if config.device == "auto":  # only now is the network's size known
-            choice = automatic_device(config, task, self._info.get("device", {}).get("name"))
-            resources.enter_context(own_generators(seed, choice.device))
-        device, self._figures["device"] = choice.device, choice.name
-        callbacks = Callbacks(config.callbacks, launch.callbacks, seed, device)
-        # On a resume, the hash settles which action goes with which row.
-        settled = "demos_sha256" in self._info and not config.demos.actions
-        reading = config.changed({"demos.actions": "current"}) if settled else config
-        demos = load_demonstrations(reading, task, seed, device, launch.demo_arrays)
-        demos_sha256 = None if demos is None else demos.sha256()
-        check_same_demonstrations(self._info, demos_sha256, config)
-        if demos is not None and config.demos.subsample > 1 and "data_sha256" not in self._info:
-            self._info["data_sha256"] = data_sha256(reading, task, device, launch.demo_arrays)
-        imitated = demos if config.algo.needs() else None
-
-        # Learner and algorithm. Initial weights must not depend on the number of threads.
-        reward = stored["reward"] if stored and config.reward_from else None
-        normaliser = run_normaliser(stored, task, imitated, device)
-        with threads(1):
-            algorithm = build_algorithm(config, task, normaliser, imitated, device, reward)
-        learner = algorithm.learner
-        if policy is not None:
-            load_actor(learner, policy)
-        check_reward(task, learner.objective.uses_task_reward or config.policy.select == "return")
-        count = config.threads or default_threads(learner.work(), device)
+    def _build(self, inputs: Inputs, resources: ExitStack) -> tuple[Trainer, RunInfo]:
+        """A trainer at the point that training goes on from, and the conditions that it has."""
+        config, task, launch, choice = inputs.config, inputs.task, self._launch, inputs.choice
+        callbacks = Callbacks(config.callbacks, launch.callbacks, config.seed or 0, choice.device)
+        with threads(1):  # initial weights must not depend on their number
+            algorithm = build_algorithm(inputs)
+        path, rewarded = algorithm.setup.path, algorithm.learner.objective.uses_task_reward
+        count = config.threads or default_threads(work(algorithm.setup), choice.device)
         resources.enter_context(threads(count))
-        envs = resources.enter_context(instances.pool(config.env.n_envs))
-        judge = Judge(config, algorithm, instances, task, demos, launch.stop.check)
-        resources.callback(judge.close)
-        del demos, imitated  # all that is needed of them is on the device or with the judge
-        trainer = Trainer(config, algorithm, envs, judge, folder, launch.stop, callbacks)
-
-        # The score's scale, and the point that training goes on from.
-        same_evaluation = self._info.get("baseline_settings") == baseline_settings(config)
-        self._info |= judge.set_scale(self._info)
-        if checkpoint is not None:
-            trainer.restore(checkpoint)
-            log.info(f"Resuming from step {algorithm.steps:,}.")
-            if not same_evaluation:
-                trainer.forget_evaluation()
-        else:
+        envs = resources.enter_context(inputs.instances.pool(config.env.n_envs))
+        judged = inputs.instances, task, algorithm.encoder, inputs.demos, rewarded
+        judge = resources.enter_context(closing(Judge(config, *judged, launch.stop.check)))
+        set_baselines(judge, config, inputs.demos, self._info)
+        trainer = Trainer(config, algorithm, envs, judge, self._folder, launch.stop, callbacks)
+        if inputs.checkpoint is None:
             trainer.start()
-            if folder.holds_run():
-                log.info("The run has no checkpoint, so it starts over.")
-        del checkpoint, stored
+        else:
+            trainer.restore(inputs.checkpoint)
+        if self._info.baseline_settings != judge.baselines.baseline_settings:
+            trainer.forget_evaluation()
+        return trainer, replace(
+            self._info,
+            **vars(judge.baselines),
+            device={"name": choice.name, "reason": choice.reason},
+            threads=count,
+            determinism=flags_in_force(),
+            update=path.name,
+            cuda_graph=path.graphed,
+            step_unit=algorithm.step_unit,
+            cloning=algorithm.clones,
+            uses_task_reward=rewarded,
+            demos_sha256=inputs.demos_sha256,
+            data_sha256=inputs.demos.data_sha256 if inputs.demos else None,
+            demos_reading=resuming.READING,
+            env_function=task.fingerprint,
+            versions=provenance.versions(),
+            git=self._git,
+            hardware=provenance.hardware(choice.device),
+        )
 
-        # The input is sound, and only now does the folder change.
-        log.info(f"Run {self._info['name']} in {folder.path}")
-        log.info(f"Device: {choice.name} ({choice.reason}). Threads: {count}.")
-        for line in (*learner.remarks(), *judge.remarks()):
+    def _begin(self, inputs: Inputs, trainer: Trainer, info: RunInfo) -> None:
+        """The input is sound, and only now does the folder change."""
+        folder, algorithm, judge, choice = (
+            self._folder,
+            trainer.algorithm,
+            trainer.judge,
+            inputs.choice,
+        )
+        if inputs.checkpoint is not None:
+            log.info(f"Resuming from step {algorithm.steps:,}.")
+        elif folder.holds_run():
+            log.info("The run has no checkpoint, so it starts over.")
+        log.info(f"Run {info.name} in {folder.path}")
+        log.info(f"Device: {choice.name} ({choice.reason}). Threads: {info.threads}.")
+        for line in (*algorithm.learner.remarks(), *remarks(algorithm.setup), *judge.remarks()):
             log.info(line)
-        conditions = {
-            "device": {"name": choice.name, "reason": choice.reason},
-            "threads": count,
-            "determinism": flags_in_force(),
-            "update": learner.path.name,
-            "cuda_graph": learner.path.graphed,
-            "step_unit": algorithm.step_unit,
-            "demos_sha256": demos_sha256,
-            "demos_reading": READING,
-            "cloning": algorithm.clones,
-            "uses_task_reward": learner.objective.uses_task_reward,
-            **judge.expert,
-            "env_function": task.fingerprint,
-            "versions": provenance.versions(),
-            "git": git,
-            "hardware": provenance.hardware(device),
-        }
-        warn_of_new_conditions(self._info, conditions)
-        self._info |= conditions
-        self._trainer = trainer
-        self._figures |= judge.expert | {
-            key: self._info[key] for key in ("random_return", "cloning", "uses_task_reward")
-        }
+        resuming.warn_of_new_conditions(self._info, info)
+        self._config, self._info, self._trainer = inputs.config, info, trainer
         with recording("the record", folder.path):
             folder.result_file.unlink(missing_ok=True)
             trainer.rewind_folder()
             self._begin_record()
             if judge.reference and not folder.states_file.exists():
                 judge.reference.save(folder.states_file)
-            if probe and not probed:
-                save_probe(probe, folder.probe_file)
+            if inputs.task.probe and not (inputs.checkpoint and folder.probe_file.exists()):
+                save_probe(inputs.task.probe, folder.probe_file)
 
-        steps = algorithm.steps, config.total_steps
-        with RunProgress(*steps, judge.expert, launch.progress_bar) as progress:
-            trainer.train(progress)
-
-        chosen, figures, states = judge.conclude()
-        weights = learner.export(chosen.weights)
-        with launch.stop.saving(), recording("the policy", folder.path):
-            save_policy(learner, weights, chosen.step, folder.policy_file)
+    def _finish(self, trainer: Trainer) -> dict[str, Any]:
+        folder, algorithm, judge = self._folder, trainer.algorithm, trainer.judge
+        chosen, figures, states = judge.conclude(trainer.candidate())
+        with self._launch.stop.saving(), recording("the policy", folder.path):
+            save_policy(chosen.policy, chosen.step, folder.policy_file)
             if judge.reference:
                 judge.reference.save(folder.states_file, states)
-        self._figures |= figures | {
-            "start" if config.init_from else "cloned_start": trainer.position.cloned_start,
+        return figures | {
+            "start" if self._config.init_from else "cloned_start": trainer.position.cloned_start,
             "expert_queries": algorithm.expert_queries,
-            "weights_sha256": weights_sha256(weights | algorithm.weights()),
+            "weights_sha256": weights_sha256(
+                chosen.policy.exported_weights() | algorithm.weights()
+            ),
         }
 
     def _begin_record(self) -> None:
@@ -316,15 +244,18 @@ class Experiment:
             self._tracker = tracking.Tracker(self._folder, settings.uri, settings.experiment)
 
     def _close(self, status: Status, **details: Any) -> Result:
-        trainer = self._trainer
-        result = Result(
-            status,
-            steps=trainer.algorithm.steps if trainer else 0,
-            seed=self._seed,
-            train_seconds=trainer.position.seconds if trainer else 0.0,
-            **self._figures,
-            **details,
-        )
+        config, info = self._config, self._info
+        result = Result(status, seed=config.seed, device=config.device, **details)
+        if (trainer := self._trainer) and info.device:
+            result = replace(
+                result,
+                **info.scale(),
+                steps=trainer.algorithm.steps,
+                device=info.device["name"],
+                train_seconds=trainer.position.seconds,
+                cloning=info.cloning,
+                uses_task_reward=info.uses_task_reward,
+            )
         if status == "finished":
             rows, command = self._folder.read_metrics(), resume_command(self._folder.path)
             result = replace(result, advice=advice(result, rows, command))

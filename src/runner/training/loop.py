@@ -1,4 +1,4 @@
-"""The training loop: advance, and in between log, evaluate and checkpoint."""
+"""The third stage, the training loop: advance, and in between log, evaluate and checkpoint."""
 
 import logging
 import math
@@ -14,17 +14,17 @@ from runner.devices.generators import generator_states, restore_generators
 from runner.devices.transfer import to_floats
 from runner.envs.episodic import Stream
 from runner.envs.pool import EnvPool
-from runner.errors import NotFiniteError
-from runner.learners.export.policy_file import describe_policy
+from runner.errors import InputError, NotFiniteError
+from runner.evaluation.judge import Judge
+from runner.evaluation.selection import Candidate
+from runner.migrations.checkpoints import upgraded
+from runner.policy.policy_file import describe_policy
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
 from runner.runs.folder import RunFolder
 from runner.runs.metrics import MetricsFile
 from runner.system.signals import Hung, Interrupted, StopRequest
-from runner.training import format_1
 from runner.training.callbacks import Callbacks
-from runner.training.evaluation import Figures
-from runner.training.judging import Judge
 from runner.training.progress import RunProgress
 
 log = logging.getLogger(__name__)
@@ -40,8 +40,7 @@ class Position:
     logged_at: int = -1
     evaluated_at: int = -1
     losses: dict[str, float] = field(default_factory=dict)  # of the latest updates
-    evaluation: dict[str, float] = field(default_factory=dict)  # the latest
-    cloned_start: Figures | None = None  # or those of the policy in init_from
+    cloned_start: dict[str, float] | None = None  # or those of the policy in init_from
 
 
 class Trainer:
@@ -55,13 +54,13 @@ class Trainer:
         stop: StopRequest,
         callbacks: Callbacks,
     ) -> None:
-        self.algorithm, self.position = algorithm, Position()
-        self._config, self._envs, self._judge, self._stop = config, envs, judge, stop
+        self.algorithm, self.judge, self.position = algorithm, judge, Position()
+        self._config, self._envs, self._stop = config, envs, stop
         self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
-        self._device = algorithm.learner.encoder.device
+        self._device = algorithm.device
         self._callbacks, self._saved_at, self._is_new = callbacks, 0, True
         self._seed_path = config.seed or 0, Stream.TRAINING
-        self._one_instance = judge.player.pool is envs
+        self._one_instance = judge.pool is envs
         # The environments' state when it was last asked for, and whether they have since been
         # taken from training: by an evaluation on the one instance, or by a hang.
         self._env_states: list[dict[str, Any]] = []
@@ -77,13 +76,17 @@ class Trainer:
         self._env_states = self._envs.state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        saved = state["algorithm"]
-        if state["format_version"] == 1:
-            saved = format_1.upgraded(saved, self.algorithm)
-        self.algorithm.load_state_dict(saved)
+        try:
+            state = upgraded(state, self.algorithm)
+            self.algorithm.load_state_dict(state["algorithm"])
+        except KeyError as lacking:
+            raise InputError(
+                f"The checkpoint in {self._folder.checkpoints} holds no state for {lacking}, so it "
+                "is not one of this run. Restore the run's own from a copy, or start a new run."
+            ) from None
         self.position, self._is_new = Position(**state["position"]), False
-        if self._judge.selector:
-            self._judge.selector.load_state_dict(state["selector"])
+        if self.judge.selector:
+            self.judge.selector.load_state_dict(state["selector"], like=self.algorithm.policy)
         self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
         if not self._envs.restore(self._env_states, *self._seed_path):
             log.warning(
@@ -126,7 +129,7 @@ class Trainer:
             self.algorithm.start(self._stop.check)
         if self.algorithm.learner.starts_skilled:
             self._lend_envs()
-            self.position.cloned_start = self._judge.evaluate(in_full=True)
+            self.position.cloned_start = self.judge.measure(self.candidate(), in_full=True)
 
     def _advance(self) -> None:
         """Train until something else is due."""
@@ -187,19 +190,26 @@ class Trainer:
         step = self.algorithm.steps
         self._lend_envs()
         known = None if step else self.position.cloned_start
-        figures = known or self._judge.evaluate(in_full=finished and not self._judge.selector)
-        self.position.evaluation = {f"eval/{name}": value for name, value in figures.items()}
+        figures = known or self.judge.measure(
+            self.candidate(), finished and not self.judge.selector
+        )
         self.position.evaluated_at = step
-        return self.position.evaluation
+        return {f"eval/{name}": value for name, value in figures.items()}
+
+    def candidate(self) -> Candidate:
+        """The policy as it would be saved now."""
+        return Candidate(self.algorithm.steps, self.algorithm.learner.snapshot())
 
     def _consider(self) -> None:
-        if self._judge.selector:
+        step, selector = self.algorithm.steps, self.judge.selector
+        if selector:
             self._lend_envs()
-            self._judge.selector.consider()
+        if selector and selector.considered_at != step:
+            selector.consider(self.candidate(), not step and self.algorithm.learner.starts_skilled)
 
     @property
     def _selection_due(self) -> bool:
-        selector = self._judge.selector
+        selector = self.judge.selector
         return selector is not None and self._crossed(selector.considered_at, self._select_every)
 
     @property
@@ -219,16 +229,19 @@ class Trainer:
             self._read_losses()
             self._check_weights()  # a broken state must not displace a sound one
             self._note_envs()
-            learner = self.algorithm.learner
+            policy = self.algorithm.learner.snapshot()
             state = {
                 "algorithm": self.algorithm.state_dict(),
-                "normaliser": dict(learner.encoder.normaliser.state_dict()),
-                "policy": {"description": describe_policy(learner), "weights": learner.export()},
+                "normaliser": dict(policy.encoder.normaliser.state_dict()),
+                "policy": {
+                    "description": describe_policy(policy),
+                    "weights": policy.exported_weights(),
+                },
                 "reward": self.algorithm.learned_reward(),
                 "envs": self._env_states,
                 "generators": generator_states(self._device),
                 "position": asdict(self.position),
-                "selector": self._judge.selector and self._judge.selector.state_dict(),
+                "selector": self.judge.selector and self.judge.selector.state_dict(),
             }
             with self._stop.saving(), recording("the metrics", self._folder.path):
                 self._metrics.sync()
@@ -245,7 +258,7 @@ class Trainer:
         self.position.losses |= losses
 
     def _check_weights(self) -> None:
-        weights = self.algorithm.weights() | self.algorithm.learner.model.policy.state_dict()
+        weights = self.algorithm.weights() | self.algorithm.policy.weights()
         peaks = {f"The tensor {name}": w.float().abs().max() for name, w in weights.items()}
         self._check_finite(to_floats(peaks))
 

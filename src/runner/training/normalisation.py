@@ -28,7 +28,7 @@ def run_normaliser(
     demos: Demonstrations | None,
     device: torch.device,
 ) -> Normaliser:
-    """`demos` are those to imitate. The checkpoints of version 0.2 hold no normaliser."""
+    """`demos` are those to imitate. A checkpoint of format 1 holds no normaliser."""
     if checkpoint is not None and "normaliser" in checkpoint:
         return _stored(checkpoint["normaliser"], task, device)
     codec, exact = task.codec, np.zeros((0, task.codec.size))
@@ -42,7 +42,7 @@ def run_normaliser(
     if not len(typical):
         return Normaliser(np.zeros(codec.size), np.ones(codec.size), device)
     _warn_of_lost_precision(codec, exact)
-    return Normaliser.fit(codec, typical, random, device, as_in_0_2=checkpoint is not None)
+    return Normaliser.fit(codec, typical, random, device, coarse=checkpoint is not None)
 
 
 def _stored(state: Mapping[str, Any], task: Task, device: torch.device) -> Normaliser:

@@ -3,17 +3,11 @@
 import importlib
 import logging
 
-_KERNEL_MODULES = (
-    "runner.learners.sac.compiled_update",
-    "runner.learners.ppo.compiled_update",
-    "runner.algos.discriminator.compiled_update",
-)
-
 
 def load_kernels() -> None:
     """From the cache, or by compiling those that it lacks."""
-    for name in _KERNEL_MODULES:
-        importlib.import_module(name)
+    for name in ("sac", "ppo", "discriminator"):
+        importlib.import_module(f"runner.kernels.{name}")
 
 
 if __name__ == "__main__":

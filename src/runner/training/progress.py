@@ -3,21 +3,17 @@
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
 
-from runner.runs.folder import EXPERT_FIGURES
+from runner.runs.record import Scale
 from runner.runs.summary import FIGURES
 from runner.system.progress import Bar, Progress
 
 
 class RunProgress(Progress):
-    def __init__(
-        self, first_step: int, total_steps: int, expert: Mapping[str, Any], bar: bool
-    ) -> None:
-        """`expert` has the expert's fields of a Result."""
+    def __init__(self, first_step: int, total_steps: int, scale: Scale, bar: bool) -> None:
         super().__init__(bar)
         self._first_step, self._total, self._began = first_step, total_steps, time.monotonic()
-        self._expert = {name: expert.get(field) for name, field in EXPERT_FIGURES.items()}
+        self._expert = scale.experts()
 
     def show_row(self, row: Mapping[str, float]) -> None:
         step, total = int(row["step"]), self._total

@@ -12,9 +12,10 @@ from runner.config.paths import moved
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
 from runner.envs.task import Task
 from runner.errors import InputError
-from runner.learners.export.policy_file import described_spaces, has_flat_images
+from runner.policy.policy_file import described_spaces, has_flat_images
 from runner.runs.checkpoints import Checkpoints, step_of
 from runner.runs.folder import RunFolder
+from runner.runs.record import RunInfo
 
 log = logging.getLogger(__name__)
 
@@ -90,18 +91,10 @@ def check_nothing_is_lost(folder: RunFolder) -> None:
         )
 
 
-def baseline_settings(config: RunConfig) -> dict[str, Any]:
-    """Those that a resume may change and that the random policy's return depends on."""
-    return config.eval.model_dump(exclude={"every", "interim_episodes"}) | {
-        "subprocess": config.env.subprocess
-    }
-
-
-def warn_of_new_conditions(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Both are as in run.json."""
-    old, new = flatten(before), flatten(now)
-    changed = [key for key in _CONDITIONS if old.get(key, new[key]) != new[key]]
-    if changes := ", ".join(f"{key} from {old[key]} to {new[key]}" for key in changed):
+def warn_of_new_conditions(before: RunInfo, now: RunInfo) -> None:
+    old, new = flatten(vars(before)), flatten(vars(now))
+    changed = [key for key in _CONDITIONS if before.device and old.get(key) != new[key]]
+    if changes := ", ".join(f"{key} from {old.get(key)} to {new[key]}" for key in changed):
         log.warning(f"This resume changes {changes}. It may differ from an unbroken run.")
 
 
@@ -129,14 +122,11 @@ def as_begun(task: Task, checkpoint: Mapping[str, Any]) -> Task:
     return task.laid_out_like(trained, has_flat_images(description))
 
 
-def check_same_demonstrations(
-    info: Mapping[str, Any], sha256: str | None, config: RunConfig
-) -> None:
-    saved = info.get("demos_sha256", sha256)
-    if saved == sha256:
+def check_same_demonstrations(info: RunInfo, sha256: str | None, config: RunConfig) -> None:
+    if (saved := info.demos_sha256) == sha256:
         return
     remedy = "Point demos.path at the original data, or start a new run."
-    if info.get("demos_reading") != READING:
+    if info.demos_reading != READING:
         remedy += (
             " If the data is unchanged, the release that began this run read it otherwise. "
             "To go on with the reading that `inspect` shows, add reread=true."
@@ -145,10 +135,3 @@ def check_same_demonstrations(
         f"The demonstrations (demos.path={config.demos.path}) are not those that this run "
         f"began with: their hash is {str(sha256)[:12]}, not {str(saved)[:12]}. {remedy}"
     )
-
-
-def forget_earlier_reading(info: dict[str, Any]) -> None:
-    """reread=true: the demonstrations' hashes are taken anew, if another reader gave them."""
-    if info.get("demos_reading") != READING:
-        info.pop("demos_sha256", None)
-        info.pop("data_sha256", None)

@@ -15,13 +15,13 @@ from runner.devices.generators import own_generators
 from runner.envs.spaces import ActionCodec
 from runner.envs.task import Task
 from runner.errors import InputError
-from runner.learners.export.fit import as_seen_by
-from runner.learners.export.sb3_file import load_named_policy
-from runner.learners.export.starting_policy import actor_settings
+from runner.evaluation.saved_policy import policy_of
+from runner.evaluation.saved_reward import Reward, reward_checkpoint
+from runner.policy.fit import as_seen_by
+from runner.policy.sb3_file import load_named_policy
+from runner.policy.starting_policy import actor_settings
 from runner.runs.folder import RunFolder
 from runner.training.resuming import as_begun
-from runner.training.saved_policy import policy_of
-from runner.training.saved_reward import Reward, reward_checkpoint
 
 log = logging.getLogger(__name__)
 

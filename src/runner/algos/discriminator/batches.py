@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from runner.algos.discriminator.networks import DiscriminatorSettings
+from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.algos.discriminator.strays import Strays
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_device

@@ -6,13 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from runner.algos.discriminator.networks import (
-    IMAGE_FEATURES,
-    DiscriminatorSettings,
-    Scorer,
-    absorb,
-    as_inputs,
-)
+from runner.algos.discriminator.networks import IMAGE_FEATURES, Scorer, Shape, absorb, as_inputs
 from runner.config.schema import Section
 from runner.data.encoder import Encoder
 from runner.data.transitions import Transitions
@@ -32,7 +26,7 @@ def reward_of(logits: Tensor, kind: str, limit: float | None) -> Tensor:
 
 class RewardForm(Section):
     reads: Reads
-    network: DiscriminatorSettings
+    network: Shape
     kind: str  # a key of REWARDS
     clip: float | None
     absorbing_state: Literal["last", "shared"]

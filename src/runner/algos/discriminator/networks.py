@@ -10,23 +10,12 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import Tensor, nn
 
-from runner.config.schema import (
-    Activation,
-    Count,
-    Layers,
-    NonNegative,
-    Positive,
-    Proportion,
-    Section,
-)
+from runner.config.schema import Activation, Layers, Section
 from runner.data.encoder import Encoder
 from runner.data.transitions import Obs, Transitions
-from runner.learners.base import Learner
+from runner.kernels.constants import ABSORBING_FLAG
 from runner.nn.flat import ACTIVATIONS
-
-# The absorbing state is zeros with this in a last column of its own. Normalised inputs have the
-# expert at zero, so with a flag of 1 it would look like the expert, and falling over would pay.
-ABSORBING_FLAG = 10.0
+from runner.policy.policy import Policy
 
 # An action that the present policy would never take, an old one from the replay buffer for
 # instance, must not swamp AIRL's logit.
@@ -37,23 +26,15 @@ IMAGE_FEATURES = 64
 Inputs = list[Tensor]
 
 
-class DiscriminatorSettings(Section):
+class Shape(Section, extra="ignore"):
     net_arch: Layers
     activation_fn: Activation
-    learning_rate: Positive
-    batch_size: Count
-    gradient_penalty: NonNegative
-    penalty_floor: Proportion
-    every: Count
-    updates: Count
 
 
 class Scorer(nn.Module):
     """One number from a vector and any images: a CNN for each image, then an MLP."""
 
-    def __init__(
-        self, size: int, image_shapes: list[tuple[int, ...]], settings: DiscriminatorSettings
-    ) -> None:
+    def __init__(self, size: int, image_shapes: list[tuple[int, ...]], settings: Shape) -> None:
         super().__init__()
         self.cnns = nn.ModuleList(
             NatureCNN(spaces.Box(0, 255, shape, np.uint8), IMAGE_FEATURES) for shape in image_shapes
@@ -98,7 +79,7 @@ class Network(nn.Module, ABC):
 class GailNetwork(Network):
     """Of (s, a) (Ho and Ermon, 2016), or without actions of (s, s') (Torabi et al., 2018)."""
 
-    def __init__(self, encoder: Encoder, settings: DiscriminatorSettings, state_only: bool) -> None:
+    def __init__(self, encoder: Encoder, settings: Shape, state_only: bool) -> None:
         super().__init__()
         self._state_only = state_only
         codec = encoder.observations
@@ -128,16 +109,17 @@ class AirlNetwork(Network):
 
     def __init__(
         self,
-        learner: Learner,
-        settings: DiscriminatorSettings,
+        policy: Policy,
+        gamma: float,
+        settings: Shape,
         absorbing: bool,
         state_only: bool,
         temperature: Callable[[], Tensor | float],
     ) -> None:
         super().__init__()
         self._absorbing, self._state_only, self._temperature = absorbing, state_only, temperature
-        self._log_prob, self._gamma = learner.actor.network.log_prob, learner.settings.gamma
-        codec, action_size = learner.encoder.observations, learner.encoder.actions.size
+        self._log_prob, self._gamma = policy.actor.log_prob, gamma
+        codec, action_size = policy.encoder.observations, policy.encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
         shapes = list(codec.image_shapes.values())
         self.reward = Scorer(codec.size + action_size * (not state_only), shapes, settings)

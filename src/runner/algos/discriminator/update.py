@@ -7,15 +7,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from runner.algos.discriminator.batches import Batches
-from runner.algos.discriminator.networks import DiscriminatorSettings, Network, absorb
+from runner.algos.discriminator.networks import Network, absorb
+from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.data.transitions import Transitions
+from runner.kernels.constants import EASING_RATE, WANTED_GAP
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
-
-# The penalty that keeps a discriminator from memorising scarce data also blinds it to small
-# differences. So its weight eases while the expert's mean logit leads by less than this.
-WANTED_GAP = 1.0
-EASING_RATE = 0.02
 
 
 class Discriminator:
@@ -24,13 +21,19 @@ class Discriminator:
     f is the network, and its gradient is taken at random points between expert and learner.
     """
 
-    def __init__(self, network: Network, settings: DiscriminatorSettings, batches: Batches) -> None:
-        self.network, self.settings, self.batches = network, settings, batches
-        self.penalty_weight = batches.mix.new_full((), settings.gradient_penalty)
-        self.logits = batches.mix.new_zeros(2, batches.size)  # of the last update
-        self.absorbing_score = batches.mix.new_zeros(1)  # f at the absorbing state
-        self.adam = Adam(FlatParameters(network))
+    batches: Batches  # from `draw_from` on
+
+    def __init__(self, network: Network, settings: DiscriminatorSettings) -> None:
+        self.network, self.settings, self.adam = network, settings, Adam(FlatParameters(network))
+        values = self.adam.flat.values
+        self.penalty_weight = values.new_full((), settings.gradient_penalty)
+        self.logits = values.new_zeros(2, settings.batch_size)  # of the last update
+        self.absorbing_score = values.new_zeros(1)  # f at the absorbing state
         self._updated = False  # in this process
+
+    def draw_from(self, batches: Batches) -> None:
+        """It scores from the start, but trains only once there is a learner to tell apart."""
+        self.batches = batches
 
     def update(self) -> None:
         """A round of `settings.updates` gradient steps."""

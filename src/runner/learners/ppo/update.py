@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from runner.data.transitions import Transitions
-from runner.learners.actor import Actor, ActorTerms, training_mode
+from runner.data.transitions import Obs, Transitions
+from runner.learners.cloning import CloningTerm
 from runner.learners.objective import Objective
-from runner.learners.ppo.networks import ActorCritic
+from runner.learners.ppo.networks import Critic
 from runner.learners.ppo.settings import PpoSettings
+from runner.learners.setup import Setup
+from runner.learners.update import training_mode
 from runner.nn.adam import Adam
 
 LOSSES = ("train/value_loss", "train/policy_gradient_loss", "train/entropy_loss", "train/approx_kl")
@@ -30,49 +32,45 @@ class Rollout(NamedTuple):
 class PpoUpdate:
     def __init__(
         self,
-        network: ActorCritic,
         settings: PpoSettings,
-        actor: Actor,
+        setup: Setup,
         objective: Objective,
         transitions: Transitions,
         actions: Tensor,
     ) -> None:
-        self.network, self.settings, self.actor = network, settings, actor
-        self.objective, self.adam = objective, Adam(network.actor.flat, _ADAM_EPSILON)
+        self.settings, self.setup, self.objective = settings, setup, objective
+        self.actor, self.critic = setup.policy.actor, Critic(setup.policy)
+        self.distribution: Any = self.actor.distribution  # one with an entropy
+        self.adam = Adam(self.actor.flat, _ADAM_EPSILON)
         size, new = len(transitions), actions.new_zeros
-        self.n_envs = size // settings.n_steps
         self.rollout = Rollout(transitions, actions, new(size), new(size), new(size))
         self.orders = new(settings.n_epochs, size, dtype=torch.int64)  # of the rows in each epoch
         steps = settings.n_epochs * math.ceil(size / settings.batch_size)
-        self.terms = ActorTerms(actor, objective, steps)
+        self.cloning = CloningTerm(setup, objective.cloning, steps)
         self.losses = new(len(LOSSES))
 
     def run(self, rate: float, actor_share: float = 1.0) -> None:
-        """Actor and critic have one optimiser, so the actor's steps are taken back afterwards."""
-        flat = self.adam.flat
-        before = flat.split(flat.values.clone()) if actor_share < 1 else {}
-        self._round(rate)
-        for name, weights in flat.split(flat.values).items() if before else ():
-            if "value_net" not in name:
-                weights.copy_(before[name].lerp_(weights, actor_share))
-
-    def _round(self, rate: float) -> None:
+        """Actor and critic have one optimiser, so the actor goes that share of the way only."""
+        before = self.setup.policy.copy().weights() if actor_share < 1 else {}
         self.adam.set_rate(rate)
         self.prepare_rollout()
-        keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.actor.generator)
+        keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.setup.generator)
         self.orders.copy_(keys.argsort(dim=1, stable=True))
-        self.terms.draw()
+        self.cloning.draw()
         self.train_on_rollout()
+        for name, weights in self.adam.flat.split(self.adam.flat.values).items() if before else ():
+            if "value_net" not in name:
+                weights.copy_(before[name].lerp_(weights, actor_share))
 
     @torch.no_grad()
     def prepare_rollout(self) -> None:
         """Under the objective's reward as it is now."""
         rollout, chunks = self.rollout, self.rollout.transitions.chunks()
         rewards = torch.cat([self.objective.rewards(chunk) for chunk in chunks]).float()
-        passes = [self.network(chunk.obs) for chunk in chunks]
+        passes = [self._forward(chunk.obs) for chunk in chunks]
         outputs, values = (torch.cat(parts) for parts in zip(*passes, strict=True))
-        next_values = torch.cat([self.network.values(chunk.next_obs) for chunk in chunks])
-        rollout.log_probs.copy_(self.network.distribution.log_prob(outputs, rollout.actions))
+        next_values = torch.cat([self.critic.value(chunk.next_obs) for chunk in chunks])
+        rollout.log_probs.copy_(self.distribution.log_prob(outputs, rollout.actions))
         self._estimate_advantages(self.settings.reward_scale * rewards, values, next_values)
         torch.add(rollout.advantages, values, out=rollout.returns)
 
@@ -83,24 +81,32 @@ class PpoUpdate:
         """
         stored, gamma = self.rollout.transitions, self.settings.gamma
         errors = rewards + gamma * next_values * (1 - stored.terminated) - values
-        carry = (gamma * self.settings.gae_lambda * (1 - stored.ended)).split(self.n_envs)
-        by_time = self.rollout.advantages.copy_(errors).split(self.n_envs)
+        carry = (gamma * self.settings.gae_lambda * (1 - stored.ended)).split(self.setup.n_envs)
+        by_time = self.rollout.advantages.copy_(errors).split(self.setup.n_envs)
         for time in reversed(range(len(by_time) - 1)):
             by_time[time].addcmul_(carry[time], by_time[time + 1])
 
     def train_on_rollout(self) -> None:
-        batches = (rows for order in self.orders for rows in order.split(self.settings.batch_size))
-        with training_mode(self.network.actor.is_custom, self.adam.flat.module):
-            for step, rows in enumerate(batches):
+        with training_mode(self.actor.io.is_custom, self.adam.flat.module):
+            for step, rows in enumerate(self._batches()):
                 self._step(rows, step)
+
+    def _batches(self) -> list[Tensor]:
+        return [rows for order in self.orders for rows in order.split(self.settings.batch_size)]
+
+    def _forward(self, obs: Obs) -> tuple[Tensor, Tensor]:
+        """The actor's outputs and (N,) values, from one pass of the features extractor."""
+        features = self.actor.io.features(self.adam.flat.module, obs)
+        return self.actor.head(features), self.critic.head(features)
 
     def _step(self, rows: Tensor, step: int) -> None:
         """Descend −mean(min(ρA, clip(ρ)A)) − ent_coef · entropy + vf_coef · mean((V − R)²)."""
-        settings, rollout, distribution = self.settings, self.rollout, self.network.distribution
+        settings, rollout, distribution = self.settings, self.rollout, self.distribution
         advantages = rollout.advantages[rows]
         if len(rows) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        outputs, values = self.network(rollout.transitions[rows].obs)
+        batch = rollout.transitions[rows]
+        outputs, values = self._forward(batch.obs)
         log_ratios = distribution.log_prob(outputs, rollout.actions[rows]) - rollout.log_probs[rows]
         ratios = log_ratios.exp()
         clipped = ratios.clamp(1 - settings.clip_range, 1 + settings.clip_range)
@@ -109,11 +115,15 @@ class PpoUpdate:
         loss = policy_loss + settings.vf_coef * value_loss
         if settings.ent_coef:
             loss = loss - settings.ent_coef * distribution.entropy(outputs).mean()
-        if step == len(self.terms.rows) - 1:
+        if step == len(self.cloning.rows) - 1:
             entropy, divergence = distribution.entropy(outputs), ratios - 1 - log_ratios
             losses = [value_loss, policy_loss, -entropy.mean(), divergence.mean()]
             self.losses.copy_(torch.stack(losses).detach())
-        self.adam.descend(self.terms.added_to(loss, step), settings.max_grad_norm)
+        loss = self.cloning.added_to(loss, step)
+        self.adam.descend(sum(self._terms(batch), loss), settings.max_grad_norm)
+
+    def _terms(self, batch: Transitions) -> list[Tensor]:
+        return self.objective.actor_terms() + self.objective.critic_terms(self.critic, batch)
 
     def metrics(self) -> dict[str, Tensor]:
         return dict(zip(LOSSES, self.losses, strict=True))

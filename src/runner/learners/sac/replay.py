@@ -1,6 +1,7 @@
 """SAC's batches: n-step transitions, with their rewards as they are now."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from runner.learners.update import batches_at_once
 log = logging.getLogger(__name__)
 
 _AVERAGED_SAMPLES = 1000  # the memory of the expert's average reward
+# Of a uniform choice's entropy. The paper's 0.98 would hold the policy near that choice.
+_ENTROPY_SHARE = 0.2
 
 
 class Batch(NamedTuple):
@@ -39,15 +42,16 @@ class ReplaySampler:
     """
 
     def __init__(
-        self,
-        buffer: Buffer,
-        settings: SacSettings,
-        setup: Setup,
-        objective: Objective,
-        target_entropy: float,
+        self, buffer: Buffer, settings: SacSettings, setup: Setup, objective: Objective
     ) -> None:
         self._buffer, self.objective, self._generator = buffer, objective, setup.generator
-        self.target_entropy, self._n_envs = target_entropy, setup.n_envs
+        self._n_envs, actions = setup.n_envs, buffer.encoder.actions
+        usual = (
+            -float(actions.size) if actions.continuous else _ENTROPY_SHARE * math.log(actions.size)
+        )
+        self.target_entropy = (
+            usual if settings.target_entropy == "auto" else settings.target_entropy
+        )
         count = batches_at_once(settings.gradient_steps, buffer.encoder)
         self._gamma, self._length = settings.gamma, settings.n_steps
         size = count * settings.batch_size
@@ -71,8 +75,7 @@ class ReplaySampler:
 
         # The critics learn what the expert's actions are worth before the actor finds them.
         source = objective.expert_replay
-        share = 1 if objective.offline else settings.expert_share
-        front = count * round(share * settings.batch_size)
+        front = count * settings.expert_rows(objective.offline)
         if source is not None and front and not source:
             log.info("learner.expert_share is unused: it needs actions and next observations.")
         self._expert, self._front = (source, front) if source else (first[:0], 0)
@@ -88,6 +91,8 @@ class ReplaySampler:
     def draw(self, temperature: Callable[[], Tensor]) -> None:
         self._random.random_(generator=self._generator)
         self._gather()
+        if self.objective.expert_reward is not None:
+            self._window.reward[: self._front].fill_(self.objective.expert_reward)
         self._sum_rewards(self.objective.rewards(self._window))
         if self._averaged:
             self._add_expert_value(temperature()[0] * self.target_entropy)

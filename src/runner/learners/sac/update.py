@@ -1,48 +1,46 @@
 """SAC's update in torch. It never waits for the device, and fits into a CUDA graph."""
 
+import copy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from runner.data.transitions import Obs, Transitions
 from runner.devices.graphs import Graph
-from runner.learners.actor import Actor, ActorTerms, training_mode
-from runner.learners.sac.networks import Critics
+from runner.learners.cloning import CloningTerm
+from runner.learners.sac.networks import Critics, DiscreteCritics
 from runner.learners.sac.replay import Batch, ReplaySampler
 from runner.learners.sac.settings import SacSettings
+from runner.learners.setup import Setup
+from runner.learners.update import training_mode
 from runner.nn.adam import Adam
-from runner.nn.distributions import SquashedGaussian
 from runner.nn.flat import FlatParameters
 
 LOSSES = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
 
 
 class SacUpdate:
-    def __init__(
-        self,
-        settings: SacSettings,
-        actor: Actor,
-        critics: Critics,
-        targets: Critics,
-        sampler: ReplaySampler,
-        graphed: bool,
-    ) -> None:
-        self.settings, self.actor, self.sampler = settings, actor, sampler
-        self.critics, self.targets = critics, targets
-        device, actions = actor.encoder.device, actor.encoder.actions
+    def __init__(self, settings: SacSettings, setup: Setup, sampler: ReplaySampler) -> None:
+        self.settings, self.setup, self.sampler = settings, setup, sampler
+        policy, self.objective = setup.policy, sampler.objective
+        self.actor, device, actions = policy.actor, policy.encoder.device, policy.encoder.actions
+        if setup.critic is None:
+            kind, modules = Critics, (policy.network.critic, policy.network.critic_target)
+        else:
+            kind, modules = DiscreteCritics, (setup.critic, copy.deepcopy(setup.critic))
+        self.critics, self.targets = (kind(module, settings, setup) for module in modules)
         start = torch.full((1,), settings.first_temperature, device=device).log()
         temperature = FlatParameters(nn.ParameterDict({"log_alpha": start}))
         (self.log_alpha,) = temperature.parameters
-        self.actor_adam = Adam(actor.network.flat)
+        self.actor_adam = Adam(self.actor.flat)
         self.critic_adam, self.temperature_adam = Adam(self.critics.flat), Adam(temperature)
 
         count, new = len(sampler.batches), temperature.values.new_zeros
-        self.terms = ActorTerms(actor, sampler.objective, count)
+        self.cloning = CloningTerm(setup, self.objective.cloning, count)
         # For each batch, ε (A, B) for the actions at s, and then for those at s'.
         self.noise = new(2 * count, actions.size * actions.continuous, settings.batch_size)
         self.losses = new(len(LOSSES))
-        self._graph = Graph(device) if graphed else None
+        self._graph = Graph(device) if setup.path.graphed else None
 
     def temperature(self) -> Tensor:
         return self.log_alpha.detach().exp()
@@ -57,61 +55,53 @@ class SacUpdate:
     def _round(self) -> None:
         for first in range(0, self.settings.gradient_steps, len(self.sampler.batches)):
             self.sampler.draw(self.temperature)
-            self.terms.draw()
-            self.noise.normal_(generator=self.actor.generator)
+            self.cloning.draw()
+            self.noise.normal_(generator=self.setup.generator)
             self.train_on_batches(first)
 
     def train_on_batches(self, first: int) -> None:
         """One update for each of the drawn batches. `first` counts the round's earlier updates."""
-        network = self.actor.network
-        with training_mode(network.is_custom, network.flat.module, self.critics.module):
+        with training_mode(self.actor.io.is_custom, self.actor.flat.module, self.critics.module):
             for index, batch in enumerate(self.sampler.batches):
-                alpha, noise = self.temperature(), self.noise[2 * index].T
-                self._update_critics(batch, noise, self.noise[2 * index + 1].T, alpha)
+                alpha = self.temperature()
+                self._update_critics(batch, alpha, index)
                 if (first + index) % self.settings.actor_every == 0:
-                    self._update_actor(batch, noise, alpha, index)
+                    self._update_actor(batch, alpha, index)
                 self._update_targets()
 
-    def _update_critics(
-        self, batch: Batch, own_noise: Tensor, noise: Tensor, alpha: Tensor
-    ) -> None:
+    def _update_critics(self, batch: Batch, alpha: Tensor, index: int) -> None:
         """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""
-        following = batch.last.next_obs
+        following, noise = batch.last.next_obs, self.noise[2 * index + 1].T
         with torch.no_grad():
-            q, log_probs = self.under_policy(self.targets, following, noise)
+            q, log_probs = self.targets.under_policy(following, noise)
             y = batch.rewards + batch.discounts * (q - alpha * log_probs)
-        loss = (self.q_taken(batch.first) - y).square().mean()
-        if weight := self.sampler.objective.value_penalty:
-            loss = loss + weight * self.q_own(batch.first.obs, own_noise).mean()
+        loss = (self.critics.q(batch.first) - y).square().mean()
+        loss = sum(self.critic_terms(index), loss)
         self.critic_adam.descend(loss)
         self.losses[0] = loss.detach()
 
-    def _update_actor(self, batch: Batch, noise: Tensor, alpha: Tensor, index: int) -> None:
+    def critic_terms(self, index: int) -> list[Tensor]:
+        """What the objective adds to the critics' loss on that batch."""
+        batch, noise = self.sampler.batches[index].first, self.noise[2 * index].T
+        terms = self.objective.critic_terms(self.critics, batch)
+        if weight := self.objective.value_penalty:
+            terms.append(weight * self.critics.value(batch.obs, noise).mean())
+        return terms
+
+    def _update_actor(self, batch: Batch, alpha: Tensor, index: int) -> None:
         """Descend mean(α log π(a|s) − min Q(s, a)), and for the temperature −log α (log π + H)."""
-        q, log_probs = self.under_policy(self.critics, batch.first.obs, noise)
+        q, log_probs = self.critics.under_policy(batch.first.obs, self.noise[2 * index].T)
         loss = (alpha * log_probs - q).mean()
-        self.actor_adam.descend(self.terms.added_to(loss, index))
+        total = self.cloning.added_to(loss, index)
+        self.actor_adam.descend(sum(self.objective.actor_terms(), total))
         if self.settings.learns_temperature:
             excess = log_probs.detach().mean() + self.sampler.target_entropy
             self.temperature_adam.descend(-(self.log_alpha * excess).sum())
         self.losses[1], self.losses[2:] = loss.detach(), alpha
 
-    def under_policy(self, critics: Critics, obs: Obs, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """(N,) min Q(s, a) and (N,) log π(a|s), for the actor's a."""
-        actions, log_probs = _sample(self.actor.network.outputs(obs), noise)
-        return critics(obs, actions).min(0).values, log_probs
-
-    def q_taken(self, batch: Transitions) -> Tensor:
-        """(2, N) Q(s, a) for the stored a."""
-        return self.critics(batch.obs, batch.action)
-
-    def q_own(self, obs: Obs, noise: Tensor) -> Tensor:
-        """(2, N) Q(s, a) for the actor's a."""
-        return self.critics(obs, _sample(self.actor.network.outputs(obs).detach(), noise)[0])
-
     def _update_targets(self) -> None:
         self.targets.flat.values.lerp_(self.critics.flat.values, self.settings.tau)
-        if self.actor.network.is_custom:  # such as batch normalisation's statistics
+        if self.actor.io.is_custom:  # such as batch normalisation's statistics
             buffers = self.targets.module.buffers(), self.critics.module.buffers()
             for target, source in zip(*buffers, strict=True):
                 target.copy_(source)
@@ -120,22 +110,17 @@ class SacUpdate:
         return dict(zip(LOSSES, self.losses, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
-        adams = {name: getattr(self, name).state_dict() for name in _ADAMS}
-        state = {"log_alpha": self.log_alpha.detach(), **adams}
-        return state | {name: dict(module.state_dict()) for name, module in self._own().items()}
+        parts = {name: dict(part.state_dict()) for name, part in self._stored().items()}
+        return {"log_alpha": self.log_alpha.detach(), **parts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.log_alpha.detach().copy_(state["log_alpha"])
-        for name in _ADAMS:
-            getattr(self, name).load_state_dict(state[name])
-        for name, module in self._own().items():
-            module.load_state_dict(state[name])
+        for name, part in self._stored().items():
+            part.load_state_dict(state[name])
 
-    def _own(self) -> dict[str, nn.Module]:
-        """The networks that are no part of the SB3 policy."""
+    def _stored(self) -> dict[str, Any]:
+        """The optimisers, and the networks that are no part of the SB3 policy."""
+        adams = {"actor_adam": self.actor_adam, "critic_adam": self.critic_adam}
         critics = {"critic": self.critics.module, "target": self.targets.module}
-        return {} if self.actor.encoder.actions.continuous else critics
-
-
-_ADAMS = ("actor_adam", "critic_adam", "temperature_adam")
-_sample = SquashedGaussian().sample_with_log_prob
+        own = {} if self.setup.critic is None else critics
+        return {**adams, "temperature_adam": self.temperature_adam, **own}

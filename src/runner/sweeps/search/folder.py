@@ -12,7 +12,8 @@ from pydantic import Field
 
 from runner.config.schema import Count, Section, with_changes
 from runner.errors import InputError
-from runner.runs.folder import FORMAT_VERSION, check_format, write_json
+from runner.runs.folder import check_format, write_json
+from runner.runs.record import FORMAT_VERSION
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.system.files import writing
 

@@ -10,7 +10,7 @@ from hydra.core.utils import env_override
 from runner import tracking
 from runner.config.schema import flatten, validate, within
 from runner.errors import InputError, RunError
-from runner.runs.folder import Status
+from runner.runs.record import Status
 from runner.runs.summary import FIGURES, resume_command
 from runner.sweeps import slurm, sweep
 from runner.sweeps.checks import changed_plan, check_plan

@@ -1,0 +1,1 @@
+"""Playing policies, measuring them and choosing among them, during a run and after it."""

@@ -1,0 +1,58 @@
+"""Acting and cloning."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.kernels.adam import AdamState, adam_step, fill
+from runner.kernels.constants import TAIL
+from runner.kernels.distributions import Head, cloning_loss, sample
+from runner.kernels.jit import ZERO, Float, IndexMatrix, Matrix, Vector, kernel, subroutine
+from runner.kernels.mlp import Mlp, backward, forward, inputs, outputs, set_column
+
+
+class CloningTerm(NamedTuple):
+    """Without cloning, `rows` has no columns."""
+
+    actor: Mlp
+    head: Head
+    expert: Matrix  # the rows of a Transitions
+    rows: IndexMatrix  # (steps, B) which of them each step takes
+    weight: Vector  # (1,)
+
+
+@subroutine
+def add_cloning_gradients(term: CloningTerm, step: int) -> Float:
+    """Of weight × the mean cloning loss of that step's rows, which is returned."""
+    actor, rows = term.actor, term.rows[step]
+    x, (out, deltas) = inputs(actor)[0], outputs(actor)
+    if not len(rows):
+        return ZERO
+    for column in range(len(rows)):
+        set_column(x, 0, column, term.expert[rows[column], : len(x)])
+    forward(actor)
+    loss, share = ZERO, term.weight[0] / np.float32(len(rows))
+    for column in range(len(rows)):
+        action = term.expert[rows[column], len(x) : TAIL - len(x)]
+        loss += share * cloning_loss(term.head, out, deltas, column, action, share)
+    backward(actor, True, False)
+    return loss
+
+
+@kernel
+def act(actor: Mlp, head: Head, vectors: Matrix, noise: Matrix, actions: Matrix) -> None:
+    """Write `actions` (N, ·), from normalised `vectors` (N, D) and `noise` (N, A)."""
+    x, out = inputs(actor)[0], outputs(actor)[0]
+    for column in range(len(vectors)):
+        set_column(x, 0, column, vectors[column])
+    forward(actor)
+    for column in range(len(vectors)):
+        sample(head, out, column, noise[column], actions[column])
+
+
+@kernel
+def clone(term: CloningTerm, adam: AdamState, loss: Vector) -> None:
+    for step in range(len(term.rows)):
+        fill(adam.gradient, ZERO)
+        loss[0] = add_cloning_gradients(term, step)
+        adam_step(adam)

@@ -1,1 +1,0 @@
-"""From a learner to a stock SB3 policy, and policy.zip."""

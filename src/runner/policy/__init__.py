@@ -1,0 +1,1 @@
+"""The policy as a value, and its files for SB3, ONNX and torch.export."""

@@ -1,0 +1,150 @@
+"""What the SB3 policy takes and gives: normalised in training, raw once it is exported."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BaseModel
+from torch import Tensor
+
+from runner.config.schema import LearnerSettings
+from runner.data.encoder import Encoder
+from runner.data.transitions import Obs
+from runner.devices.transfer import to_device, to_numpy
+from runner.envs.spaces import WHOLE, Space, as_chw, categories, channels_first, has_pixels
+from runner.policy.architecture import Architecture
+
+Weights = dict[str, Tensor]
+
+_CPU = torch.device("cpu")
+_FIRST_LAYERS = {  # those that read the features
+    "sac": [
+        "actor.latent_pi.0",
+        *(f"critic{of}.qf{i}.0" for of in ("", "_target") for i in (0, 1)),
+    ],
+    "ppo": ["mlp_extractor.policy_net.0", "mlp_extractor.value_net.0"],
+}
+
+
+class PolicyIo:
+    """The two policies have the same tensors. They differ by a change of units, which `fold` makes.
+
+    A user's features extractor has no first layer that we know of, so it gets the space
+    and the tensors that SB3 would give it.
+    """
+
+    def __init__(self, sb3_class: str, settings: LearnerSettings, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self._codec = codec = encoder.observations
+        self.is_custom = settings.features_extractor_class is not None
+
+        layers = settings.net_arch
+        if isinstance(layers, dict) and sb3_class == "ppo":
+            layers = {"pi": layers["pi"], "vf": layers[settings.critic_key]}
+
+        def architecture(parts: dict[str, Space], action_space: Space) -> Architecture:
+            return Architecture(
+                sb3_class,
+                spaces.Dict(list(parts.items())) if codec.is_dict else parts[WHOLE],
+                action_space,
+                layers,
+                settings.activation_fn,
+                settings.features_extractor_class,
+                settings.features_extractor_kwargs,
+                codec.flat_images,
+            )
+
+        trained, exported = dict(codec.parts), dict(codec.parts)
+        for key, part in codec.parts.items():
+            shape = part.shape or ()
+            if has_pixels(part) and (
+                key in codec.image_shapes or (self.is_custom and not codec.flat_images)
+            ):
+                exported[key] = spaces.Box(0, 255, channels_first(shape), np.uint8)
+            elif has_pixels(part):  # too small for a CNN, so SB3 must not take it for an image
+                exported[key] = spaces.Box(0, 255, shape, np.float32)
+            elif isinstance(part, spaces.Box) and not shape:  # SB3 needs an axis
+                exported[key] = spaces.Box(part.low[None], part.high[None], dtype=part.dtype.type)
+            trained[key] = exported[key]
+            if key in codec.vectors and not self.is_custom:
+                shape = (sum(categories(part)),) if categories(part) else shape or (1,)
+                trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
+        self._spaces = trained
+        actions = encoder.actions
+        scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
+        self.trained = architecture(trained, scaled)
+        self.exported = architecture(exported, actions.space)
+
+    def __call__(self, obs: Obs) -> Any:
+        """`obs` as the policy in training takes it."""
+        vector = self.encoder.normaliser.undo(obs.vector) if self.is_custom else obs.vector
+        parts = {}
+        for key, space in self._spaces.items():
+            if part := self._codec.vectors.get(key):
+                parts[key] = _unflattened(vector[:, part.columns], part.space, space)
+            else:
+                parts[key] = obs.images[key] if has_pixels(space) else obs.images[key][:, 0]
+        return parts if self._codec.is_dict else parts[WHOLE]
+
+    def features(self, network: Any, obs: Obs) -> Tensor:
+        """(N, ·) what the network's features extractor makes of `obs`."""
+        if not (self.is_custom or obs.images):
+            return obs.vector
+        return BaseModel.extract_features(network, self(obs), network.features_extractor)
+
+    def fold(self, weights: Weights, undo: bool = False) -> Weights:
+        """A copy on the CPU for the exported policy or, with `undo`, for the one in training."""
+        weights = {name: tensor.cpu().clone() for name, tensor in weights.items()}
+        self._fold_normaliser(weights, undo)
+        actions = self.encoder.actions
+        if actions.continuous and self.trained.learner == "ppo":  # SB3's SAC rescales by itself
+            centre, radius = (to_device(x, _CPU).float() for x in (actions.centre, actions.radius))
+            weight, bias = weights["action_net.weight"], weights["action_net.bias"]
+            if undo:
+                weight.div_(radius[:, None])
+                bias.sub_(centre).div_(radius)
+            else:
+                weight.mul_(radius[:, None])
+                bias.mul_(radius).add_(centre)
+            weights["log_std"].add_(radius.log(), alpha=-1 if undo else 1)
+        return weights
+
+    def _fold_normaliser(self, weights: Weights, undo: bool) -> None:
+        """W (x − m) / d + b = (W / d) x + b − (W / d) m"""
+        if self.is_custom or not self._codec.size:
+            return
+        normaliser = self.encoder.normaliser
+        mean, deviation = to_numpy(normaliser.mean), to_numpy(normaliser.deviation)
+        if undo:  # x = (x̂ + m / d) / (1 / d)
+            mean, deviation = -mean.astype(float) / deviation, 1 / deviation.astype(float)
+        # SB3 lays the features out key by key, and gives every image the same number.
+        image_width = self.trained.features_extractor_kwargs.get("cnn_output_dim", 256)
+        is_vector = np.concatenate(
+            [
+                np.full(self._codec.vectors[key].flatten.size, True)
+                if key in self._codec.vectors
+                else np.full(image_width, False)
+                for key in self._codec.parts
+            ]
+        )
+        columns = np.flatnonzero(is_vector)
+        for layer in _FIRST_LAYERS[self.trained.learner]:
+            weight = to_numpy(weights[f"{layer}.weight"]).astype(np.float64)
+            # Rounded before the bias is: a large mean would magnify the difference.
+            weight[:, columns] = (weight[:, columns] / deviation).astype(np.float32)
+            bias = to_numpy(weights[f"{layer}.bias"]) - (weight[:, columns] * mean).sum(axis=1)
+            for name, values in (("weight", weight), ("bias", bias)):
+                weights[f"{layer}.{name}"] = to_device(values, _CPU).float()
+
+
+def _unflattened(columns: Tensor, own: Space, space: Space) -> Tensor:
+    """The columns of a part whose space is `own` in the environment, as a batch of `space`."""
+    shape = space.shape or ()
+    if sizes := categories(space):
+        return torch.stack([hot.argmax(1) for hot in columns.split(sizes, 1)], 1).view(-1, *shape)
+    if np.dtype(space.dtype).kind != "f":
+        columns = columns.round()  # undoing the normaliser is not exact
+    if has_pixels(space):
+        return as_chw(columns.reshape(-1, *own.shape or ()), shape)
+    return columns.reshape(-1, *shape)

@@ -1,0 +1,123 @@
+"""The first stage of a run: from its settings to a device, an environment and demonstrations."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, chdir, closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from stable_baselines3.common.policies import BasePolicy
+
+from runner import demos as demonstrations
+from runner.config.paths import anchored
+from runner.config.schema import RunConfig, Source
+from runner.demos import Demonstrations
+from runner.devices.determinism import determinism
+from runner.devices.generators import own_generators
+from runner.devices.resolve import Choice, free_memory, resolve_device
+from runner.envs.factory import Env, EnvFactory
+from runner.envs.instances import Instances
+from runner.envs.pool import Step
+from runner.envs.probe import load_probe, take_probe
+from runner.envs.task import Task
+from runner.learners.update import is_small_mlp
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import RunFolder
+from runner.runs.record import RunInfo
+from runner.system.signals import StopRequest
+from runner.training.callbacks import Callback
+from runner.training.checks import checked_task
+from runner.training.resuming import check_same_demonstrations
+from runner.training.reuse import inheritance
+
+_CPU = Choice(torch.device("cpu"), "a network this small trains faster there than on a GPU")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a run is given besides its settings."""
+
+    stop: StopRequest
+    name: str | None = None  # what sets a job apart in its sweep
+    overrides: Sequence[str] = ()  # as typed, for the record
+    sweep: dict[str, Any] | None = None  # "path" and "parent_run_id"
+    source: Source = field(default_factory=Source)
+    callbacks: Sequence[Callback] = ()  # besides those that the settings name
+    progress_bar: bool = True
+    env_function: Callable[..., Env] | None = None  # in place of env.id
+    demo_arrays: Any = None  # in place of demos.path
+    reread: bool = False  # accept another reading of the demonstrations than an earlier reader's
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: RunConfig  # with the architecture of the policy in init_from
+    choice: Choice
+    instances: Instances
+    task: Task
+    demos: Demonstrations | None
+    demos_sha256: str | None = None
+    checkpoint: dict[str, Any] | None = None
+    start: BasePolicy | None = None  # from init_from
+    stored: Mapping[str, Any] | None = None  # a normaliser and a reward, as in a checkpoint
+
+
+def prepare(
+    config: RunConfig, folder: RunFolder, info: RunInfo, launch: Launch, resources: ExitStack
+) -> Inputs:
+    """Whatever it changes in the process is put back when `resources` close."""
+    seed, enter = config.seed or 0, resources.enter_context
+    enter(determinism(config.determinism))
+    choice = _CPU if config.device == "auto" else resolve_device(config.device)
+    enter(own_generators(seed, choice.device))
+    if "chdir" in launch.source.hydra_job:
+        config = config.changed({"demos.path": anchored(config.demos.path)})
+        enter(chdir(folder.path))
+
+    instances = enter(closing(Instances(EnvFactory(config.env, launch.env_function))))
+    task = checked_task(config, instances, seed, choice.device)
+    checkpoint = Checkpoints(folder.checkpoints).load_latest()
+    config, task, start, stored = inheritance(config, task, checkpoint)
+    if checkpoint is not None and folder.probe_file.exists():
+        probe: Step | None = load_probe(folder.probe_file)
+    else:
+        probe = take_probe(instances, task, seed, config.algo.learns_from_probe())
+    task = replace(task, probe=probe)
+    if config.device == "auto":  # only now is the network's size known
+        choice = automatic_device(config, task, info.device and info.device["name"])
+        enter(own_generators(seed, choice.device))
+
+    # On a resume, the hash settles which action goes with which row.
+    settled = info.demos_sha256 and not (config.demos.actions or launch.reread)
+    reading = config.changed({"demos.actions": "current"}) if settled else config
+    demos = load_demonstrations(reading, task, choice.device, launch.demo_arrays)
+    sha256 = None if demos is None else demos.sha256()
+    if info.device and not launch.reread:
+        check_same_demonstrations(info, sha256, config)
+    return Inputs(config, choice, instances, task, demos, sha256, checkpoint, start, stored)
+
+
+def automatic_device(config: RunConfig, task: Task, before: Any) -> Choice:
+    """What device=auto means. `before` is the device that a resumed run was on."""
+    wants_gpu = getattr(config.learner, "cuda_graph", False) or str(before).startswith("cuda")
+    return (
+        _CPU
+        if is_small_mlp(config.learner, task.codec) and not wants_gpu
+        else resolve_device("auto")
+    )
+
+
+def load_demonstrations(
+    config: RunConfig, task: Task, device: torch.device, arrays: Any = None
+) -> Demonstrations | None:
+    """Under algo=rl they are optional, and only give the score its scale."""
+    if arrays is None:
+        config.check_demos_path()
+        if config.demos.path is None:
+            return None
+    return demonstrations.load(
+        *(config.demos, task, config.seed or 0),
+        need_actions="actions" in config.algo.needs(),
+        device_bytes=free_memory(device) if arrays is None else None,
+        arrays=arrays,
+    )

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from runner.learners.sac.compiled_update import CompiledSacUpdate
 
 from common import ONE_THREAD, header, row, workspace
 from runner.algos.adversarial import Adversarial
 from runner.config.compose import compose
 from runner.envs.pool import EnvPool
-from runner.evaluation.episodes import Player
+from runner.evaluation.evaluator import Evaluator
 from runner.kernels.jit import kernel
 from runner.kernels.mlp import Mlp, layer_parameters, layer_rows
 from runner.kernels.products import add_outer_products, multiply
 from runner.learners.base import Learner
+from runner.learners.sac.compiled import CompiledSacUpdate
 from runner.learners.sac.replay import ReplaySampler
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
@@ -38,7 +38,7 @@ PARTS = {
     "The environments' steps": (EnvPool, "step"),
     "Acting, checking and storing": (Learner, "collect"),
     "Checkpoints": (Trainer, "_save"),
-    "Evaluation and selection": (Player, "play"),
+    "Evaluation and selection": (Evaluator, "play"),
 }
 
 
@@ -88,7 +88,7 @@ def products(mlp: Mlp, forwards: int, to_inputs: int, to_weights: int) -> None:
 
 
 def update_beside_products(update: CompiledSacUpdate) -> None:
-    actor, critics, *_, batches, cloning = update._arguments[:8]
+    actor, critics, *_, batches, cloning = update._kernel.args[:8]
     all_, own = batches.count, len(range(0, batches.count, update.settings.actor_every))
 
     def products_alone() -> None:

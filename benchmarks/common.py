@@ -1,16 +1,20 @@
 """What the training benchmarks share."""
 
+import csv
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from runner.runs.folder import RunFolder
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+ONE_THREAD["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).absolute().parent), os.getenv("PYTHONPATH")])
+)  # for the plug-in here
 
 
 @contextmanager
@@ -40,3 +44,12 @@ def row(*cells: object) -> None:
 def header(*names: str) -> None:
     row(*names)
     row(*["---"] * len(names))
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """The figures of every seed, which a table only sums up."""
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    print(f"Every seed is in {path}")

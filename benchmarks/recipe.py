@@ -1,7 +1,7 @@
 """The default recipe on tasks that it has no setting for, with its controls.
 
 Every policy is scored under stock SB3, on 20 episodes whose seeds no run has seen. Runs and scores
-are kept in --out, and one that is there is not made again.
+are kept in --out, and one that is there is not made again. recipe.csv there has every seed.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from stable_baselines3 import PPO, SAC
 
-from common import ONE_THREAD, command, header, row
+from common import ONE_THREAD, command, header, row, write_csv
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 
@@ -55,6 +55,7 @@ TASKS = {
     "car": Task("MountainCarContinuous-v0", "sac", 30_000),
     "acrobot": Task("Acrobot-v1", "ppo", 200_000),
     "reacher": Task("Reacher-v5", "sac", 30_000),
+    "hopper-episode": Task("Hopper-v5", "sac", 100_000, ("demos.episodes=1",)),  # for IQ-Learn
 }
 
 
@@ -66,6 +67,8 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
         "default": [steps],
         "bc": ["algo=bc", "eval.every=0"],
         "frozen": [steps, "algo.discriminator.learning_rate=1e-30", "eval.every=0"],
+        "iq": [steps, "algo=iq", "eval.every=0"],
+        "iq-first-states": [steps, "algo=iq", "algo.first_states=true", "eval.every=0"],
         "plain": ["+tuned=scarce_gail", "policy.select=last", "eval.every=0"],
     }
     if name == "walker2d":
@@ -88,7 +91,7 @@ def mean_return(model: Any, envs: list[gymnasium.Env]) -> float:
     return total / len(envs)
 
 
-def measure(path: Path, words: list[str]) -> dict[str, float]:
+def measure(path: Path, words: list[str]) -> dict[str, Any]:
     note = path.with_suffix(".json")
     if not note.exists():
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -98,7 +101,8 @@ def measure(path: Path, words: list[str]) -> dict[str, float]:
             raise SystemExit(f"This failed: {' '.join(command(path, words))}")
         figures = scores(RunFolder(path)) | {"seconds": usage.ru_utime + usage.ru_stime}
         note.write_text(json.dumps(figures))
-    return json.loads(note.read_text())
+    start = RunFolder(path).read_result().cloned_start or {}
+    return {"cloned_start": start.get("score")} | json.loads(note.read_text())
 
 
 def scores(folder: RunFolder) -> dict[str, float]:
@@ -120,15 +124,19 @@ def scores(folder: RunFolder) -> dict[str, float]:
     }
 
 
+def median(runs: list[dict[str, Any]], key: str, form: str = ".2f") -> str:
+    values = [run[key] for run in runs if run[key] is not None]
+    return format(statistics.median(values), form) if values else ""
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demos", type=Path, help="a folder with Hopper-v5.npz and the others")
     parser.add_argument("--out", type=Path, default=Path("outputs/recipe"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
-    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
-    parser.add_argument(
-        "--variants", nargs="+", default=["default", "bc"], help="also frozen and plain"
-    )
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS)[:-1], choices=list(TASKS))
+    others = "also bc, frozen, plain, iq and iq-first-states"
+    parser.add_argument("--variants", nargs="+", default=["default"], help=others)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, one core each")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -146,16 +154,20 @@ def main() -> None:
             for name in arguments.tasks
             for variant in arguments.variants
         }
-        header("Task", "Variant", "Median", "Saved", "Last", "CPU seconds", "Selection steps")
-        for key, futures in jobs.items():
+        header("Task", "Variant", "Saved", "Range", "Cloned start", "Last", "Seconds", "Selection")
+        rows = []
+        for (name, variant), futures in jobs.items():
             runs = [future.result() for future in futures]
-            values = {name: [run[name] for run in runs] for name in runs[0]}
+            for seed, run in zip(arguments.seeds, runs, strict=True):
+                figures = {key: value and round(value, 3) for key, value in run.items()}
+                rows.append({"task": name, "variant": variant, "seed": seed} | figures)
+            saved = [run["saved"] for run in runs]
             row(
-                *key,
-                f"**{statistics.median(values['saved']):.2f}**",
-                *(", ".join(f"{s:.2f}" for s in values[name]) for name in ("saved", "last")),
-                *(f"{statistics.median(values[n]):,.0f}" for n in ("seconds", "selection_steps")),
+                *(name, variant, median(runs, "saved"), f"{min(saved):.2f} to {max(saved):.2f}"),
+                *(median(runs, key) for key in ("cloned_start", "last")),
+                *(median(runs, key, ",.0f") for key in ("seconds", "selection_steps")),
             )
+    write_csv(arguments.out / "recipe.csv", rows)
 
 
 if __name__ == "__main__":

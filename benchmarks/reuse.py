@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import runner
-from common import header, row
+from common import header, row, write_csv
 from runner.evaluation.saved_policy import open_policy
 from runner.runs.folder import RunFolder
 
@@ -82,7 +82,7 @@ def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[
     returns = np.array([level, *curves[0].values()])
     demonstrated, *scores = (returns - result.random_return) / (expert - result.random_return)
     passing = (
-        next((f"{step:,}" for step, value in curve.items() if step and value > level), "never")
+        next((str(step) for step, value in curve.items() if step and value > level), "never")
         for curve in curves
     )
     return [*(f"{s:.2f}" for s in (demonstrated, scores[0], min(scores), scores[-1])), *passing]
@@ -121,6 +121,9 @@ def main() -> None:
     header("Seed", *names)
     for seed, cells in zip(arguments.seeds, rows, strict=True):
         row(seed, *cells)
+    seeds = zip(arguments.seeds, rows, strict=True)
+    figures = [{"Seed": seed, **dict(zip(names, cells, strict=True))} for seed, cells in seeds]
+    write_csv(arguments.out / f"{arguments.what}.csv", figures)
 
 
 if __name__ == "__main__":

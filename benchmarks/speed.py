@@ -24,6 +24,7 @@ from common import ONE_THREAD, header, row, train, workspace
 
 SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 4}  # one update a step
 ONE_ENV = ["env.n_envs=1", "learner.gradient_steps=1"]
+PLUG_IN = "algo._target_=actor_loss.Gentle"
 SLOW_SECONDS = 15  # a trainer that takes longer is timed once
 PLAIN_GAIL = ["algo.bc_weight=0", "learner.critic_layer_norm=false"]
 # What rl-tools computes: plain SAC.
@@ -78,6 +79,8 @@ def ours(name: str, work: Work, *extra: str) -> float:
         words += ["learner.actor_every=1"]
         if "algo=rl" not in extra:  # a step of the discriminator to four of SAC
             words += ["algo.discriminator.updates=1"]
+    else:
+        words += ["algo.discriminator.updates=20"]
     with workspace() as path:
         if name == "hopper":
             words += [f"demos.path={random_episode(work.env_id, path / 'random.npz')}"]
@@ -107,22 +110,23 @@ def main() -> None:
     for name in arguments.work:
         work = replace(WORK[name], steps=arguments.steps or WORK[name].steps)
         run = partial(ours, name, work, f"device={arguments.device}")
-        trainers: dict[str, Callable[[], float]] = {
-            "Stock SB3": partial(stock_sb3, work, arguments.device),
-            "GAIL, torch": partial(run, "learner.fast=false"),
-        }
+        trainers: dict[str, Callable[[], float]] = {}
+        if name == "pendulum":  # the headline, because rl-tools has one environment
+            trainers["GAIL, one environment"] = partial(run, *ONE_ENV, "algo.discriminator.every=4")
+            trainers["Plain SAC, one environment"] = partial(run, *PLAIN, *ONE_ENV)
+        trainers["Stock SB3"] = partial(stock_sb3, work, arguments.device)
+        trainers["GAIL, torch"] = partial(run, "learner.fast=false")
         if arguments.device == "cpu":
             trainers["GAIL, compiled"] = run
         elif work.learner == "sac":
             trainers["GAIL, CUDA graphs"] = partial(run, "learner.cuda_graph=true")
         if name == "pendulum":
+            trainers["GAIL with a plug-in's actor loss"] = partial(run, PLUG_IN)
             trainers["Plain GAIL, torch"] = partial(run, *PLAIN_GAIL, "learner.fast=false")
             trainers["Plain SAC, torch"] = partial(run, *PLAIN, "learner.fast=false")
         if name == "pendulum" and arguments.rltools:
             trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)
             trainers["Plain SAC, compiled"] = partial(run, *PLAIN)
-            trainers["Plain SAC, one environment"] = partial(run, *PLAIN, *ONE_ENV)
-            trainers["GAIL, one environment"] = partial(run, *ONE_ENV, "algo.discriminator.every=4")
         # In turns, so that a slow minute of the machine hits them all.
         times = {label: [trainer()] for label, trainer in trainers.items()}
         for _ in range(arguments.repeats - 1):

@@ -1,6 +1,7 @@
 """The failures that a user sees as one message, with no traceback."""
 
 import traceback
+from importlib.util import find_spec
 
 DIVERGED = "Training diverged: try lower learning rates, and look for huge observations."
 FAULTY_ENVIRONMENT = "The environment must give finite numbers: mend it, or clip them in a wrapper."
@@ -14,6 +15,12 @@ def described(error: BaseException) -> str:
     own = [frame for frame in frames[1:] if "site-packages" not in frame.filename] or frames
     words = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     return f"{words}, at {own[-1].filename}:{own[-1].lineno}" if own else words
+
+
+def require(package: str, extra: str, what: str) -> None:
+    if not find_spec(package):
+        command = f"pip install '.[{extra}]'"
+        raise InputError(f"{what} needs {package}. In gail-runner's folder, run: {command}")
 
 
 class InputError(Exception):

@@ -154,7 +154,7 @@ def test_minari_jpeg_frames_match_minaris_own_decoding(tmp_path, data_format, ca
 def test_hdf5_without_h5py_names_the_extra(tmp_path, monkeypatch):
     WRITERS["hdf5"](tmp_path / "d.h5", record(), TASK)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"d\.h5 .*pip install -e '\.\[hdf5\]'"):
+    with pytest.raises(InputError, match=r"d\.h5 .*pip install '\.\[hdf5\]'"):
         read(tmp_path / "d.h5")
 
 

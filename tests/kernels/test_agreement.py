@@ -19,7 +19,7 @@ def trained(words, fast, rounds):
     """Gradients after the first round, and all else after the last. Both get the same data."""
     algorithm, envs = assemble(*words, f"learner.fast={fast}")
     learner, seen = algorithm.learner, {}
-    assert learner.path.name == ("compiled" if fast else "torch")
+    assert learner.path.compiled == fast
     while algorithm.step_unit == "environment" and not learner.due:
         learner.collect(envs)
     for _ in range(rounds):

@@ -21,11 +21,11 @@ from hydra.core.utils import env_override
 from runner.cli.overrides import read_changes
 from runner.config.compose import CommandLine, resolved, source_of
 from runner.config.schema import with_changes
-from runner.errors import InputError
+from runner.errors import InputError, require
 from runner.runs.folder import RunFolder
 from runner.runs.summary import summary
 from runner.sweeps.plan import SweepFolder
-from runner.sweeps.search.folder import SearchFolder, check_optuna
+from runner.sweeps.search.folder import SearchFolder
 from runner.system.signals import stop_on
 
 
@@ -69,7 +69,7 @@ def _resume_sweep(folder: SweepFolder, words: list[str]) -> int:
     changes = read_changes(line, plan.jobs[0].source.config_dirs)
     if not folder.search_file.exists():
         return sweep.resume(folder, changes, launcher)
-    check_optuna()
+    require("optuna", "search", "A search")
     from runner.sweeps.search import search
 
     return search.resume(SearchFolder(folder.path), changes, launcher)

@@ -21,9 +21,9 @@ from runner.cli.arguments import parse_arguments
 from runner.cli.sweep import plan_of
 from runner.config.compose import CommandLine
 from runner.config.schema import Section
-from runner.errors import InputError
+from runner.errors import InputError, require
 from runner.sweeps import launchers
-from runner.sweeps.search.folder import Objective, Search, SearchFolder, check_optuna
+from runner.sweeps.search.folder import Objective, Search, SearchFolder
 from runner.system.files import Output
 
 _FRESH_SEEDS_FROM = 1000  # above the trials' seed
@@ -44,7 +44,7 @@ class Arguments(Section):
 def main(words: list[str]) -> int:
     own = [word for word in words if word.partition("=")[0] in Arguments.model_fields]
     arguments = parse_arguments("search", Arguments, own)
-    check_optuna()
+    require("optuna", "search", "A search")
     launchers.check_installed(words)
     from runner.sweeps.search import files, search, space  # only now: they import Optuna
 

@@ -17,6 +17,7 @@ from runner.devices.resolve import resolve_device
 from runner.doctor.checks import Examination
 from runner.errors import InputError, RunError
 from runner.runs import provenance
+from runner.system.console import log_level
 from runner.system.signals import StopRequest
 
 log = logging.getLogger(__name__)
@@ -50,8 +51,10 @@ def diagnose(device: str, algo: str | None, learner: str | None, stop: StopReque
     pairs = product(
         [algo] if algo else options("algo"), [learner] if learner else options("learner")
     )
+    log.setLevel(logging.INFO)
+    only_errors = log_level("runner", logging.ERROR)  # of the runs
     # cuBLAS must have its setting before the device is first touched.
-    with determinism("strict"), tempfile.TemporaryDirectory() as scratch, _only_errors_of_runs():
+    with determinism("strict"), tempfile.TemporaryDirectory() as scratch, only_errors:
         choice = resolve_device(compose([f"device={device}"]).device)
         log.info(f"Device: {choice.name} ({choice.reason}).")
         findings = [_examine(*pair, choice.name, Path(scratch), stop) for pair in pairs]
@@ -118,15 +121,3 @@ def _noting(finding: Finding, check: str) -> Iterator[None]:
     except Exception as error:  # whatever a driver raises is a finding
         known = isinstance(error, InputError | RunError)
         finding.errors[check] = str(error) if known else f"{type(error).__name__}: {error}"
-
-
-@contextmanager
-def _only_errors_of_runs() -> Iterator[None]:
-    runs = logging.getLogger("runner")
-    level = runs.level
-    runs.setLevel(logging.ERROR)
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        runs.setLevel(level)

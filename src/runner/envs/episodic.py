@@ -9,12 +9,11 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from runner.config.plain import from_plain, to_plain
-from runner.envs.factory import Env, EnvFactory
-from runner.envs.interface import check_interface
+from runner.envs.factory import EnvFactory
+from runner.envs.interface import check_interface, layers_of
 from runner.envs.spaces import parts_by_key
 from runner.envs.task import Task
 
@@ -57,7 +56,8 @@ class EpisodicEnv:
 
     def __init__(self, factory: EnvFactory) -> None:
         self._factory, self._env = factory, factory()
-        self._stateful = _stateful_layers(self._env)
+        savers = (layer for layer in layers_of(self._env)[::-1] if hasattr(layer, "state_dict"))
+        self._stateful = [layer for layer in savers if hasattr(layer, "load_state_dict")]
         self._path: tuple[int, ...] = ()
         self._episode = 0
         self._actions: list[np.ndarray] | None = []
@@ -150,14 +150,6 @@ class EpisodicEnv:
         """A checkpoint from before the environment had a `state_dict` holds none."""
         for layer, state_dict in zip(self._stateful, state_dicts or (), strict=False):
             layer.load_state_dict(copy.deepcopy(state_dict))
-
-
-def _stateful_layers(env: Env) -> list[Any]:
-    """Innermost first."""
-    inner = _stateful_layers(env.env) if isinstance(env, gymnasium.Wrapper) else []
-    return (
-        [*inner, env] if hasattr(env, "state_dict") and hasattr(env, "load_state_dict") else inner
-    )
 
 
 def _stored(state_dicts: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 """Building the environment that the settings describe."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from runner.config.plain import from_plain
 from runner.config.registry import import_subclass
 from runner.config.schema import EnvConfig
 from runner.envs.fingerprint import fingerprint
-from runner.envs.interface import OLD_API
+from runner.envs.interface import OLD_API, layers_of
 from runner.envs.task import Task
 from runner.errors import InputError, described
 
@@ -55,7 +55,7 @@ class EnvFactory:
             if not hasattr(env, name):
                 raise InputError(f"The environment has no {name}. Set it in its __init__.")
         mark = None if self.function is None else fingerprint(self.function, env)
-        layers = list(_wrappers(env))
+        layers = layers_of(env)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         facts = self.config.id, env.observation_space, env.action_space, min(limits, default=None)
         return Task(*facts, mark, drift=next(filter(None, map(_drift, layers)), None))
@@ -98,12 +98,6 @@ class EnvFactory:
             raise InputError(
                 f"{name} cannot be built ({described(error)}). Check env.id and env.kwargs."
             ) from None
-
-
-def _wrappers(env: Env) -> Iterator[Env]:
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
 
 
 def _drift(wrapper: Env) -> str | None:

@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium
 
 from runner.config.plain import to_plain
+from runner.envs.interface import layers_of
 from runner.errors import InputError
 
 
@@ -24,12 +25,10 @@ def fingerprint(function: Callable[..., Any], env: gymnasium.Env[Any, Any]) -> s
     facts = [*_of_function(function), repr(env.observation_space), repr(env.action_space)]
     spec = env.unwrapped.spec
     facts += [spec.id, _settings(spec.kwargs)] if spec else []
-    layer: Any = env
-    while layer is not None:
+    for layer in layers_of(env):
         names = inspect.signature(type(layer).__init__).parameters
         given = {name: value for name, value in vars(layer).items() if name.lstrip("_") in names}
         facts += [type(layer).__qualname__, _settings(given)]
-        layer = layer.env if isinstance(layer, gymnasium.Wrapper) else None
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 

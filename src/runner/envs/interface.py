@@ -18,6 +18,11 @@ OLD_API = (
 )
 
 
+def layers_of(env: Any) -> list[Any]:
+    """The environment and all that it wraps, outermost first."""
+    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
 def check_interface(env: gymnasium.Env[Any, Any], seed: int) -> bool:
     """Reset `env` and take one random step. False if its reward is None."""
     try:

@@ -14,7 +14,7 @@ import numpy as np
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import stack
 from runner.envs.rollouts import Actor
-from runner.errors import InputError
+from runner.errors import InputError, require
 from runner.system.files import Output
 
 _CODECS = {
@@ -38,10 +38,9 @@ def prefer_offscreen_rendering() -> None:
 def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, out: Output) -> None:
     if out.path.suffix not in _CODECS:
         raise InputError(f"video={out.path} has an unknown format. End it in {', '.join(_CODECS)}.")
-    try:
-        import imageio_ffmpeg
-    except ImportError:
-        raise InputError(f"Writing a video needs imageio-ffmpeg. {_INSTALL}") from None
+    require("imageio_ffmpeg", "video", "Writing a video")
+    import imageio_ffmpeg
+
     with factory(render_mode="rgb_array") as env:
         observation, _ = env.reset(seed=seed)
         height, width = first_frame(env, factory.config.id).shape[:2]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
-from runner.errors import InputError
+from runner.errors import InputError, require
 from runner.evaluation.recorder import Recorder, play_episodes
 from runner.evaluation.saved_policy import playing_on
 from runner.policy.named_expert import load_expert, names_a_file
@@ -46,11 +45,7 @@ def record_keyboard(
     fps: float | None,
 ) -> None:
     """Until the person has kept that many episodes, or stops."""
-    if not find_spec("pygame"):
-        raise InputError(
-            "policy=keyboard needs pygame. Install the keyboard extra: "
-            "pip install '.[keyboard]' in gail-runner's folder."
-        )
+    require("pygame", "keyboard", "policy=keyboard")
     from runner.envs.keyboard import Discarded, Keyboard, Stopped
 
     assert config.seed is not None

@@ -55,7 +55,6 @@ class Evaluation(Figures):
 class SavedPolicy:
     folder: RunFolder
     config: CommonConfig
-    seed: int
     device: torch.device
     factory: EnvFactory
     policy: BasePolicy
@@ -95,7 +94,7 @@ class SavedPolicy:
     def film(self, out: Output, deterministic: bool = True) -> None:
         self._check_fit(self.factory.describe())
         actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
-        write_video(self.factory, actor, self.seed, limit, out)
+        write_video(self.factory, actor, self.config.seed or 0, limit, out)
 
     def record(self, episodes: int, recorder: Recorder, deterministic: bool = True) -> None:
         actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
@@ -104,7 +103,9 @@ class SavedPolicy:
             instances.pool(instances.width(episodes)) as pool,
         ):
             self._check_fit(pool.ask("describe"))
-            for number, episode in play_episodes(pool, actor, episodes, limit, self.seed):
+            for number, episode in play_episodes(
+                pool, actor, episodes, limit, self.config.seed or 0
+            ):
                 recorder.add(number, episode)
 
     def export(self, out: Output, what: str = "policy") -> Exported:
@@ -147,13 +148,12 @@ def open_policy(
     make_importable(folder.read_source(), folder.path)
     stored = parse_common(folder.read_settings())
     seed = stored.seed if seed is None else seed
-    assert seed is not None
     config = stored.changed({**flatten(changes), "device": device, "seed": seed})
     changed = [key for key in _TASK if getattr(config.env, key) != getattr(stored.env, key)]
     factory = EnvFactory(config.env, None if "id" in changed else env_function)
     with playing_on(config) as where:
         policy, step, origin = policy_of(folder, checkpoint, where)
-        yield SavedPolicy(folder, config, seed, where, factory, policy, step, origin, bool(changed))
+        yield SavedPolicy(folder, config, where, factory, policy, step, origin, bool(changed))
 
 
 @contextmanager

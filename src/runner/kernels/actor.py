@@ -7,8 +7,9 @@ import numpy as np
 from runner.kernels.adam import AdamState, adam_step, fill
 from runner.kernels.constants import TAIL
 from runner.kernels.distributions import Head, cloning_loss, sample
-from runner.kernels.jit import ZERO, Float, IndexMatrix, Matrix, Vector, kernel, subroutine
+from runner.kernels.jit import kernel, subroutine
 from runner.kernels.mlp import Mlp, backward, forward, inputs, outputs, set_column
+from runner.kernels.numbers import ZERO, Float, IndexMatrix, Matrix, Vector
 
 
 class CloningTerm(NamedTuple):

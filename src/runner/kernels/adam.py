@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.kernels.constants import BETA_1, BETA_2
-from runner.kernels.jit import ZERO, Float, Vector, floats, subroutine, summing
+from runner.kernels.jit import subroutine, summing
+from runner.kernels.numbers import ZERO, Float, Vector, floats
 
 _MEAN_RATE, _SQUARE_RATE = floats(1 - BETA_1, 1 - BETA_2)
 # The moments of a dead unit decay for ever, and some processors are slow on denormal numbers.

@@ -8,19 +8,7 @@ import numpy as np
 from runner.kernels import constants
 from runner.kernels.adam import AdamState, adam_step, fill
 from runner.kernels.functions import clip, sigmoid
-from runner.kernels.jit import (
-    ONE,
-    TWO,
-    ZERO,
-    Float,
-    Indices,
-    Mask,
-    Matrix,
-    Vector,
-    floats,
-    kernel,
-    subroutine,
-)
+from runner.kernels.jit import kernel, subroutine
 from runner.kernels.mlp import (
     Mlp,
     add_layer_gradients,
@@ -32,6 +20,7 @@ from runner.kernels.mlp import (
     outputs,
     times_slope,
 )
+from runner.kernels.numbers import ONE, TWO, ZERO, Float, Indices, Mask, Matrix, Vector, floats
 from runner.kernels.products import add_outer_products, multiply
 
 _FLAG: Float = np.float32(constants.ABSORBING_FLAG)

@@ -7,7 +7,8 @@ import numpy as np
 
 from runner.kernels import constants
 from runner.kernels.functions import clip, exp, sigmoid, tanh
-from runner.kernels.jit import HALF, ONE, TWO, ZERO, Float, Indices, Matrix, Vector, subroutine
+from runner.kernels.jit import subroutine
+from runner.kernels.numbers import HALF, ONE, TWO, ZERO, Float, Indices, Matrix, Vector
 
 SQUASHED_GAUSSIAN, GAUSSIAN, CATEGORICAL, BERNOULLI = range(4)
 HALF_LOG_2PI: Float = np.float32(constants.HALF_LOG_2PI)

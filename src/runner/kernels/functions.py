@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from runner.kernels.jit import ONE, TWO, Float, floats, subroutine
+from runner.kernels.jit import subroutine
+from runner.kernels.numbers import ONE, TWO, Float, floats
 from runner.kernels.simd import shift_into_exponent
 
 _LOG2_E: Float = np.float32(1 / math.log(2))

@@ -13,7 +13,6 @@ from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
-import numpy as np
 import platformdirs
 from numba import types
 from numba.core.codegen import JITCodeLibrary
@@ -28,23 +27,8 @@ log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A kernel's annotations are its signature. Every array is contiguous.
-Vector = Annotated[np.ndarray, types.float32[::1]]
-Matrix = Annotated[np.ndarray, types.float32[:, ::1]]
-Matrices = Annotated[np.ndarray, types.float32[:, :, ::1]]
-Indices = Annotated[np.ndarray, types.int64[::1]]
-IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
-Mask = Annotated[np.ndarray, types.boolean[:, ::1]]
-Float = Annotated[Any, types.float32]
 _PLAIN_TYPES = {int: types.int64, bool: types.boolean}
 
-
-def floats(*values: float) -> list[Float]:
-    """A Python float would turn a float32 loop into a float64 one."""
-    return [np.float32(value) for value in values]
-
-
-ZERO, HALF, ONE, TWO = floats(0, 0.5, 1, 2)
 
 # The processor that LLVM compiles for: its architecture, name and features.
 TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()

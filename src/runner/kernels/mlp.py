@@ -8,7 +8,8 @@ import numpy as np
 from runner.kernels.adam import fill
 from runner.kernels.constants import LAYER_NORM_EPSILON
 from runner.kernels.functions import tanh
-from runner.kernels.jit import ONE, ZERO, Float, IndexMatrix, Matrix, Vector, subroutine, summing
+from runner.kernels.jit import subroutine, summing
+from runner.kernels.numbers import ONE, ZERO, Float, IndexMatrix, Matrix, Vector
 from runner.kernels.products import add_outer_products, multiply
 
 _EPSILON: Float = np.float32(LAYER_NORM_EPSILON)

@@ -10,19 +10,9 @@ from runner.kernels.adam import AdamState, adam_step, clip_norm, copy, fill
 from runner.kernels.constants import ENDED, TERMINATED
 from runner.kernels.distributions import Head, differentiate, log_prob_and_entropy
 from runner.kernels.functions import clip, exp, minimum
-from runner.kernels.jit import (
-    ONE,
-    TWO,
-    ZERO,
-    Float,
-    IndexMatrix,
-    Indices,
-    Matrix,
-    Vector,
-    kernel,
-    subroutine,
-)
+from runner.kernels.jit import kernel, subroutine
 from runner.kernels.mlp import Mlp, backward, forward, inputs, outputs, set_column
+from runner.kernels.numbers import ONE, TWO, ZERO, Float, IndexMatrix, Indices, Matrix, Vector
 
 
 class Rollout(NamedTuple):

@@ -1,6 +1,7 @@
 """The two matrix products that a network needs. The batch is the axis that fills the vectors."""
 
-from runner.kernels.jit import Matrix, subroutine
+from runner.kernels.jit import subroutine
+from runner.kernels.numbers import Matrix
 from runner.kernels.simd import LANES, REGISTERS, blas_product, dot_tile, product_tile
 
 # A tile's sums take half of the registers, and its factors need the rest.

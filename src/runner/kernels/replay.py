@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from runner.kernels.adam import copy
 from runner.kernels.constants import ENDED, TERMINATED
-from runner.kernels.jit import ONE, ZERO, Float, Indices, Matrix, Vector, kernel
+from runner.kernels.jit import kernel
+from runner.kernels.numbers import ONE, ZERO, Float, Indices, Matrix, Vector
 
 
 class Batches(NamedTuple):

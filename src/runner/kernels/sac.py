@@ -9,12 +9,13 @@ from runner.kernels import sac_box as box
 from runner.kernels import sac_discrete as discrete
 from runner.kernels.actor import CloningTerm, add_cloning_gradients
 from runner.kernels.adam import AdamState, adam_step, fill, lerp
-from runner.kernels.jit import ZERO, Float, Matrices, Vector, kernel
+from runner.kernels.jit import kernel
 from runner.kernels.mlp import Mlp
+from runner.kernels.numbers import ZERO, Float, Matrices, Vector
 from runner.kernels.replay import Batches
 
 # An update's stages. The first ends with the critics' gradient, and the second with the actor's.
-CRITICS, ACTOR, REST = range(STAGES := 3)
+CRITICS, ACTOR, STAGES = 0, 1, 3
 
 
 class Constants(NamedTuple):

@@ -9,7 +9,7 @@ from runner.kernels.adam import copy, fill
 from runner.kernels.constants import SQUASH_EPSILON, TAIL
 from runner.kernels.distributions import HALF_LOG_2PI, LOG_STD_MAX, LOG_STD_MIN
 from runner.kernels.functions import clip, exp, minimum, tanh
-from runner.kernels.jit import HALF, ONE, TWO, ZERO, Float, Matrix, Vector, subroutine
+from runner.kernels.jit import subroutine
 from runner.kernels.mlp import (
     Mlp,
     backward,
@@ -21,6 +21,7 @@ from runner.kernels.mlp import (
     set_column,
     with_values,
 )
+from runner.kernels.numbers import HALF, ONE, TWO, ZERO, Float, Matrix, Vector
 from runner.kernels.replay import Batches
 
 _SQUASH_EPSILON: Float = np.float32(SQUASH_EPSILON)

@@ -6,8 +6,9 @@ from runner.kernels.adam import copy, fill
 from runner.kernels.constants import TAIL
 from runner.kernels.distributions import softmax_terms
 from runner.kernels.functions import exp, minimum
-from runner.kernels.jit import HALF, ZERO, Float, Matrix, Vector, subroutine
+from runner.kernels.jit import subroutine
 from runner.kernels.mlp import Mlp, backward, forward, inputs, outputs, set_column, with_values
+from runner.kernels.numbers import HALF, ZERO, Float, Matrix, Vector
 from runner.kernels.replay import Batches
 from runner.kernels.sac_box import Twins
 

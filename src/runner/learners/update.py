@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -34,13 +34,9 @@ class Update(Protocol):
 
 @dataclass(frozen=True)
 class UpdatePath:
-    name: Literal["compiled", "torch"]
     description: str
+    compiled: bool = False
     graphed: bool = False
-
-    @property
-    def compiled(self) -> bool:
-        return self.name == "compiled"
 
 
 def is_plain_mlp(settings: LearnerSettings, observations: ObservationCodec) -> bool:
@@ -57,7 +53,7 @@ def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
 def choose_path(settings: LearnerSettings, encoder: Encoder) -> UpdatePath:
     plain, device = is_plain_mlp(settings, encoder.observations), encoder.device.type
     if plain and device == "cuda" and getattr(settings, "cuda_graph", False):
-        return UpdatePath("torch", "torch, replayed as a CUDA graph", graphed=True)
+        return UpdatePath("torch, replayed as a CUDA graph", graphed=True)
     obstacles = {
         "learner.fast=false": not settings.fast,
         "the compiled update is for the CPU": device != "cpu",
@@ -65,9 +61,9 @@ def choose_path(settings: LearnerSettings, encoder: Encoder) -> UpdatePath:
     }
     for obstacle, applies in obstacles.items():
         if applies:
-            return UpdatePath("torch", f"torch ({obstacle})")
+            return UpdatePath(f"torch ({obstacle})")
     _check_numba()
-    return UpdatePath("compiled", "compiled")
+    return UpdatePath("compiled", compiled=True)
 
 
 def batches_at_once(updates: int, encoder: Encoder) -> int:

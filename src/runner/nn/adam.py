@@ -7,9 +7,10 @@ from torch.optim.adam import adam
 
 from runner.kernels.constants import BETA_1, BETA_2
 from runner.nn.flat import FlatParameters
+from runner.nn.state import HasTensors
 
 
-class Adam:
+class Adam(HasTensors):
     """torch.optim.Adam(fused=True) without its bookkeeping, which costs more than the step."""
 
     def __init__(self, flat: FlatParameters, epsilon: float = 1e-8) -> None:
@@ -43,8 +44,3 @@ class Adam:
     def state_dict(self) -> dict[str, Any]:
         split = self.flat.split
         return {"steps": self.steps, "means": split(self.means), "squares": split(self.squares)}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps.copy_(state["steps"])
-        self.flat.load(self.means, state["means"])
-        self.flat.load(self.squares, state["squares"])

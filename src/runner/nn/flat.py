@@ -11,10 +11,10 @@ ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 Layer = Sequence[str]
 
 
-def linears(module: nn.Module, *children: str) -> list[str]:
-    """The names of the Linear modules in those children, in order."""
+def linears(module: nn.Module, *children: str) -> list[Layer]:
+    """The Linear modules in those children, in order, each as a layer of its own."""
     return [
-        name
+        [name]
         for child in children
         for name, part in module.get_submodule(child).named_modules(prefix=child)
         if isinstance(part, nn.Linear)
@@ -66,15 +66,8 @@ class FlatParameters:
         """Views, by parameter, of a vector that is laid out like `values`."""
         return {name: self._part(vector, name, shape) for name, shape in self.shapes.items()}
 
-    def load(self, vector: Tensor, parts: dict[str, Tensor]) -> None:
-        for name, part in self.split(vector).items():
-            part.copy_(parts[name])
-
     def state_dict(self) -> dict[str, Tensor]:
         return self.split(self.values)
-
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.load(self.values, state)
 
     def _part(self, vector: Tensor, name: str, shape: torch.Size) -> Tensor:
         return vector[self.offsets[name] : self.offsets[name] + shape.numel()].view(shape)

@@ -36,7 +36,7 @@ class Actor(ABC):
 class SacActor(Actor):
     def __init__(self, policy: Any, io: PolicyIo) -> None:
         self.io, self._hidden, head = io, policy.actor.latent_pi, ["mu", "log_std"]
-        self.layers = [*([name] for name in linears(policy.actor, "latent_pi")), head]
+        self.layers = [*linears(policy.actor, "latent_pi"), head]
         self.flat, self.distribution = FlatParameters(policy.actor, self.layers), SquashedGaussian()
         self._weight, self._bias = (self.flat.stacked(head, kind) for kind in ("weight", "bias"))
 
@@ -50,7 +50,7 @@ class PpoActor(Actor):
 
     def __init__(self, policy: Any, io: PolicyIo, actions: ActionCodec) -> None:
         self.io, self._policy, self.flat = io, policy, FlatParameters(policy)
-        self.layers = [[name] for name in linears(policy, "mlp_extractor.policy_net", "action_net")]
+        self.layers = linears(policy, "mlp_extractor.policy_net", "action_net")
         if actions.continuous:
             self.distribution = Gaussian(policy.log_std)
         else:

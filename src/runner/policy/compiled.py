@@ -15,11 +15,8 @@ def actor_mlp(actor: Actor, batch_size: int) -> Mlp:
 
 class CompiledActing:
     def __init__(self, actor: Actor) -> None:
-        self._actor, self._head, actions = (
-            actor,
-            build_head(actor.distribution),
-            actor.io.encoder.actions,
-        )
+        self._actor, self._head = actor, build_head(actor.distribution)
+        actions = actor.io.encoder.actions
         self._noise_size, self._size = actions.size, len(actions.categories) or actions.size
         self._rooms: dict[int, Mlp] = {}  # by batch size
 

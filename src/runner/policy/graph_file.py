@@ -4,9 +4,7 @@ import copy
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +16,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from runner.envs.pool import stack, take
 from runner.envs.spaces import Space
-from runner.errors import InputError, RunError
+from runner.errors import InputError, RunError, require
+from runner.system.console import log_level
 from runner.system.files import Output
 
 Function = Callable[..., np.ndarray]  # of NumPy batches, or dicts of them
@@ -38,11 +37,7 @@ def _check_path(path: Path) -> None:
     if path.suffix not in _WRITERS:
         raise InputError(f"{path} has an unknown format. End the name in .onnx or .pt2.")
     for package in ("onnx", "onnxscript", "onnxruntime") if path.suffix == ".onnx" else ():
-        if not find_spec(package):
-            raise InputError(
-                f"Writing ONNX needs {package}. Install the onnx extra: "
-                "pip install '.[onnx]' in gail-runner's folder."
-            )
+        require(package, "onnx", "Writing ONNX")
 
 
 def export(
@@ -52,7 +47,9 @@ def export(
     _check_path(out.path)
     batches = tuple(_samples(space, max(BATCH_SIZES)) for space in inputs.values())
     names = _input_names(inputs, output)
-    with out.open() as scratch, _quiet():
+    # The exporters remark on their own internals, and on packages that they could have used.
+    quiet = log_level("torch.onnx", logging.ERROR)
+    with out.open() as scratch, quiet, warnings.catch_warnings(action="ignore"):
         try:
             written = _WRITERS[scratch.suffix](_trace(module, batches), scratch, names, output)
         except (RuntimeError, ValueError, TypeError) as error:
@@ -155,16 +152,3 @@ def _compare(written: Function, original: Function, batches: tuple[Any, ...]) ->
 
 def _next_float32(values: np.ndarray) -> np.ndarray:
     return np.nextafter(values.astype(np.float32), np.inf) if values.dtype.kind == "f" else values
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporters remark on their own internals, and on packages that they could have used."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

@@ -14,7 +14,7 @@ from runner.config.schema import flatten
 from runner.errors import InputError
 from runner.migrations.records import upgraded_info
 from runner.reports.labels import show
-from runner.runs.folder import RunFolder
+from runner.runs.folder import RunFolder, checked
 from runner.runs.record import Result, RunInfo
 from runner.runs.summary import FIGURES
 
@@ -134,14 +134,14 @@ def _fill(record: Record, folder: RunFolder) -> None:
     record.overrides, typed = info.overrides, folder.path / ".hydra" / "overrides.yaml"
     if folder.holds_run():
         settings = flatten(folder.read_settings())
-        identity = folder.checked(_Identity, settings, folder.config_file)
+        identity = checked(_Identity, settings, folder.config_file)
         record.settings = settings | identity.model_dump(by_alias=True)
         if info.env_function:
             record.settings["env.id"] += f"#{info.env_function[:_SHORT_HASH]}"
         data = info.demos_sha256 if settings.get("demos.subsample") == 1 else info.data_sha256
         record.data = data and data[:_SHORT_HASH]
     elif not record.overrides and typed.is_file():
-        record.overrides = folder.checked(list[str], yaml.safe_load(typed.read_text()), typed)
+        record.overrides = checked(list[str], yaml.safe_load(typed.read_text()), typed)
 
     outcome = folder.read_result()
     if record.settings:
@@ -163,5 +163,5 @@ def _fill(record: Record, folder: RunFolder) -> None:
         if not latest:
             raise InputError(f"{file} is missing or holds no evaluation.")
         record.evaluations = [
-            folder.checked(_Evaluation, latest[step], file).model_dump() for step in sorted(latest)
+            checked(_Evaluation, latest[step], file).model_dump() for step in sorted(latest)
         ]

@@ -23,6 +23,8 @@ from runner.system.locks import file_lock
 
 Record = TypeVar("Record")
 _adapter: Any = cache(TypeAdapter)
+_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_RESTORE = "Restore it from a copy."
 
 
 def run_name(given: str | None, job: str | None) -> str:
@@ -45,6 +47,32 @@ def check_format(version: int, what: Path, newest: int = FORMAT_VERSION) -> None
             f"{what} has format version {version}, and this gail-runner reads versions up to "
             f"{newest}. Upgrade gail-runner to open it."
         )
+
+
+def read_values(path: Path, remedy: str = _RESTORE) -> dict[str, Any]:
+    """A JSON or YAML file of ours."""
+    try:
+        text = path.read_text()
+        values = json.loads(text) if path.suffix == ".json" else yaml.load(text, _YAML)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read ({error}). {remedy}") from None
+    values = checked(dict[str, Any], values, path, remedy)
+    check_format(checked(int, values.get("format_version", FORMAT_VERSION), path, remedy), path)
+    return values
+
+
+def checked(kind: type[Record], values: Any, path: Path, remedy: str = _RESTORE) -> Record:
+    """`values` come from the file `path`."""
+    try:
+        return _adapter(kind).validate_python(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+        raise InputError(f"{path} cannot be read ({cause}). {remedy}") from None
+
+
+def read_record(kind: type[Record], path: Path, remedy: str = _RESTORE) -> Record:
+    return checked(kind, read_values(path, remedy), path, remedy)
 
 
 class RunFolder:
@@ -119,7 +147,7 @@ class RunFolder:
 
     def read_as_stored(self) -> dict[str, Any]:
         """config.yaml as plain values."""
-        return self._read(self.config_file)
+        return read_values(self.config_file)
 
     def read_settings(self) -> dict[str, Any]:
         """The same, with the keys that have been added since."""
@@ -137,8 +165,7 @@ class RunFolder:
             scratch.write_text(yaml.safe_dump(config.model_dump(), sort_keys=False))
 
     def read_info(self) -> RunInfo:
-        values = self._read(self.info_file) if self.info_file.exists() else {}
-        return self.checked(RunInfo, values, self.info_file)
+        return read_record(RunInfo, self.info_file) if self.info_file.exists() else RunInfo()
 
     def write_info(self, info: RunInfo) -> None:
         write_json(self.info_file, as_plain(info))
@@ -147,40 +174,13 @@ class RunFolder:
         """None while the run goes on, and after a kill that left it no time to write."""
         if not self.result_file.exists():
             return None
-        values = self._read(self.result_file)
+        values = read_values(self.result_file)
         if self.holds_run():
             values = upgraded_result(values, self.read_as_stored)
-        return self.checked(Result, values, self.result_file)
+        return checked(Result, values, self.result_file)
 
     def write_result(self, result: Result) -> None:
         write_json(self.result_file, {"status": result.status} | asdict(result))
 
     def read_metrics(self) -> list[Row]:
         return [row for row, _ in read_rows(self.metrics_file)]
-
-    def checked(self, kind: type[Record], values: Any, path: Path) -> Record:
-        """`values` come from the file `path`."""
-        try:
-            return _adapter(kind).validate_python(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
-            raise self._damaged(path, cause) from None
-
-    def _read(self, path: Path) -> dict[str, Any]:
-        try:
-            text = path.read_text()
-            if path.suffix == ".json":
-                values = json.loads(text)
-            else:
-                values = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            raise self._damaged(path, error) from None
-        if not isinstance(values, dict):
-            raise self._damaged(path, "it holds no mapping")
-        check_format(values.get("format_version", FORMAT_VERSION), path)
-        return values
-
-    @staticmethod
-    def _damaged(path: Path, cause: object) -> InputError:
-        return InputError(f"{path} cannot be read ({cause}). Restore it from a copy.")

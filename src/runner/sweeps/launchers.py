@@ -1,6 +1,5 @@
 """Hydra's launcher options as plain values, and running a sweep's jobs as they ask."""
 
-import importlib.util
 import multiprocessing
 import os
 import time
@@ -11,7 +10,7 @@ import joblib
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.compose import CommandLine, resolved
-from runner.errors import InputError, RunError
+from runner.errors import InputError, RunError, require
 from runner.sweeps import slurm
 from runner.sweeps.plan import Launcher, LauncherName, SweepFolder
 from runner.sweeps.supervisor import Supervisor
@@ -28,12 +27,8 @@ _SUBMITIT_FOLDER = "${hydra.sweep.dir}/.submitit/%j"
 
 
 def check_installed(words: Sequence[str]) -> None:
-    wanted = any(word.startswith("hydra/launcher=submitit") for word in words)
-    if wanted and not importlib.util.find_spec("hydra_plugins.hydra_submitit_launcher"):
-        raise InputError(
-            "Hydra's submitit launcher is not installed. It comes with the slurm extra: "
-            "in a clone, run pip install '.[slurm]'."
-        )
+    if any(word.startswith("hydra/launcher=submitit") for word in words):
+        require("hydra_plugins.hydra_submitit_launcher", "slurm", "This launcher")
 
 
 def described(config: DictConfig) -> Launcher:

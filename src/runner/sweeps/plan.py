@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from runner.config.schema import RunConfig, Section, Source, TrackingConfig
 from runner.errors import InputError
 from runner.migrations.settings import stored_config
-from runner.runs.folder import RunFolder, check_format
+from runner.runs.folder import RunFolder, read_record
 from runner.runs.record import FORMAT_VERSION
 from runner.runs.summary import resume_command
 from runner.system.files import atomic_path, writing
@@ -91,13 +91,5 @@ class SweepFolder:
             scratch.write_text(json.dumps(plan.model_dump(), indent=2) + "\n")  # inf stays inf
 
     def read_plan(self) -> Plan:
-        try:
-            values = json.loads(self.plan_file.read_text())
-            check_format(values["format_version"], self.plan_file)
-            return Plan.model_validate(values)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"{self.plan_file} cannot be read ({cause}). Restore it from a copy, "
-                "or resume each job's folder by itself."
-            ) from None
+        remedy = "Restore it from a copy, or resume each job's folder by itself."
+        return read_record(Plan, self.plan_file, remedy)

@@ -33,6 +33,17 @@ class _File(logging.FileHandler):
             super().close()
 
 
+@contextmanager
+def log_level(name: str, level: int) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
+
+
 def log_to_stderr() -> None:
     if not any(isinstance(handler, _Stderr) for handler in log.handlers):
         log.addHandler(_Stderr())
@@ -50,14 +61,12 @@ def run_log() -> Iterator[Callable[[Path], None]]:
         held.setTarget(file)
         held.flush()
 
-    level = log.level
-    log.setLevel(level or logging.INFO)
     log.addHandler(held)
     try:
-        yield open_file
+        with log_level(log.name, log.level or logging.INFO):
+            yield open_file
     finally:
         log.removeHandler(held)
-        log.setLevel(level)
         if held.target is not None:
             held.target.close()
         held.close()

@@ -1,14 +1,12 @@
 """mlflow.json: which MLflow run mirrors a folder."""
 
-import json
 import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import filelock
 
-from runner.errors import InputError
-from runner.runs.folder import write_json
+from runner.runs.folder import read_record, write_json
 from runner.system.locks import file_lock
 from runner.tracking.uri import address
 
@@ -27,15 +25,8 @@ class Link:
 
     @classmethod
     def read(cls, folder: Path) -> "Link":
-        path = folder / LINK_FILE
-        try:
-            return cls(**json.loads(path.read_text()))
-        except FileNotFoundError:
-            return cls()
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(
-                f"{path} cannot be read ({error}). Delete it to start a new MLflow run."
-            ) from None
+        path, remedy = folder / LINK_FILE, "Delete it to start a new MLflow run."
+        return read_record(cls, path, remedy) if path.exists() else cls()
 
     def write(self, folder: Path) -> None:
         write_json(folder / LINK_FILE, asdict(self))

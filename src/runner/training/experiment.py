@@ -16,8 +16,7 @@ from runner.devices.determinism import flags_in_force
 from runner.devices.threads import default_threads, threads
 from runner.envs.probe import save_probe
 from runner.errors import InputError, RunError
-from runner.evaluation.baselines import baseline_settings, set_baselines
-from runner.evaluation.judge import Judge
+from runner.evaluation.judge import Judge, baseline_settings
 from runner.evaluation.verdict import advice
 from runner.policy.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
@@ -50,9 +49,8 @@ def start(config: RunConfig, folder: RunFolder, launch: Launch) -> Result:
         uri = tracking.resolve_uri(config.tracking.uri) if config.tracking.enabled else None
         earlier = {key: path for key in EARLIER_RUNS if (path := getattr(config, key))}
         earlier = {key: str(Path(path).expanduser().absolute()) for key, path in earlier.items()}
-        config = config.changed(
-            {"seed": seed, "tracking.uri": uri or config.tracking.uri} | earlier
-        )
+        known = {"seed": seed, "tracking.uri": uri or config.tracking.uri}
+        config = config.changed(known | earlier)
         info = RunInfo(
             name=_name(config, launch),
             overrides=[tracking.redact(word) for word in launch.overrides],
@@ -159,7 +157,7 @@ class Experiment:
         envs = resources.enter_context(inputs.instances.pool(config.env.n_envs))
         judged = inputs.instances, task, algorithm.encoder, inputs.demos, rewarded
         judge = resources.enter_context(closing(Judge(config, *judged, launch.stop.check)))
-        set_baselines(judge, config, inputs.demos, self._info)
+        judge.measure_chance(self._info)
         trainer = Trainer(config, algorithm, envs, judge, self._folder, launch.stop, callbacks)
         if inputs.checkpoint is None:
             trainer.start()
@@ -173,7 +171,7 @@ class Experiment:
             device={"name": choice.name, "reason": choice.reason},
             threads=count,
             determinism=flags_in_force(),
-            update=path.name,
+            update="compiled" if path.compiled else "torch",
             cuda_graph=path.graphed,
             step_unit=algorithm.step_unit,
             cloning=algorithm.clones,
@@ -189,18 +187,13 @@ class Experiment:
 
     def _begin(self, inputs: Inputs, trainer: Trainer, info: RunInfo) -> None:
         """The input is sound, and only now does the folder change."""
-        folder, algorithm, judge, choice = (
-            self._folder,
-            trainer.algorithm,
-            trainer.judge,
-            inputs.choice,
-        )
+        folder, algorithm, judge = self._folder, trainer.algorithm, trainer.judge
         if inputs.checkpoint is not None:
             log.info(f"Resuming from step {algorithm.steps:,}.")
         elif folder.holds_run():
             log.info("The run has no checkpoint, so it starts over.")
         log.info(f"Run {info.name} in {folder.path}")
-        log.info(f"Device: {choice.name} ({choice.reason}). Threads: {info.threads}.")
+        log.info(f"Device: {inputs.choice.name} ({inputs.choice.reason}). Threads: {info.threads}.")
         for line in (*algorithm.learner.remarks(), *remarks(algorithm.setup), *judge.remarks()):
             log.info(line)
         resuming.warn_of_new_conditions(self._info, info)
@@ -221,12 +214,11 @@ class Experiment:
             save_policy(chosen.policy, chosen.step, folder.policy_file)
             if judge.reference:
                 judge.reference.save(folder.states_file, states)
+        weights = chosen.policy.exported_weights() | algorithm.weights()
         return figures | {
             "start" if self._config.init_from else "cloned_start": trainer.position.cloned_start,
             "expert_queries": algorithm.expert_queries,
-            "weights_sha256": weights_sha256(
-                chosen.policy.exported_weights() | algorithm.weights()
-            ),
+            "weights_sha256": weights_sha256(weights),
         }
 
     def _begin_record(self) -> None:

@@ -4,6 +4,7 @@ Where a tensor has two rows, the first is the expert's and the second the learne
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,21 +64,12 @@ class Batches:
 class EndingBatches(Batches):
     """A terminal transition repeats for ever, so it is its own absorbing state."""
 
-    def __init__(
-        self,
-        expert: Buffer,
-        learner: Buffer,
-        settings: DiscriminatorSettings,
-        generator: torch.Generator,
-    ) -> None:
-        super().__init__(expert, learner, settings, generator)
+    def __init__(self, expert: Buffer, learner: Buffer, *parts: Any) -> None:
+        super().__init__(expert, learner, *parts)
         new = expert.filled.new_zeros
-        self._numbers = new(self.absorbing.shape)
-        self._filled = new(2, 1)
-        self._endings, self._ending_counts = (
-            new(2, max(expert.capacity, learner.capacity)),
-            new(2, 1) + 1,
-        )
+        self._numbers, self._filled = new(self.absorbing.shape), new(2, 1)
+        self._endings = new(2, max(expert.capacity, learner.capacity))
+        self._ending_counts = new(2, 1) + 1
         self._noted: list[np.ndarray | None] = [None, None]
 
     def prepare(self, absorbing_shares: Sequence[float]) -> None:

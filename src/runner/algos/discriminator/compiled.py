@@ -24,7 +24,7 @@ class CompiledDiscriminator(Discriminator):
         self, network: GailNetwork, settings: DiscriminatorSettings, example: Transitions
     ) -> None:
         super().__init__(network, settings)
-        layers = [[name] for name in linears(network, "scorer")]
+        layers = linears(network, "scorer")
         self._mlp = partial(build_mlp, self.adam.flat, layers, settings.activation_fn)
         self._scoring = self._mlp(_SCORED_AT_ONCE)
         numbered = Transitions(torch.arange(example.rows.shape[1])[None], example.obs_size, {}, {})

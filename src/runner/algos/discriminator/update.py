@@ -13,9 +13,10 @@ from runner.data.transitions import Transitions
 from runner.kernels.constants import EASING_RATE, WANTED_GAP
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
+from runner.nn.state import HasTensors
 
 
-class Discriminator:
+class Discriminator(HasTensors):
     """Descends mean softplus(−logit(expert)) + mean softplus(logit(learner)) + λ mean |∇f|².
 
     f is the network, and its gradient is taken at random points between expert and learner.
@@ -108,12 +109,6 @@ class Discriminator:
             "absorbing_score": self.absorbing_score,
             "penalty_weight": self.penalty_weight,
         }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
-        self.adam.load_state_dict(state["adam"])
-        self.absorbing_score.copy_(state["absorbing_score"])
-        self.penalty_weight.copy_(state["penalty_weight"])
 
 
 def _cross_entropy(logits: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.demos.blocks import Stored
 from runner.demos.interpret.names import Names
-from runner.errors import InputError
+from runner.errors import require
 
 
 def read(path: Path, names: Names) -> Iterator[Any]:
@@ -17,11 +17,9 @@ def read(path: Path, names: Names) -> Iterator[Any]:
 
 
 def open_file(path: Path) -> Any:
-    try:
-        import h5py
-    except ImportError:
-        remedy = "In the project's clone, run: pip install -e '.[hdf5]'"
-        raise InputError(f"{path} is an HDF5 file, which needs h5py. {remedy}") from None
+    require("h5py", "hdf5", f"The HDF5 file {path}")
+    import h5py
+
     return h5py.File(path, "r", locking=False)  # clusters often cannot lock
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from runner.demos.blocks import Stored
 from runner.demos.interpret.names import Names
-from runner.errors import InputError
+from runner.errors import InputError, require
 
 _METADATA = (".zarray", "zarr.json")  # of versions 2 and 3
 # A file names its own codecs, and one of those that Zarr knows is pickle.
@@ -32,11 +32,9 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, names: Names) -> Iterator[Any]:
-    try:
-        import zarr
-    except ImportError:
-        remedy = "In the project's clone, run: pip install -e '.[zarr]'"
-        raise InputError(f"{path} is a Zarr store, which needs zarr. {remedy}") from None
+    require("zarr", "zarr", f"The Zarr store {path}")
+    import zarr
+
     kind = zarr.storage.LocalStore if path.is_dir() else zarr.storage.ZipStore
 
     def values(route: str, codecs: list[str]) -> np.ndarray:

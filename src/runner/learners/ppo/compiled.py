@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from runner.kernels import ppo as kernels
-from runner.kernels.jit import floats
+from runner.kernels.numbers import floats
 from runner.learners.compiled import cloning_term
 from runner.learners.ppo.update import PpoUpdate
 from runner.nn.compiled import adam_state, build_mlp, shared
+from runner.nn.flat import linears
 from runner.policy.compiled import actor_mlp
 
 
@@ -19,12 +20,13 @@ class CompiledPpoUpdate(PpoUpdate):
         super().__init__(*parts)
         settings, transitions = self.settings, self.rollout.transitions
         self._rollout = kernels.Rollout._make(map(shared, [transitions.rows, *self.rollout[1:]]))
+        critic = linears(self.actor.flat.module, "mlp_extractor.value_net", "value_net")
         room = min(settings.batch_size, len(transitions))
         numbers = settings.clip_range, settings.ent_coef, settings.vf_coef, settings.max_grad_norm
         self._kernel = partial(
             kernels.train,
             actor_mlp(self.actor, room),
-            build_mlp(self.actor.flat, self.critic.layers, settings.activation_fn, room),
+            build_mlp(self.actor.flat, critic, settings.activation_fn, room),
             adam_state(self.adam),
             self._rollout,
             shared(self.orders),

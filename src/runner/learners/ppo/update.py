@@ -9,11 +9,11 @@ from torch import Tensor
 from runner.data.transitions import Obs, Transitions
 from runner.learners.cloning import CloningTerm
 from runner.learners.objective import Objective
-from runner.learners.ppo.networks import Critic
 from runner.learners.ppo.settings import PpoSettings
 from runner.learners.setup import Setup
 from runner.learners.update import training_mode
 from runner.nn.adam import Adam
+from runner.nn.state import HasTensors
 
 LOSSES = ("train/value_loss", "train/policy_gradient_loss", "train/entropy_loss", "train/approx_kl")
 _ADAM_EPSILON = 1e-5  # as in SB3's actor-critic policy
@@ -29,7 +29,7 @@ class Rollout(NamedTuple):
     returns: Tensor
 
 
-class PpoUpdate:
+class PpoUpdate(HasTensors):
     def __init__(
         self,
         settings: PpoSettings,
@@ -39,7 +39,7 @@ class PpoUpdate:
         actions: Tensor,
     ) -> None:
         self.settings, self.setup, self.objective = settings, setup, objective
-        self.actor, self.critic = setup.policy.actor, Critic(setup.policy)
+        self.actor, self._network = setup.policy.actor, setup.policy.network
         self.distribution: Any = self.actor.distribution  # one with an entropy
         self.adam = Adam(self.actor.flat, _ADAM_EPSILON)
         size, new = len(transitions), actions.new_zeros
@@ -69,7 +69,7 @@ class PpoUpdate:
         rewards = torch.cat([self.objective.rewards(chunk) for chunk in chunks]).float()
         passes = [self._forward(chunk.obs) for chunk in chunks]
         outputs, values = (torch.cat(parts) for parts in zip(*passes, strict=True))
-        next_values = torch.cat([self.critic.value(chunk.next_obs) for chunk in chunks])
+        next_values = torch.cat([self.value(chunk.next_obs) for chunk in chunks])
         rollout.log_probs.copy_(self.distribution.log_prob(outputs, rollout.actions))
         self._estimate_advantages(self.settings.reward_scale * rewards, values, next_values)
         torch.add(rollout.advantages, values, out=rollout.returns)
@@ -96,8 +96,15 @@ class PpoUpdate:
 
     def _forward(self, obs: Obs) -> tuple[Tensor, Tensor]:
         """The actor's outputs and (N,) values, from one pass of the features extractor."""
-        features = self.actor.io.features(self.adam.flat.module, obs)
-        return self.actor.head(features), self.critic.head(features)
+        features = self.actor.io.features(self._network, obs)
+        return self.actor.head(features), self._value_of(features)
+
+    def value(self, obs: Obs) -> Tensor:
+        """(N,) V(s)"""
+        return self._value_of(self.actor.io.features(self._network, obs))
+
+    def _value_of(self, features: Tensor) -> Tensor:
+        return self._network.value_net(self._network.mlp_extractor.value_net(features)).squeeze(1)
 
     def _step(self, rows: Tensor, step: int) -> None:
         """Descend −mean(min(ρA, clip(ρ)A)) − ent_coef · entropy + vf_coef · mean((V − R)²)."""
@@ -123,13 +130,10 @@ class PpoUpdate:
         self.adam.descend(sum(self._terms(batch), loss), settings.max_grad_norm)
 
     def _terms(self, batch: Transitions) -> list[Tensor]:
-        return self.objective.actor_terms() + self.objective.critic_terms(self.critic, batch)
+        return self.objective.actor_terms() + self.objective.critic_terms(self, batch)
 
     def metrics(self) -> dict[str, Tensor]:
         return dict(zip(LOSSES, self.losses, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
         return {"adam": self.adam.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.adam.load_state_dict(state["adam"])

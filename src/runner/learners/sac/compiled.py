@@ -49,10 +49,6 @@ class CompiledSacUpdate(SacUpdate):
         super().__init__(*parts)
         settings, critics = self.settings, self.critics
         shape = settings.activation_fn, settings.batch_size, settings.critic_layer_norm
-        twins = [
-            build_mlp(critics.flat, [[name] for name in names], *shape)
-            for names in zip(*critics.layers, strict=True)
-        ]
         constants = sac.Constants(
             np.float32(settings.tau),
             np.float32(self.sampler.target_entropy),
@@ -63,7 +59,7 @@ class CompiledSacUpdate(SacUpdate):
         self._kernel = partial(
             sac.train,
             actor_mlp(self.actor, settings.batch_size),
-            Twins(*twins),
+            Twins(*(build_mlp(critics.flat, layers, *shape) for layers in critics.twins)),
             shared(self.targets.flat.values),
             adam_state(self.actor_adam),
             adam_state(self.critic_adam),

@@ -12,6 +12,7 @@ from runner.learners.objective import Cloning, Objective
 from runner.learners.sac.settings import SacSettings
 from runner.learners.setup import Setup
 from runner.learners.update import Update
+from runner.nn.state import restore
 
 LOG_STD = -1.0  # new critics need more varied actions than a clone has
 _ROUNDS_OF_CRITICS_ALONE = 8  # for each round that is due
@@ -105,6 +106,4 @@ class Anchor:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._rounds = state["rounds"]
-        self.frozen.actor.flat.load_state_dict(state["start"])
-        for name, tensor in self._rows.tensors.items():
-            tensor.copy_(state["rows"][name])
+        restore(self.state_dict(), state)

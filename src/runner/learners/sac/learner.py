@@ -21,6 +21,7 @@ from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
+from runner.nn.state import restore
 from runner.policy.policy import Policy
 
 _CLONED_LOG_STD = -2.0  # small, to stay near the mean, which is all that cloning trains
@@ -158,7 +159,7 @@ class Sac(Learner):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.average.actor.flat.load_state_dict(state["actor_average"])
+        restore(self.average.actor.flat.state_dict(), state["actor_average"])
         self.sampler.expert_reward.copy_(state["expert_reward"])
         if self._anchor:
             self._anchor.load_state_dict(state["anchor"])

@@ -23,12 +23,11 @@ class Critics:
 
     def __init__(self, critic: Any, settings: SacSettings, setup: Setup) -> None:
         self.module, self._actor, self._generator = critic, setup.policy.actor, setup.generator
-        self.layers = list(zip(linears(critic, "qf0"), linears(critic, "qf1"), strict=True))
-        self.flat = FlatParameters(critic, self.layers)
-        self._stacks = [
-            (self.flat.stacked(layer, "weight"), self.flat.stacked(layer, "bias"))
-            for layer in self.layers
-        ]
+        self.twins = linears(critic, "qf0"), linears(critic, "qf1")
+        layers = [[*first, *second] for first, second in zip(*self.twins, strict=True)]
+        self.flat = FlatParameters(critic, layers)
+        stacked = self.flat.stacked
+        self._stacks = [(stacked(layer, "weight"), stacked(layer, "bias")) for layer in layers]
         self._activation = ACTIVATIONS[settings.activation_fn]()
         self._layer_norm = settings.critic_layer_norm
         # For each hidden layer. torch's LayerNorm is faster with a scale than without one.

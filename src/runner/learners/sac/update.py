@@ -15,11 +15,12 @@ from runner.learners.setup import Setup
 from runner.learners.update import training_mode
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
+from runner.nn.state import HasTensors
 
 LOSSES = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
 
 
-class SacUpdate:
+class SacUpdate(HasTensors):
     def __init__(self, settings: SacSettings, setup: Setup, sampler: ReplaySampler) -> None:
         self.settings, self.setup, self.sampler = settings, setup, sampler
         policy, self.objective = setup.policy, sampler.objective
@@ -110,17 +111,9 @@ class SacUpdate:
         return dict(zip(LOSSES, self.losses, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: dict(part.state_dict()) for name, part in self._stored().items()}
-        return {"log_alpha": self.log_alpha.detach(), **parts}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.log_alpha.detach().copy_(state["log_alpha"])
-        for name, part in self._stored().items():
-            part.load_state_dict(state[name])
-
-    def _stored(self) -> dict[str, Any]:
-        """The optimisers, and the networks that are no part of the SB3 policy."""
-        adams = {"actor_adam": self.actor_adam, "critic_adam": self.critic_adam}
-        critics = {"critic": self.critics.module, "target": self.targets.module}
-        own = {} if self.setup.critic is None else critics
-        return {**adams, "temperature_adam": self.temperature_adam, **own}
+        parts = {"actor_adam": self.actor_adam, "critic_adam": self.critic_adam}
+        parts["temperature_adam"] = self.temperature_adam
+        if self.setup.critic is not None:  # they are no part of the SB3 policy
+            parts |= {"critic": self.critics.module, "target": self.targets.module}
+        states = {name: dict(part.state_dict()) for name, part in parts.items()}
+        return {"log_alpha": self.log_alpha.detach(), **states}

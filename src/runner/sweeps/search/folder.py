@@ -3,7 +3,6 @@
 The jobs and their folders are all the state that there is, so a search that is killed loses none.
 """
 
-import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,8 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from runner.config.schema import Count, Section, with_changes
-from runner.errors import InputError
-from runner.runs.folder import check_format, write_json
+from runner.runs.folder import read_record, write_json
 from runner.runs.record import FORMAT_VERSION
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.system.files import writing
@@ -55,23 +53,7 @@ class SearchFolder(SweepFolder):
             write_json(self.search_file, search.model_dump())
 
     def read_search(self) -> Search:
-        try:
-            search = Search.model_validate_json(self.search_file.read_bytes())
-        except (OSError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"{self.search_file} cannot be read ({cause}). Restore it from a copy."
-            ) from None
-        check_format(search.format_version, self.search_file)
-        return search
-
-
-def check_optuna() -> None:
-    if not importlib.util.find_spec("optuna"):
-        raise InputError(
-            "A search needs Optuna, which is not installed. It comes with the search extra: "
-            "in a clone, run pip install '.[search]'."
-        )
+        return read_record(Search, self.search_file)
 
 
 def trials_of(plan: Plan) -> list[Job]:

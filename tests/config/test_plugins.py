@@ -18,7 +18,7 @@ def test_an_algorithm_trains_and_resumes_exactly_without_its_config_files(write)
     write("algo/constant", CONSTANT)
     whole = finish("whole", *FROM_FILE, "total_steps=64")
     assert main([*FROM_FILE, "hydra.run.dir=run"]) == 0
-    assert RunFolder("run").read_source().config_dirs == [str(Path("conf").absolute())]
+    assert RunFolder("run").read_info().source.config_dirs == [str(Path("conf").absolute())]
     shutil.rmtree("conf")
     assert main(["resume=run", "total_steps=64"]) == 0
     assert RunFolder("run").read_result().weights_sha256 == whole.weights_sha256

@@ -68,7 +68,7 @@ def test_stored_settings_that_lack_newer_keys_resume_with_the_defaults():
 
 def test_a_lacking_key_gets_its_old_behaviour_or_the_default_and_never_a_tuned_value(monkeypatch):
     folder = RunFolder(".")
-    folder.write_config(compose(["env=hopper", "learner.gamma=0.5"]))
+    folder.write_settings(compose(["env=hopper", "learner.gamma=0.5"]).model_dump())
     forget(".", "learner.tau", "learner.actor_every")
     old = {"learner.tau": 0.25, "learner.gamma": 0.75}
     monkeypatch.setitem(settings.OLD_BEHAVIOUR, ("learner", "sac"), old)

@@ -39,7 +39,7 @@ def main(words: list[str]) -> int:
         return _resume_sweep(sweep, words)
     folder = RunFolder.existing(path)
     about_job, line = _split(words, r"hydra\.job\.(env_set|chdir)")
-    changes = read_changes(line, folder.read_source().config_dirs)
+    changes = read_changes(line, folder.read_info().source.config_dirs)
     if line.flags.cfg:
         settings = with_changes(folder.read_settings(), changes)
         print(yaml.safe_dump(settings, sort_keys=False), end="")

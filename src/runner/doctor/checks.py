@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ _TIMED_SECONDS = 0.5
 class Examination:
     def __init__(self, config: RunConfig, device: str, scratch: Path, stop: StopRequest) -> None:
         self._device, self._scratch, self._stop = device, scratch, stop
+        self._launch = partial(experiment.Launch, stop, progress_bar=False)
         self._settings = flatten(config.model_dump())
         self._rollouts = "learner.n_epochs" in self._settings
         self._usual = self._with(config, _BRIEF).changed({"env.kwargs.max_episode_steps": 12})
@@ -128,17 +129,16 @@ class Examination:
 
     def _start(self, config: RunConfig, *callbacks: Callback) -> RunFolder:
         folder = RunFolder(tempfile.mkdtemp(dir=self._scratch))
-        self._check_finished(experiment.start(config, folder, self._launch(callbacks)))
+        self._check_finished(experiment.start(config, folder, self._launch(callbacks=callbacks)))
         return folder
 
     def _go_on(self, source: RunFolder, device: str, *callbacks: Callback) -> RunFolder:
         copy = tempfile.mkdtemp(dir=self._scratch)
         folder = RunFolder(shutil.copytree(source.path, copy, dirs_exist_ok=True))
-        self._check_finished(experiment.resume(folder, {"device": device}, self._launch(callbacks)))
+        self._check_finished(
+            experiment.resume(folder, {"device": device}, self._launch(callbacks=callbacks))
+        )
         return folder
-
-    def _launch(self, callbacks: tuple[Callback, ...]) -> experiment.Launch:
-        return experiment.Launch(self._stop, callbacks=callbacks, progress_bar=False)
 
     def _check_finished(self, result: Result) -> None:
         self._stop.check()

@@ -145,7 +145,7 @@ def open_policy(
             "Change only the env settings and eval.max_episode_steps."
         )
     folder = RunFolder.existing(run)
-    make_importable(folder.read_source(), folder.path)
+    make_importable(folder.read_info().source, folder.path)
     stored = parse_common(folder.read_settings())
     seed = stored.seed if seed is None else seed
     config = stored.changed({**flatten(changes), "device": device, "seed": seed})

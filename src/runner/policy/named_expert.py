@@ -61,7 +61,7 @@ def load_expert(
         return NamedExpert(actor, code_sha256(function), typed)
     if (path := Path(name).expanduser()).is_dir():
         folder = RunFolder.existing(path)
-        make_importable(folder.read_source(), folder.path)
+        make_importable(folder.read_info().source, folder.path)
         policy = load_policy(folder.policy_file, device)
     else:
         policy = load_named_policy(path, device)

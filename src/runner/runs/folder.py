@@ -12,7 +12,7 @@ import filelock
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from runner.config.schema import RunConfig, Source
+from runner.config.schema import RunConfig
 from runner.errors import InputError
 from runner.migrations.records import upgraded_result
 from runner.migrations.settings import stored_config, upgraded
@@ -151,18 +151,15 @@ class RunFolder:
 
     def read_settings(self) -> dict[str, Any]:
         """The same, with the keys that have been added since."""
-        return upgraded(self.read_as_stored(), self.read_source())
+        return upgraded(self.read_as_stored(), self.read_info().source)
 
     def read_config(self) -> RunConfig:
         """The same, checked. This imports the run's algorithm and learner."""
-        return stored_config(self.read_as_stored(), self.read_source(), self.path)
+        return stored_config(self.read_as_stored(), self.read_info().source, self.path)
 
-    def read_source(self) -> Source:
-        return self.read_info().source
-
-    def write_config(self, config: RunConfig) -> None:
+    def write_settings(self, settings: dict[str, Any]) -> None:
         with atomic_path(self.config_file) as scratch:
-            scratch.write_text(yaml.safe_dump(config.model_dump(), sort_keys=False))
+            scratch.write_text(yaml.safe_dump(settings, sort_keys=False))
 
     def read_info(self) -> RunInfo:
         return read_record(RunInfo, self.info_file) if self.info_file.exists() else RunInfo()

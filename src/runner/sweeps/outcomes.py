@@ -4,14 +4,11 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import yaml
-
 from runner import tracking
 from runner.errors import InputError
 from runner.runs.folder import run_name
 from runner.runs.record import Result, RunInfo
 from runner.sweeps.plan import Job, Plan, SweepFolder
-from runner.system.files import atomic_path
 
 
 @dataclass(frozen=True)
@@ -67,8 +64,7 @@ def record_failure(
             info = RunInfo(name=name, overrides=job.overrides, sweep=place, source=job.source)
         folder.write_info(replace(info, refusal=message if bad_input else None))
         if not folder.holds_run():
-            with atomic_path(folder.config_file) as scratch:
-                scratch.write_text(yaml.safe_dump(job.settings, sort_keys=False))
+            folder.write_settings(job.settings)
         if before is None:
             last = (folder.read_metrics() or [{}])[-1]
             steps, seconds = int(last.get("step", 0)), last.get("train_seconds", 0.0)

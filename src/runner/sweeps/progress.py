@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
@@ -13,6 +12,7 @@ from runner.runs.metrics import read_rows, whole_lines
 from runner.runs.summary import headline
 from runner.sweeps.outcomes import Outcome, outcome_of
 from runner.sweeps.plan import Job, Plan, SweepFolder
+from runner.system.files import stamp
 from runner.system.progress import Bar, Progress
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ class _Watch:
     def __init__(self, job: Job, folder: RunFolder, total: object) -> None:
         self.job, self.folder, self.running = job, folder, False
         self.bar = Bar(0, total if isinstance(total, int) and total > 0 else 1)
-        self._log_offset, self._metrics_offset = _stat(folder.log_file)[0], 0
-        self._result_stamp = _stat(folder.result_file)
+        self._log_offset, self._metrics_offset = stamp(folder.log_file)[0], 0
+        self._result_stamp = stamp(folder.result_file)
 
     def new_log_lines(self) -> Iterator[str]:
         for line, end in whole_lines(self.folder.log_file, self._log_offset):
@@ -44,7 +44,7 @@ class _Watch:
                 self.bar, self._metrics_offset = Bar(row["step"], self.bar.total, note), end
 
     def has_new_result(self) -> bool:
-        before, self._result_stamp = self._result_stamp, _stat(self.folder.result_file)
+        before, self._result_stamp = self._result_stamp, stamp(self.folder.result_file)
         return self._result_stamp not in (before, (0, 0))
 
 
@@ -116,12 +116,3 @@ class SweepProgress(Progress):
         line = f"[{ended}/{total}] {news or state or 'waiting for a job to start'}"
         overall = {"all jobs": Bar(done, total, f"{ended} of {total} ended")}
         self.show(overall | bars, line, always=bool(news))
-
-
-def _stat(path: Path) -> tuple[int, int]:
-    """Size and time of the last change; zeros for a file that is not there."""
-    try:
-        status = path.stat()
-    except OSError:
-        return 0, 0
-    return status.st_size, status.st_mtime_ns

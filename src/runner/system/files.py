@@ -35,7 +35,7 @@ class Output:
             yield (scratch := Path(inside, "output").with_suffix(self.path.suffix))
             self._check()  # the work may have taken hours
             _move(scratch, self.path)
-            self._written = _stamp(self.path)
+            self._written = stamp(self.path)
 
     def write(self, contents: bytes) -> None:
         with self.open() as scratch:
@@ -48,7 +48,7 @@ class Output:
         if path.exists() and not path.is_file():
             kind = "a folder" if path.is_dir() else "no ordinary file"
             raise InputError(f"{path} is {kind}, and is left as it is. Name a file.")
-        ours = path.is_file() and (_stamp(path) == self._written or self._is_ours(path))
+        ours = path.is_file() and (stamp(path) == self._written or self._is_ours(path))
         if not (ours or self._overwrite):
             raise InputError(
                 f"{path} already exists, and is left as it is. Choose another name, or add "
@@ -86,6 +86,10 @@ def _move(scratch: Path, path: Path) -> None:
     scratch.replace(path)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    found = path.stat()
-    return found.st_mtime_ns, found.st_size
+def stamp(path: Path) -> tuple[int, int]:
+    """Size and time of the last change; zeros for a file that is not there."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns

@@ -91,7 +91,7 @@ def _described_anew(
         return result
     with recording("the record", folder.path):
         folder.write_info(info)
-        folder.write_config(described)
+        folder.write_settings(described.model_dump())
     log.info("Its name, tags and notes are updated.")
     if (store := config.tracking).enabled and store.uri:
         return tracking.Tracker(folder, store.uri, store.experiment).finish(result)
@@ -231,7 +231,7 @@ class Experiment:
         }
         self._open_log(self._folder.log_file)
         self._folder.write_info(self._info)
-        self._folder.write_config(self._config.changed(saved))
+        self._folder.write_settings(self._config.changed(saved).model_dump())
         if settings.enabled and settings.uri:
             self._tracker = tracking.Tracker(self._folder, settings.uri, settings.experiment)
 

@@ -48,7 +48,7 @@ def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, Ba
     with own_generators(0, cpu):
         if path.is_dir():
             folder = RunFolder.existing(path)
-            make_importable(folder.read_source(), folder.path)
+            make_importable(folder.read_info().source, folder.path)
             policy, step, origin = policy_of(folder, None, cpu)
             log.info(f"Starting from the policy of step {step:,} of {path}, from {origin}.")
         else:

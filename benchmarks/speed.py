@@ -90,10 +90,11 @@ def ours(name: str, work: Work, *extra: str) -> float:
 def random_episode(env_id: str, path: Path) -> Path:
     """Speed does not depend on how good the demonstrations are."""
     env = gymnasium.make(env_id, terminate_when_unhealthy=False)
-    env.reset(seed=0)
+    first, _ = env.reset(seed=0)
     env.action_space.seed(0)
     actions = np.array([env.action_space.sample() for _ in range(200)])
-    np.savez(path, actions=actions, observations=[env.step(action)[0] for action in actions])
+    following = [env.step(action)[0] for action in actions[:-1]]
+    np.savez(path, actions=actions, observations=[first, *following])
     return path
 
 

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,7 +12,7 @@ from runner.kernels.products import add_outer_products, multiply
 from runner.kernels.simd import LANES
 from runner.learners.base import Learner
 from runner.runs.folder import RunFolder
-from running import tiny, train
+from running import assemble, custom, gradients, tiny, train
 
 
 @numba.njit
@@ -86,3 +87,13 @@ def test_a_nan_fails_the_run_by_name(learner, place, named, activation, monkeypa
     assert result.status == "failed"
     assert named in result.error
     assert f"step {32 if learner == 'sac' else 24}" in result.error
+
+
+@pytest.mark.parametrize("lead, learns", [(10, True), (100, False)])
+def test_a_confident_policy_makes_no_denormal_gradient(lead, learns):
+    algorithm, envs = assemble(*tiny("bc", "ppo"), *custom("Corridor", 2))
+    network = algorithm.policy.network
+    network.action_net.bias.detach().copy_(torch.tensor([0, lead]))  # the expert always goes right
+    algorithm.advance(envs, 1.0)
+
+    assert any(gradient.any() for gradient in gradients(network).values()) == learns

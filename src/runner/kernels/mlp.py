@@ -13,6 +13,8 @@ from runner.kernels.numbers import ONE, ZERO, Float, IndexMatrix, Matrix, Vector
 from runner.kernels.products import add_outer_products, multiply
 
 _EPSILON: Float = np.float32(LAYER_NORM_EPSILON)
+# A confident policy's deltas would become denormal numbers, on which some processors are slow.
+_NEGLIGIBLE: Float = np.float32(1e-22)
 
 
 class Mlp(NamedTuple):
@@ -97,7 +99,9 @@ def forward(mlp: Mlp) -> None:
 @subroutine
 def backward(mlp: Mlp, to_weights: bool, to_input: bool) -> None:
     """Carry the output's deltas back. The weights' gradients are added to what is there."""
-    layers, norms = mlp.layers, mlp.normalised
+    layers, norms, last = mlp.layers, mlp.normalised, outputs(mlp)[1].reshape(-1)
+    for i in range(len(last)):
+        last[i] = ZERO if abs(last[i]) < _NEGLIGIBLE else last[i]
     for layer in range(len(layers) - 1, -1, -1):
         x = layer_rows(mlp.units, layers, layer)[0]
         d_x, delta = layer_rows(mlp.deltas, layers, layer)

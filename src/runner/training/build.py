@@ -13,13 +13,14 @@ from runner.data.expert import Expert
 from runner.devices.generators import device_generator
 from runner.devices.placement import check_placement
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
+from runner.errors import InputError
 from runner.learners.base import Learner
 from runner.learners.setup import Setup
 from runner.learners.update import choose_path, is_small_mlp
 from runner.policy.io import PolicyIo
 from runner.policy.policy import Policy
 from runner.policy.starting_policy import load_actor
-from runner.training.checks import check_reward, room_for_networks
+from runner.training.checks import room_for_networks
 from runner.training.normalisation import run_normaliser
 from runner.training.prepare import Inputs
 
@@ -44,7 +45,11 @@ def build_algorithm(inputs: Inputs) -> Algorithm:
 
     demonstrated = expert and expert.buffer.storage.tensors
     check_placement(algorithm.state_dict() | {"demonstrations": demonstrated}, device)
-    check_reward(task, objective.uses_task_reward or config.policy.select == "return")
+    if (objective.uses_task_reward or config.policy.select == "return") and not task.gives_reward:
+        raise InputError(
+            "The environment's reward is None, and it must be one number, because these settings "
+            "train on it. Give the environment a reward, or imitate demonstrations with algo=gail."
+        )
     if algorithm.step_unit == "environment":
         _warn_of_idle_settings(config, algorithm.first_update)
     return algorithm

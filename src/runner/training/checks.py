@@ -58,14 +58,6 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
     return task
 
 
-def check_reward(task: Task, needed: bool) -> None:
-    if needed and not task.gives_reward:
-        raise InputError(
-            "The environment's reward is None, and it must be one number, because these settings "
-            "train on it. Give the environment a reward, or imitate demonstrations with algo=gail."
-        )
-
-
 class _Trace(NamedTuple):
     before: np.ndarray  # the observation at the pause
     after: np.ndarray  # the next few, one a row

@@ -162,9 +162,8 @@ class Experiment:
         if inputs.checkpoint is None:
             trainer.start()
         else:
-            trainer.restore(inputs.checkpoint)
-        if self._info.baseline_settings != judge.baselines.baseline_settings:
-            trainer.forget_evaluation()
+            same = self._info.baseline_settings == judge.baselines.baseline_settings
+            trainer.restore(inputs.checkpoint, same_evaluation=same)
         return trainer, replace(
             self._info,
             **vars(judge.baselines),

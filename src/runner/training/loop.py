@@ -75,7 +75,7 @@ class Trainer:
         self._envs.start(*self._seed_path)
         self._env_states = self._envs.state()
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], same_evaluation: bool) -> None:
         try:
             state = upgraded(state, self.algorithm)
             self.algorithm.load_state_dict(state["algorithm"])
@@ -85,6 +85,8 @@ class Trainer:
                 "is not one of this run. Restore the run's own from a copy, or start a new run."
             ) from None
         self.position, self._is_new = Position(**state["position"]), False
+        if not same_evaluation:  # if the run ends at this step, its last evaluation is made again
+            self.position.evaluated_at = min(self.position.evaluated_at, self.algorithm.steps - 1)
         if self.judge.selector:
             self.judge.selector.load_state_dict(state["selector"], like=self.algorithm.policy)
         self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
@@ -96,10 +98,6 @@ class Trainer:
                 "state_dict()."
             )
         restore_generators(state["generators"], self._device)
-
-    def forget_evaluation(self) -> None:
-        """If the run ends at this step, its last evaluation is made again."""
-        self.position.evaluated_at = min(self.position.evaluated_at, self.algorithm.steps - 1)
 
     def rewind_folder(self) -> None:
         """Forget what was written after the point that training goes on from."""

@@ -38,7 +38,7 @@ def score(*words):
         "algo=sqil",
         "algo=iq",
         "algo=iq env=cartpole",
-        "algo.bc_weight=0 env=cartpole policy.select=last",
+        "algo.bc_weight=0 env=cartpole total_steps=20000",
     ],
 )
 def test_bundled_tasks(words):

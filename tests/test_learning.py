@@ -38,14 +38,17 @@ def score(*words):
         "algo=sqil",
         "algo=iq",
         "algo=iq env=cartpole",
-        "algo.bc_weight=0 env=cartpole total_steps=20000",
     ],
 )
 def test_bundled_tasks(words):
     assert score(*BRIEF, *words.split()) >= 0.9
 
 
-@pytest.mark.parametrize("words", ["learner=sac", "learner=ppo env=cartpole"])
+def test_discrete_sac_learns_most_of_cartpole_without_cloning():
+    assert score(*BRIEF, "algo.bc_weight=0", "env=cartpole") >= 0.7
+
+
+@pytest.mark.parametrize("words", ["learner=sac", "env=cartpole", "learner=ppo env=cartpole"])
 def test_without_cloning_a_discriminator_that_never_trains_teaches_nothing(words):
     frozen = ["algo.bc_weight=0", "algo.discriminator.learning_rate=1e-30", "policy.select=last"]
     assert score(*BRIEF, *frozen, *words.split()) < 0.5

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -95,7 +96,7 @@ class Lagging(gymnasium.ActionWrapper):
         return mixed
 
 
-gymnasium.register("Lagging-v0", Lagging, max_episode_steps=500, disable_env_checker=True)
+gymnasium.register("Lagging-v0", partial(Lagging), max_episode_steps=500, disable_env_checker=True)
 
 
 def test_the_right_file_of_a_machine_that_acts_late_is_accepted():
@@ -161,7 +162,7 @@ class OwnClock(gymnasium.Wrapper):
         return seen, reward, False, self.time >= LIMIT, {}
 
 
-gymnasium.register("Clocked-v0", OwnClock)
+gymnasium.register("Clocked-v0", partial(OwnClock))
 
 
 def test_an_environments_own_clock_truncates():

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -177,7 +178,7 @@ class Told(gymnasium.ObservationWrapper):
         return {"the point": (seen,) if self.nested else seen, "mission": "hover"}
 
 
-gymnasium.register("Told-v0", Told, max_episode_steps=9, disable_env_checker=True)
+gymnasium.register("Told-v0", partial(Told), max_episode_steps=9, disable_env_checker=True)
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -64,7 +64,7 @@ def _encoder(command: list[str]) -> Iterator[Any]:
         with suppress(BrokenPipeError):
             yield ffmpeg.stdin
         complaints = ffmpeg.communicate()[1].decode(errors="replace").strip()
-    if ffmpeg.returncode:  # its last words are the system's, such as "No space left on device"
+    if ffmpeg.returncode or complaints:  # ffmpeg 4 ends with 0 even when the disk is full
         raise OSError(None, complaints.rpartition(": ")[2] or "the encoder was stopped")
 
 

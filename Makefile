@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 WORKERS ?= 2
 ARGS ?=
 
-.PHONY: install run test test-slow test-gpu lint ui demos
+.PHONY: install run test test-slow test-gpu gpu-report lint ui demos
 
 install: $(VENV)/.installed
 
@@ -29,6 +29,9 @@ test-slow: install
 
 test-gpu: install
 	$(PYTEST) -m gpu --require-gpu $(ARGS)
+
+gpu-report: install
+	PYTHONPATH=benchmarks:$$PYTHONPATH $(BIN)/python -u -m gpu.report $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

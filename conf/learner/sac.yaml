@@ -31,4 +31,4 @@ learner:
   actor_average: 0.999  # the saved actor is a moving average with this decay an update; 0 is off
   anchor_weight: 2.0  # with init_from, of a term that holds the actor near its start; 0 is off
   fast: true  # on the CPU, use the compiled update; false uses torch's
-  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs
+  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs; null does so where it can

@@ -6,9 +6,11 @@ import sys
 import pytest
 import torch
 
+from runner.algos.gail import Gail
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from running import (
+    PAIRS,
     SCARCE_RECIPE,
     StopAfter,
     assemble,
@@ -61,30 +63,57 @@ assert not torch._C._cuda_hasPrimaryContext(0)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(
-    "algo, extra",
-    [
-        ("gail", []),
-        ("gail", ["algo.bc_weight=0.5"]),
-        ("gail", SCARCE_RECIPE),
-        ("airl", []),
-        ("rl", []),
-        ("iq", []),
-    ],
-)
-def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, extra):
-    words = [*tiny(algo), *custom("Reach", 3), *extra, "device=cuda", "determinism=strict"]
-    words += ["total_steps=200", "learner.lr_decay=0.5"]
+def check_graphs(words, replayed):
+    words = [*words, "device=cuda", "total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
-    graphed = finish("graphed", *words, "learner.cuda_graph=true")
-    assert [RunFolder(name).read_info().cuda_graph for name in ("eager", "graphed")] == [
-        False,
-        True,
-    ]
+    graphed = finish("graphed", *words)
+    assert (eager.cuda_graphs, graphed.cuda_graphs) == (None, replayed)
     assert graphed.weights_sha256 == eager.weights_sha256
     assert without_times("graphed") == without_times("eager")
-    train("broken", *words, "learner.cuda_graph=true", stop=StopAfter(90))
+    assert 0 < train("broken", *words, stop=StopAfter(90)).steps < 200
     assert resume("broken").weights_sha256 == eager.weights_sha256
+
+
+@pytest.mark.parametrize("algo, learner", PAIRS)
+def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, learner):
+    replayed = ["cloning"] if algo in ("bc", "dagger") else ["learner"]
+    replayed = ["discriminator", *replayed] if algo in ("gail", "airl") else replayed
+    start = [] if algo in ("bc", "rl") else ["algo.bc_start_steps=0"]
+    check_graphs([*tiny(algo, learner), *custom("Reach", 3), *start], replayed)
+
+
+@pytest.mark.parametrize(
+    "learner, task, extra",
+    [
+        ("sac", "Reach", []),
+        ("sac", "Corridor", []),
+        ("sac", "Cockpit", []),
+        ("ppo", "Joystick", ["algo.bc_weight=1"]),
+        ("ppo", "Pixels", ["algo.bc_weight=1"]),
+    ],
+)
+def test_the_cloned_start_and_other_spaces_are_captured_too(learner, task, extra):
+    words = [*tiny("gail", learner), *custom(task, 3), "algo.bc_start_steps=4", *extra]
+    check_graphs(words, ["cloning", "discriminator", "learner"])
+
+
+def test_graphs_replay_the_recipe_without_cloning():
+    check_graphs([*tiny(), *custom("Reach", 3), *SCARCE_RECIPE], ["discriminator", "learner"])
+
+
+class Counting(Gail):
+    calls = 0
+
+    def reward(self, batch):
+        Counting.calls += 1
+        return super().reward(batch)
+
+
+def test_a_plug_ins_python_runs_in_every_round(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "counting", sys.modules[__name__])
+    result = finish("run", *tiny(), "device=cuda", "algo._target_=counting.Counting")
+    assert (result.cuda_graphs, Counting.calls) == (None, 9)  # at steps 32, 34, ..., 48
+    assert "Counting does not set capturable = True" in caplog.text
 
 
 @pytest.mark.parametrize("algo", ["gail", "airl"])

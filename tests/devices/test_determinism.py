@@ -1,6 +1,6 @@
 import gc
-import os
 import random
+import warnings
 import weakref
 from operator import attrgetter
 
@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 
-from runner.devices.determinism import WORKSPACE, Flags, determinism
+from runner.algos.gail import Gail
+from runner.devices.determinism import Flags, determinism
 from runner.devices.graphs import without_garbage_collection
-from runner.errors import InputError
+from runner.learners.sac import Sac
+from runner.learners.update import graph_obstacle
 from runner.runs.folder import RunFolder
-from running import PAIRS, command, custom, finish, options, tiny, train
+from running import PAIRS, command, composed, custom, finish, options, tiny
 
 every_learner = pytest.mark.parametrize("learner", options("learner"))
 
@@ -50,7 +52,7 @@ def test_a_drawn_seed_is_recorded_and_repeats_the_run():
     "mode, switched_on",
     [
         ("strict", {"deterministic_algorithms", "cudnn_deterministic"}),
-        ("seeded", {"cudnn_tf32"}),
+        ("seeded", {"deterministic_algorithms", "warn_only", "cudnn_deterministic", "cudnn_tf32"}),
         ("fast", {"cudnn_benchmark", "cudnn_tf32", "matmul_tf32"}),
     ],
 )
@@ -58,13 +60,12 @@ def test_flags_are_recorded_and_nothing_outlives_the_run(mode, switched_on):
     def process_state():
         generators = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
         torch_state = torch.get_rng_state().tolist(), torch.get_num_threads(), Flags.current()
-        return generators, torch_state, os.environ.get(WORKSPACE)
+        return generators, torch_state, torch.utils.deterministic.fill_uninitialized_memory
 
     before = process_state()
     finish("run", *tiny(), f"determinism={mode}", "threads=2")
     assert process_state() == before
     recorded = RunFolder("run").read_info().determinism
-    assert recorded.pop("cublas_workspace") == ":4096:8"
     assert {name for name, on in recorded.items() if on} == switched_on
 
 
@@ -106,10 +107,30 @@ def test_either_interface_to_tf32_may_be_in_use_and_is_put_back(callers_code):
         assert precisions() == before
 
 
-def test_strict_refuses_a_workspace_that_defeats_it(monkeypatch):
-    monkeypatch.setenv(WORKSPACE, ":0:0")
-    with pytest.raises(InputError, match="Unset it"):
-        train("run", *tiny(), "determinism=strict")
+def test_an_operation_that_cannot_repeat_is_refused_warned_of_or_allowed():
+    def scatter():
+        torch.zeros(2).put_(torch.tensor([0, 0]), torch.ones(2))
+
+    with determinism("strict"), pytest.raises(RuntimeError, match="deterministic implementation"):
+        scatter()
+    with determinism("seeded"), pytest.warns(UserWarning, match="deterministic implementation"):
+        scatter()
+    with determinism("fast"), warnings.catch_warnings(action="error"):
+        scatter()
+
+
+def test_a_subclass_is_captured_only_if_it_says_so_itself():
+    class Counting(Gail):
+        pass
+
+    class Pure(Gail):
+        capturable = True
+
+    settings = composed(tuple(tiny())).learner
+    assert graph_obstacle(settings, Gail, Sac) is graph_obstacle(settings, Pure, Sac) is None
+    assert graph_obstacle(settings, Counting, Sac) == "Counting does not set capturable = True"
+    for word in ("cuda_graph=false", "features_extractor_class=networks.Sound"):
+        assert graph_obstacle(composed((*tiny(), f"learner.{word}")).learner, Gail, Sac)
 
 
 def test_no_garbage_is_freed_during_a_graph_capture():

@@ -43,7 +43,7 @@ def test_every_algorithm_and_learner_passes(device):
     for finding in examined:
         expected = {"placement", "repeat", "resume"}
         expected |= set() if device == "cpu" else {"update", "to_cpu"}
-        expected |= {"graphs"} if (device, finding["learner"]) == ("cuda", "sac") else set()
+        expected |= {"graphs"} if device == "cuda" else set()
         assert {name for name, state in finding["checks"].items() if state == "ok"} == expected
         assert all(finding["steps_per_second"][each] > 0 for each in ("cpu", found["device"]))
 
@@ -128,10 +128,9 @@ def test_a_device_draws_the_cpus_numbers_whatever_generator_it_is_given(name):
 @pytest.mark.parametrize(
     "speeds, errors, advice",
     [
-        ({"cuda:0": 50}, {}, "0.5 times the CPU's speed, so use device=cpu"),
-        ({"cuda:0": 300}, {}, "3 times the CPU's speed, so use device=cuda:0"),
-        ({"cuda:0": 50, "graphs": 200}, {}, "use the GPU with learner.cuda_graph=true"),
-        ({"cuda:0": 300}, {"graphs": ""}, "Leave learner.cuda_graph=false"),
+        ({"cuda:0": 10, "graphs": 50}, {}, "0.5 times the CPU's speed, so use device=cpu"),
+        ({"cuda:0": 50, "graphs": 300}, {}, "3 times the CPU's speed, so use device=cuda:0"),
+        ({"cuda:0": 300}, {"graphs": ""}, "Set learner.cuda_graph=false"),
         ({"cuda:0": 300}, {"graphs": "", "update": ""}, "Do not train on cuda:0, and use the CPU"),
     ],
 )

@@ -13,7 +13,6 @@ from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
 from runner.config.schema import NonNegative, Positive
 from runner.data.transitions import Transitions
-from runner.devices.graphs import Graph
 from runner.learners.objective import CloningSettings, Objective
 
 log = logging.getLogger(__name__)
@@ -71,7 +70,7 @@ class Adversarial(Algorithm):
         kind = EndingBatches if self._absorbing_state == "last" else Batches
         buffers = self.expert.buffer, self.learner.buffer
         self.discriminator.draw_from(kind(*buffers, self.settings.discriminator, self.generator))
-        self._graph = Graph(self.device) if self.setup.path.graphed else None
+        self._graph = self.setup.graphs.new("discriminator")
 
     def update(self, rate_factor: float) -> dict[str, Tensor]:
         learner, settings = self.learner, self.settings.discriminator
@@ -80,8 +79,7 @@ class Adversarial(Algorithm):
             rates = self.expert.termination_rate, batches.learner_termination_rate()
             batches.prepare([self._absorbing_share(rate) for rate in rates])
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
-            update = self.discriminator.update
-            self._graph.run(update) if self._graph else update()
+            self._graph(self.discriminator.update)
         return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:

@@ -15,6 +15,7 @@ from runner.errors import InputError
 
 
 class Airl(Adversarial):
+    capturable = True
     usual_absorbing_state = "shared"
 
     class Settings(AdversarialSettings):

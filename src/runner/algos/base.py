@@ -27,6 +27,9 @@ class Algorithm(ABC):
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     stored: ClassVar[tuple[str, ...]] = ()  # the attributes that a checkpoint must hold
+    # Whether its Objective's functions may be recorded in a CUDA graph, which replays no Python.
+    # It counts only for the class that sets it, because a subclass may have added any code.
+    capturable: ClassVar[bool] = False
     step_unit = "environment"  # what total_steps counts; otherwise "gradient"
     expert_queries: int | None = None  # of an algorithm that asks an expert for actions
     learner: Learner  # from `attach` on

@@ -6,6 +6,7 @@ from runner.learners.objective import Cloning, Objective
 
 
 class Bc(Algorithm):
+    capturable = True
     step_unit = "gradient"
     stored = ("adam",)
     clones = True

@@ -13,6 +13,8 @@ import runner
 
 
 class Dagger(runner.Algorithm):
+    capturable = True
+
     class Settings(runner.AlgorithmSettings):
         expert: str | None
         expert_steps: runner.CountOrZero

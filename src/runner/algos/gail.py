@@ -8,6 +8,8 @@ from runner.algos.discriminator.update import Discriminator
 
 
 class Gail(Adversarial):
+    capturable = True
+
     class Settings(AdversarialSettings):
         def needs(self) -> set[str]:
             return {"observations", "next_observations" if self.state_only else "actions"}

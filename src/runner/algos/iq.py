@@ -28,6 +28,8 @@ import runner
 
 
 class Iq(runner.Algorithm):
+    capturable = True
+
     class Settings(runner.CloningSettings):
         alpha: PositiveFloat
         absorbing: bool

@@ -17,6 +17,8 @@ import runner
 
 
 class Pwil(runner.Algorithm):
+    capturable = True
+
     class Settings(runner.CloningSettings):
         nearest_pair: bool
         state_only: bool

@@ -9,6 +9,8 @@ from runner.learners.objective import Objective
 
 
 class Rl(Algorithm):
+    capturable = True
+
     class Settings(AlgorithmSettings):
         trains_on_given_reward = True
 

@@ -8,6 +8,8 @@ import runner
 
 
 class Sqil(runner.Algorithm):
+    capturable = True
+
     class Settings(runner.CloningSettings):
         def needs(self) -> set[str]:
             return {"observations", "actions", "next_observations"}

@@ -139,6 +139,7 @@ class LearnerSettings(PluginSettings):
     batch_size: Annotated[int, Field(ge=2)]
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
+    cuda_graph: bool | None = None
 
     def rate_factor(self, step: int, total_steps: int) -> float:
         """It falls from 1 to 0 over the last `lr_decay` of the steps."""

@@ -1,21 +1,17 @@
 """torch's process-wide switches: set for one run, and put back after it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
-
-from runner.errors import InputError
-
-WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
-_DETERMINISTIC_WORKSPACES = (":4096:8", ":16:8")
+import torch.utils.deterministic
 
 # What has an `fp32_precision`. One that is "none" reads as the one above it, so those come first.
 _cudnn: Any = torch.backends.cudnn
 _mkldnn: Any = torch.backends.mkldnn
+_MEMORY: Any = torch.utils.deterministic
 _MATMUL, _CONV = torch.backends.cuda.matmul, _cudnn.conv
 _PRECISIONS: tuple[Any, ...] = (
     *(torch.backends, _cudnn),
@@ -30,6 +26,7 @@ class Flags:
     cudnn_benchmark: bool
     cudnn_tf32: bool
     matmul_tf32: bool
+    warn_only: bool = False  # of an operation that has no deterministic algorithm
 
     @classmethod
     def current(cls) -> "Flags":
@@ -39,12 +36,14 @@ class Flags:
             torch.backends.cudnn.benchmark,
             _CONV.fp32_precision == "tf32",
             _MATMUL.fp32_precision == "tf32",
+            torch.is_deterministic_algorithms_warn_only_enabled(),
         )
 
     def apply(self) -> None:
         """TF32 is set through the older interface, which sets the newer one to match."""
         # torch.use_deterministic_algorithms does the same, but takes a second to import a compiler.
-        torch.set_deterministic_debug_mode("error" if self.deterministic_algorithms else "default")
+        mode = "warn" if self.warn_only else "error"
+        torch.set_deterministic_debug_mode(mode if self.deterministic_algorithms else "default")
         torch.backends.cudnn.deterministic = self.cudnn_deterministic
         torch.backends.cudnn.benchmark = self.cudnn_benchmark
         torch.backends.cudnn.allow_tf32 = self.cudnn_tf32
@@ -53,41 +52,30 @@ class Flags:
 
 MODES = {
     "strict": Flags(True, True, cudnn_benchmark=False, cudnn_tf32=False, matmul_tf32=False),
-    "seeded": Flags(False, False, cudnn_benchmark=False, cudnn_tf32=True, matmul_tf32=False),
+    "seeded": Flags(True, True, False, cudnn_tf32=True, matmul_tf32=False, warn_only=True),
     "fast": Flags(False, False, cudnn_benchmark=True, cudnn_tf32=True, matmul_tf32=True),
 }
 
 
 def flags_in_force() -> dict[str, Any]:
-    return asdict(Flags.current()) | {"cublas_workspace": os.environ.get(WORKSPACE)}
+    return asdict(Flags.current())
 
 
 @contextmanager
 def determinism(mode: str) -> Iterator[None]:
-    """Enter this before the device is resolved: cuBLAS reads its setting when CUDA starts."""
-    workspace = os.environ.get(WORKSPACE)
-    if mode == "strict" and workspace not in (None, *_DETERMINISTIC_WORKSPACES):
-        raise InputError(
-            f"determinism=strict cannot hold with {WORKSPACE}={workspace}. "
-            f"Unset it, or set it to {_DETERMINISTIC_WORKSPACES[0]}."
-        )
-    # In every mode, because a later strict run in this process could no longer set it.
-    os.environ.setdefault(WORKSPACE, _DETERMINISTIC_WORKSPACES[0])
-    try:
-        # With backward passes on this thread, every device takes the same route through autograd.
-        with _callers_flags_kept(), torch.autograd.set_multithreading_enabled(False):
-            MODES[mode].apply()
-            yield
-    finally:
-        if workspace is None:
-            os.environ.pop(WORKSPACE, None)
+    # With backward passes on this thread, every device takes the same route through autograd.
+    with _callers_flags_kept(), torch.autograd.set_multithreading_enabled(False):
+        MODES[mode].apply()
+        # Filling new tensors would take time, and the memory of a buffer that is still empty.
+        _MEMORY.fill_uninitialized_memory = mode == "strict"
+        yield
 
 
 @contextmanager
 def _callers_flags_kept() -> Iterator[None]:
     """torch has two interfaces to TF32, each with a state of its own, and refuses to read the
     older one while they disagree. Both are put back."""
-    flags, debug_mode = Flags.current(), torch.get_deterministic_debug_mode()
+    flags, fills = Flags.current(), _MEMORY.fill_uninitialized_memory
     precisions = []
     for owner in _PRECISIONS:
         precisions.append(owner.fp32_precision)
@@ -101,7 +89,7 @@ def _callers_flags_kept() -> Iterator[None]:
         yield
     finally:
         flags.apply()
-        torch.set_deterministic_debug_mode(debug_mode)
+        _MEMORY.fill_uninitialized_memory = fills
         torch.set_float32_matmul_precision(matmul)
         for owner, precision in zip(_PRECISIONS, precisions, strict=True):
             owner.fp32_precision = precision

@@ -3,42 +3,52 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
-_WARM_UP_CALLS = 3
+
+class Graphs:
+    """Those of one run. Without a device, there are none, and every call is an ordinary one."""
+
+    def __init__(self, device: torch.device | None) -> None:
+        self.device, self.replayed = device, set[str]()
+
+    def new(self, name: str) -> Callable[[Callable[[], None]], None]:
+        """What calls an update. `name` is in `replayed` once a graph has done its work."""
+        if self.device is None:
+            return lambda function: function()
+        return _Graph(self.device, partial(self.replayed.add, name))
 
 
-class Graph:
-    """Each `run` does the function's work exactly once: eagerly at first, then by replay.
+class _Graph:
+    """Each call does the function's work exactly once: eagerly the first time, then by replay.
 
     It must be the same function every time, use fixed shapes and addresses, and read nothing from
     the device. It is not kept, because its owner keeps this graph.
     """
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._stream = torch.cuda.Stream(device)
-        self._calls = 0
+    def __init__(self, device: torch.device, on_capture: Callable[[], None]) -> None:
+        self._device, self._on_capture = device, on_capture
+        self._stream: torch.cuda.Stream | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def run(self, function: Callable[[], None]) -> None:
+    def __call__(self, function: Callable[[], None]) -> None:
         with torch.cuda.device(self._device):
-            if self._calls < _WARM_UP_CALLS:
+            if self._stream is None:
                 self._warm_up(function)
                 return
             if self._graph is None:
-                self._graph = torch.cuda.CUDAGraph()
-                with (
-                    without_garbage_collection(),
-                    torch.cuda.graph(self._graph, stream=self._stream),
-                ):
+                graph = torch.cuda.CUDAGraph()
+                with without_garbage_collection(), torch.cuda.graph(graph, stream=self._stream):
                     function()
+                self._graph = graph
+                self._on_capture()
             self._graph.replay()
 
     def _warm_up(self, function: Callable[[], None]) -> None:
         """cuBLAS sets itself up for a stream on first use, which a capture would not allow."""
-        self._calls += 1
+        self._stream = torch.cuda.Stream()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             function()

@@ -26,6 +26,7 @@ _BRIEF = {
     **{"eval.every": 0, "eval.episodes": 1, "eval.random_return": -100, "checkpoint.every": 0},
     **{"env.probe_steps": 16, "demos.episodes": 2, "tracking.enabled": False},
     **{"algo.expert": f"{__name__}.brake", "algo.bc_start_steps": 80},
+    "learner.cuda_graph": False,
 }
 _SMALL = {
     **{"total_steps": 80, "log.every": 8, "determinism": "strict", "env.n_envs": 2},
@@ -49,7 +50,7 @@ class Examination:
         self._rollouts = "learner.n_epochs" in self._settings
         self._usual = self._with(config, _BRIEF).changed({"env.kwargs.max_episode_steps": 12})
         self._small = self._with(self._usual, _SMALL | (_SMALL_ROLLOUT if self._rollouts else {}))
-        self.has_graphs = device.startswith("cuda") and "learner.cuda_graph" in self._settings
+        self.has_graphs = device.startswith("cuda")
 
     def checks(self) -> dict[str, Callable[[], None] | None]:
         """None for those that do not apply to this device."""
@@ -108,8 +109,8 @@ class Examination:
 
     def _graphs(self) -> None:
         graphed = self._on_device({"learner.cuda_graph": True})
-        if not graphed.read_info().cuda_graph:
-            raise RunError("learner.cuda_graph=true did not use a CUDA graph.")
+        if not _result(graphed).cuda_graphs:
+            raise RunError("learner.cuda_graph=true replayed no CUDA graph.")
         self._check_as_whole(graphed, "A run with CUDA graphs")
 
     @cached_property

@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from runner.config.compose import compose
 from runner.config.loader import Loader
-from runner.devices.determinism import determinism
 from runner.devices.resolve import resolve_device
 from runner.doctor.checks import Examination
 from runner.errors import InputError, RunError
@@ -53,8 +52,7 @@ def diagnose(device: str, algo: str | None, learner: str | None, stop: StopReque
     )
     log.setLevel(logging.INFO)
     only_errors = log_level("runner", logging.ERROR)  # of the runs
-    # cuBLAS must have its setting before the device is first touched.
-    with determinism("strict"), tempfile.TemporaryDirectory() as scratch, only_errors:
+    with tempfile.TemporaryDirectory() as scratch, only_errors:
         choice = resolve_device(compose([f"device={device}"]).device)
         log.info(f"Device: {choice.name} ({choice.reason}).")
         findings = [_examine(*pair, choice.name, Path(scratch), stop) for pair in pairs]
@@ -72,19 +70,15 @@ def advise(device: str, findings: Sequence[Finding]) -> str:
     if failed - {"graphs"}:
         return f"Do not train on {device}{'' if device == 'cpu' else ', and use the CPU'}. {report}"
     if failed:
-        return f"Leave learner.cuda_graph=false on {device}. {report}"
+        return f"Set learner.cuda_graph=false on {device}. {report}"
     if not device.startswith("cuda"):
         return (
             f"Every check passed on {device}. Train with device=cpu, or check a GPU: device=cuda."
         )
     speeds = [finding.steps_per_second for finding in findings if not finding.refusal]
-    eager = statistics.geometric_mean(each[device] / each["cpu"] for each in speeds)
-    text = f"Every check passed. With the default networks, {device} has {eager:.2g} times the "
-    text += f"CPU's speed, so use device={device if eager > 1 else 'cpu'} for those."
-    if any(each.get(GRAPHED, 0) > max(each[device], each["cpu"]) for each in speeds):
-        text += (
-            " Where the graphs' column is the highest, use the GPU with learner.cuda_graph=true."
-        )
+    gain = statistics.geometric_mean(each[GRAPHED] / each["cpu"] for each in speeds)
+    text = f"Every check passed. With the default networks, {device} has {gain:.2g} times the "
+    text += f"CPU's speed, so use device={device if gain > 1 else 'cpu'} for those."
     return f"{text} Larger networks and images gain more from a GPU."
 
 

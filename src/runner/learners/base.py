@@ -28,6 +28,7 @@ class Learner(ABC):
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     sb3_class: ClassVar[str]  # of the policy and of policy.zip: "sac" or "ppo"
     on_policy: ClassVar[bool]
+    capturable: ClassVar[bool] = False  # as for an Algorithm
 
     buffer: Buffer
     updater: Update

@@ -33,9 +33,13 @@ class Cloner:
     def __init__(self, setup: Setup, cloning: Cloning, steps: int) -> None:
         self.term, self.adam = CloningTerm(setup, cloning, steps), Adam(setup.policy.actor.flat)
         self.loss = self.adam.rate.new_zeros(())  # of the last step
+        self._graph = setup.graphs.new("cloning")
 
     def run(self, rate: float) -> None:
         self.adam.set_rate(rate)
+        self._graph(self._round)
+
+    def _round(self) -> None:
         self.term.draw()
         self._descend()
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from runner.config.schema import LearnerSettings
+from runner.devices.graphs import Graphs
 from runner.envs.task import Task
 from runner.learners.update import UpdatePath
 from runner.policy.policy import Policy
@@ -19,6 +20,7 @@ class Setup:
     learner: LearnerSettings
     on_policy: bool  # the learner's
     path: UpdatePath
+    graphs: Graphs
     generator: torch.Generator  # for every random draw on the device
     n_envs: int
     total_steps: int

@@ -50,10 +50,13 @@ def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
     return is_plain_mlp(settings, observations) and settings.batch_size * weights < _GPU_PAYS_FROM
 
 
-def choose_path(settings: LearnerSettings, encoder: Encoder) -> UpdatePath:
+def choose_path(settings: LearnerSettings, encoder: Encoder, *classes: type) -> UpdatePath:
+    """`classes` are the algorithm's and the learner's."""
     plain, device = is_plain_mlp(settings, encoder.observations), encoder.device.type
-    if plain and device == "cuda" and getattr(settings, "cuda_graph", False):
-        return UpdatePath("torch, replayed as a CUDA graph", graphed=True)
+    if device == "cuda":
+        if obstacle := graph_obstacle(settings, *classes):
+            return UpdatePath(f"torch, without CUDA graphs ({obstacle})")
+        return UpdatePath("torch, replayed as CUDA graphs", graphed=True)
     obstacles = {
         "learner.fast=false": not settings.fast,
         "the compiled update is for the CPU": device != "cpu",
@@ -64,6 +67,16 @@ def choose_path(settings: LearnerSettings, encoder: Encoder) -> UpdatePath:
             return UpdatePath(f"torch ({obstacle})")
     _check_numba()
     return UpdatePath("compiled", compiled=True)
+
+
+def graph_obstacle(settings: LearnerSettings, *classes: type) -> str | None:
+    """A replay runs no Python, so code is captured only if its own class says that it may be."""
+    if settings.cuda_graph is False:
+        return "learner.cuda_graph=false"
+    for each in classes:
+        if not vars(each).get("capturable"):
+            return f"{each.__name__} does not set capturable = True"
+    return "a custom features extractor" if settings.features_extractor_class else None
 
 
 def batches_at_once(updates: int, encoder: Encoder) -> int:

@@ -77,6 +77,7 @@ class Result(Scale, Figures):
     start: dict[str, float] | None = None  # the figures of the policy in init_from
     uses_task_reward: bool | None = None  # whether training read the environment's reward
     expert_queries: int | None = None  # actions that an expert was asked for, as in DAgger
+    cuda_graphs: list[str] | None = None  # the updates that were replayed as CUDA graphs
     advice: list[str] = field(default_factory=list)
 
     @property

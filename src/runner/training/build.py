@@ -11,6 +11,7 @@ from runner.config.schema import RunConfig
 from runner.data.encoder import Encoder
 from runner.data.expert import Expert
 from runner.devices.generators import device_generator
+from runner.devices.graphs import Graphs
 from runner.devices.placement import check_placement
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
 from runner.errors import InputError
@@ -59,13 +60,15 @@ def _setup(inputs: Inputs, encoder: Encoder, kind: type[Learner]) -> Setup:
     config, settings, reward = inputs.config, inputs.config.learner, None
     if inputs.stored and config.reward_from:
         reward = LearnedReward(inputs.stored["reward"], encoder)
-    sb3_class, path = kind.sb3_class_for(encoder.actions), choose_path(settings, encoder)
+    sb3_class = kind.sb3_class_for(encoder.actions)
+    path = choose_path(settings, encoder, plugin_class("algo", config.algo.target), kind)
     io = PolicyIo(sb3_class, settings, encoder)
     policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
     if inputs.start:
         load_actor(policy, inputs.start)
     return Setup(
         *(inputs.task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
+        Graphs(encoder.device if path.graphed else None),
         *(device_generator(encoder.device), config.env.n_envs, config.total_steps),
         pretrained=bool(config.init_from),
         reward=reward,
@@ -86,8 +89,10 @@ def remarks(setup: Setup) -> Iterator[str]:
     frames = any(has_pixels(part.space, axes) for part in codec.vectors.values() for axes in (2, 3))
     if frames and not (io.is_custom or codec.flat_images):
         yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
-    eager_gpu = io.encoder.device.type == "cuda" and not setup.path.graphed
-    if eager_gpu and is_small_mlp(setup.learner, codec):
+    on_gpu = io.encoder.device.type == "cuda"
+    if setup.learner.cuda_graph and not on_gpu:
+        yield "learner.cuda_graph has no effect without a GPU."
+    if on_gpu and is_small_mlp(setup.learner, codec):
         yield "A network this small usually trains faster with device=cpu than on the GPU."
 
 

@@ -217,6 +217,7 @@ class Experiment:
         return figures | {
             "start" if self._config.init_from else "cloned_start": trainer.position.cloned_start,
             "expert_queries": algorithm.expert_queries,
+            "cuda_graphs": sorted(algorithm.setup.graphs.replayed) or None,
             "weights_sha256": weights_sha256(weights),
         }
 

@@ -99,7 +99,7 @@ def prepare(
 
 def automatic_device(config: RunConfig, task: Task, before: Any) -> Choice:
     """What device=auto means. `before` is the device that a resumed run was on."""
-    wants_gpu = getattr(config.learner, "cuda_graph", False) or str(before).startswith("cuda")
+    wants_gpu = config.learner.cuda_graph or str(before).startswith("cuda")
     return (
         _CPU
         if is_small_mlp(config.learner, task.codec) and not wants_gpu

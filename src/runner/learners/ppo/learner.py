@@ -18,6 +18,7 @@ from runner.learners.update import Update
 
 
 class Ppo(Learner):
+    capturable = True
     Settings = PpoSettings
     settings: PpoSettings
     sb3_class = "ppo"

@@ -1,4 +1,4 @@
-"""PPO's update in torch, with its advantages. It never waits for the device."""
+"""PPO's update in torch, with its advantages. It never waits for the device, and fits a graph."""
 
 import math
 from typing import Any, NamedTuple
@@ -48,19 +48,23 @@ class PpoUpdate(HasTensors):
         steps = settings.n_epochs * math.ceil(size / settings.batch_size)
         self.cloning = CloningTerm(setup, objective.cloning, steps)
         self.losses = new(len(LOSSES))
+        self._graph = setup.graphs.new("learner")
 
     def run(self, rate: float, actor_share: float = 1.0) -> None:
         """Actor and critic have one optimiser, so the actor goes that share of the way only."""
         before = self.setup.policy.copy().weights() if actor_share < 1 else {}
         self.adam.set_rate(rate)
+        self._graph(self._round)
+        for name, weights in self.adam.flat.split(self.adam.flat.values).items() if before else ():
+            if "value_net" not in name:
+                weights.copy_(before[name].lerp_(weights, actor_share))
+
+    def _round(self) -> None:
         self.prepare_rollout()
         keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.setup.generator)
         self.orders.copy_(keys.argsort(dim=1, stable=True))
         self.cloning.draw()
         self.train_on_rollout()
-        for name, weights in self.adam.flat.split(self.adam.flat.values).items() if before else ():
-            if "value_net" not in name:
-                weights.copy_(before[name].lerp_(weights, actor_share))
 
     @torch.no_grad()
     def prepare_rollout(self) -> None:

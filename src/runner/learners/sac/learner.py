@@ -28,6 +28,7 @@ _CLONED_LOG_STD = -2.0  # small, to stay near the mean, which is all that clonin
 
 
 class Sac(Learner):
+    capturable = True
     Settings = SacSettings
     settings: SacSettings
     updater: SacUpdate
@@ -90,8 +91,6 @@ class Sac(Learner):
         yield from super().remarks()
         if not self._continuous:
             yield "SB3 has no SAC for Discrete actions, so open policy.zip with PPO.load."
-        if self.settings.cuda_graph and not self.path.graphed:
-            yield "learner.cuda_graph has no effect: it needs a GPU and a plain MLP."
 
     def clone_start(self, each_step: Callable[[], None]) -> None:
         super().clone_start(each_step)

@@ -34,7 +34,6 @@ class SacSettings(LearnerSettings):
     target_entropy: float | Literal["auto"]
     actor_average: Annotated[float, Field(ge=0, lt=1)]
     anchor_weight: NonNegative
-    cuda_graph: bool
 
     @property
     def learns_temperature(self) -> bool:

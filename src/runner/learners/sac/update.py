@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from runner.devices.graphs import Graph
 from runner.learners.cloning import CloningTerm
 from runner.learners.sac.networks import Critics, DiscreteCritics
 from runner.learners.sac.replay import Batch, ReplaySampler
@@ -41,7 +40,7 @@ class SacUpdate(HasTensors):
         # For each batch, ε (A, B) for the actions at s, and then for those at s'.
         self.noise = new(2 * count, actions.size * actions.continuous, settings.batch_size)
         self.losses = new(len(LOSSES))
-        self._graph = Graph(device) if setup.path.graphed else None
+        self._graph = setup.graphs.new("learner")
 
     def temperature(self) -> Tensor:
         return self.log_alpha.detach().exp()
@@ -51,7 +50,7 @@ class SacUpdate(HasTensors):
         for adam in (self.actor_adam, self.temperature_adam):
             adam.set_rate(actor_share * rate)
         self.sampler.prepare()
-        self._graph.run(self._round) if self._graph else self._round()
+        self._graph(self._round)
 
     def _round(self) -> None:
         for first in range(0, self.settings.gradient_steps, len(self.sampler.batches)):

@@ -1,30 +1,26 @@
 """The default recipe on tasks that it has no setting for, with its controls.
 
-Every policy is scored under stock SB3, on 20 episodes whose seeds no run has seen. Runs and scores
+Every policy is scored under stock SB3, on 50 episodes whose seeds no run has seen. Runs and scores
 are kept in --out, and one that is there is not made again. recipe.csv there has every seed.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium
-import numpy as np
-import torch
-from stable_baselines3 import PPO, SAC
-
 from common import ONE_THREAD, command, header, row, write_csv
-from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
+from scoring import scores
 
 PAIRS = ("demos.episodes=4", "demos.subsample=20")
 WALKER = ("learner.lr_decay=0.8", "learner.buffer_size=200000", "learner.target_entropy=-6.9")
-FRESH_SEEDS = range(50_000, 50_020)
+PUSHT, CHUNKS = "gym_pusht:gym_pusht/PushT-v0", ("policy.history=2", "policy.chunk=8")
 
 
 class Task(NamedTuple):
@@ -33,9 +29,18 @@ class Task(NamedTuple):
     steps: int
     words: tuple[str, ...] = ()
     demos: str | None = None  # None is the file that is named after the environment
+    measure: str = "score"  # see `scores`
 
 
 TASKS = {
+    # A module `tasks` on the path registers the first four.
+    "reach": Task("tasks:Reach-v0", "sac", 10_000, measure="success"),
+    "pick": Task("tasks:Pick-v0", "sac", 30_000, measure="success"),
+    "arm": Task("tasks:Arm-v0", "sac", 10_000, measure="success"),
+    "blind-pole": Task("tasks:BlindPole-v0", "sac", 20_000, ("policy.history=4",)),
+    "pusht-chunks": Task(PUSHT, "sac", 50_000, CHUNKS, measure="best"),
+    "pusht": Task(PUSHT, "sac", 50_000, measure="best"),
+    "pusht-40": Task(PUSHT, "sac", 200_000, (*CHUNKS, "demos.episodes=40"), measure="best"),
     "hopper": Task("Hopper-v5", "sac", 30_000, PAIRS),
     "halfcheetah": Task("HalfCheetah-v5", "sac", 30_000, PAIRS),
     "walker2d": Task("Walker2d-v5", "sac", 200_000, PAIRS),
@@ -61,12 +66,17 @@ TASKS = {
 
 def settings(name: str, variant: str, demos: Path) -> list[str]:
     task = TASKS[name]
-    path = task.demos or demos / f"{task.env_id.split(':')[-1]}.npz"
+    path = task.demos or demos / f"{re.split('[:/]', task.env_id)[-1]}.npz"
     steps = f"total_steps={task.steps}"
     own = {
         "default": [steps],
         "bc": ["algo=bc", "eval.every=0"],
-        "frozen": [steps, "algo.discriminator.learning_rate=1e-30", "eval.every=0"],
+        "frozen": [
+            steps,
+            "algo.discriminator.learning_rate=1e-30",
+            "eval.every=0",
+            "policy.select=last",
+        ],
         "iq": [steps, "algo=iq", "eval.every=0"],
         "iq-first-states": [steps, "algo=iq", "algo.first_states=true", "eval.every=0"],
         "plain": ["+tuned=scarce_gail", "policy.select=last", "eval.every=0"],
@@ -78,20 +88,7 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
     return [*words, *task.words, *own[variant], "tracking.enabled=false"]
 
 
-def mean_return(model: Any, envs: list[gymnasium.Env]) -> float:
-    playing = {env: env.reset(seed=seed)[0] for env, seed in zip(envs, FRESH_SEEDS, strict=True)}
-    total = 0.0
-    while playing:
-        actions = model.predict(np.array(list(playing.values())), deterministic=True)[0]
-        for env, action in zip(list(playing), actions, strict=True):
-            playing[env], reward, terminated, truncated, _ = env.step(action)
-            total += float(reward)
-            if terminated or truncated:
-                del playing[env]
-    return total / len(envs)
-
-
-def measure(path: Path, words: list[str]) -> dict[str, Any]:
+def measure(path: Path, words: list[str], by: str) -> dict[str, Any]:
     note = path.with_suffix(".json")
     if not note.exists():
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -99,29 +96,10 @@ def measure(path: Path, words: list[str]) -> dict[str, Any]:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"This failed: {' '.join(command(path, words))}")
-        figures = scores(RunFolder(path)) | {"seconds": usage.ru_utime + usage.ru_stime}
-        note.write_text(json.dumps(figures))
-    start = RunFolder(path).read_result().cloned_start or {}
-    return {"cloned_start": start.get("score")} | json.loads(note.read_text())
-
-
-def scores(folder: RunFolder) -> dict[str, float]:
-    """Of policy.zip, and of the last policy, which is in the last checkpoint."""
-    torch.set_num_threads(1)
-    result, config = folder.read_result(), folder.read_config()
-    envs = [gymnasium.make(config.env.id, **config.env.kwargs) for _ in FRESH_SEEDS]
-    model = (SAC if config.learner.name == "sac" else PPO).load(folder.policy_file, device="cpu")
-    saved = last = mean_return(model, envs)
-    if result.policy_step != result.steps:
-        checkpoint = Checkpoints(folder.checkpoints).load_latest()
-        model.policy.load_state_dict(checkpoint["policy"]["weights"])
-        last = mean_return(model, envs)
-    low, span = result.random_return, result.expert_return - result.random_return
-    return {
-        "saved": (saved - low) / span,
-        "last": (last - low) / span,
-        "selection_steps": result.selection_steps,
-    }
+        result = RunFolder(path).read_result()
+        figures = scores(RunFolder(path), by) | {"selection_steps": result.selection_steps}
+        note.write_text(json.dumps(figures | {"seconds": usage.ru_utime + usage.ru_stime}))
+    return json.loads(note.read_text())
 
 
 def median(runs: list[dict[str, Any]], key: str, form: str = ".2f") -> str:
@@ -148,6 +126,7 @@ def main() -> None:
                     measure,
                     arguments.out / f"{name}-{variant}-{seed}",
                     [*settings(name, variant, arguments.demos), f"seed={seed}"],
+                    TASKS[name].measure,
                 )
                 for seed in arguments.seeds
             ]

@@ -73,6 +73,7 @@ def rl_tools(work: Work, python: str) -> float:
 def ours(name: str, work: Work, *extra: str) -> float:
     words = [f"learner={work.learner}", f"env={name}", f"env.n_envs={work.n_envs}", "eval.every=0"]
     words += ["eval.episodes=1", "policy.select=last", "tracking.enabled=false"]
+    words += ["learner.clone_search=false"]  # it is no part of the loop
     words += [f"learner.{key}={value}" for key, value in work.settings.items()]
     words += [f"learner.net_arch=[{work.width},{work.width}]", f"total_steps={work.steps}"]
     if work.learner == "sac":

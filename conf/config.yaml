@@ -50,7 +50,9 @@ eval:
   random_return: null  # the return that scores 0; null measures it with random actions
 
 policy:
-  select: closest  # which one is saved: closest to the demonstrations, best by return, auto or last
+  history: 1  # it sees this many of the latest observations
+  chunk: 1  # it gives this many actions at once, which are played in turn
+  select: auto  # which one is saved: by success, closest to the demonstrations, by return, or the last
   every: null  # steps between candidates; null is a tenth of the run, and at least 500
   episodes: null  # that each candidate plays; null is 4 to 20, by their length
 

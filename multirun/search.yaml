@@ -1,7 +1,7 @@
 # What `search` varies unless you give a space of your own. A key applies if the run has it.
 any:
   learner.learning_rate: tag(log,interval(1e-4,3e-3))
-  algo.bc_weight: tag(log,interval(0.3,30))  # unless it is 0
+  algo.bc_weight: tag(log,interval(1,1000))  # unless it is 0
   algo.discriminator.learning_rate: tag(log,interval(1e-4,3e-3))
   algo.discriminator.gradient_penalty: tag(log,interval(0.03,3))
   algo.sharpness: tag(log,interval(1,10))

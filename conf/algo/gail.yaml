@@ -5,9 +5,9 @@ reward_clip: 5.0  # the logit counts up to this size; null is no limit
 absorbing: true  # termination leads to an absorbing state whose reward is learned
 absorbing_state: null  # gail takes last, which tells endings apart, and airl shared, one for all
 state_only: false  # gail tells (s, s') apart and needs no actions; airl learns g(s) for g(s, a)
-bc_weight: ${if:${.state_only},0.0,10.0}  # of a cloning term in the actor's loss; 0 is no cloning at all
+bc_weight: ${if:${.state_only},0.0,auto}  # of a cloning term in the actor's loss; 0 is no cloning at all
 bc_batch_size: 32  # the expert's rows in that term; null is the learner's batch size
-bc_start_steps: 5000  # of cloning alone before the first step, and never more than total_steps
+bc_start_steps: auto  # of cloning alone before the first step, and never more than total_steps
 task_reward_weight: 0.0  # the environment's reward is added with this weight; 0 never reads it
 discriminator:
   net_arch: [64, 64]

@@ -8,6 +8,6 @@ algo:
   first_states: false  # true takes the loss's value term from first states, as the authors do on Hopper
   bc_weight: 0.0  # above 0, the policy starts from cloning and keeps a cloning term, as in gail
   bc_batch_size: 32
-  bc_start_steps: 5000
+  bc_start_steps: auto
 policy:
   select: ${if:${algo.offline},last,closest}

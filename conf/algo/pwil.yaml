@@ -9,4 +9,4 @@ horizon: null  # the steps that use up all pairs; null is the mean length of the
 most_pairs: 1000  # of more demonstrations, this many evenly spaced pairs count
 bc_weight: 0.0  # above 0, the policy starts from cloning and keeps a cloning term, as in gail
 bc_batch_size: 32
-bc_start_steps: 5000
+bc_start_steps: auto

@@ -6,7 +6,9 @@ env:
 learner:
   _target_: runner.learners.ppo.Ppo
   name: ppo
-  net_arch: [64, 64]  # hidden layers of the actor and of the critic, or {pi: [...], vf: [...]}
+  # The hidden layers of the actor and of the critic, or {pi: [...], vf: [...]}.
+  net_arch: auto  # [64, 64], with a larger actor if that clones held-out demonstrations better
+  clone_search: true  # held-out demonstrations choose how to clone, and how closely to keep to it
   activation_fn: tanh  # or relu
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}
@@ -25,4 +27,4 @@ learner:
   log_std_init: -0.5  # with actions measured in [-1, 1]
   reward_scale: 0.15  # keeps the critic's targets near 1
   fast: true  # on the CPU, use the compiled update; false uses torch's
-  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs; null does so where it can
+  cuda_graph: null  # on a GPU, replay the updates as CUDA graphs; null does so where it can

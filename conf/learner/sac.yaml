@@ -6,13 +6,15 @@ env:
 learner:
   _target_: runner.learners.sac.Sac
   name: sac
-  net_arch: [64, 64]  # hidden layers of the actor and of each critic, or {pi: [...], qf: [...]}
+  # The hidden layers of the actor and of each critic, or {pi: [...], qf: [...]}.
+  net_arch: auto  # [64, 64], with a larger actor if that clones held-out demonstrations better
+  clone_search: true  # held-out demonstrations choose how to clone, and how closely to keep to it
   activation_fn: relu  # or tanh
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}
   learning_rate: 1e-3
   lr_decay: 0.5  # all rates fall linearly to zero over this last fraction of the run
-  critic_warmup: null  # with init_from, only the critics train for this share of the run; null is up to 0.1
+  critic_warmup: null  # after cloning or init_from, only the critics train for this share of the run; null is up to 0.1
   batch_size: 128
   gamma: 0.98
   critic_layer_norm: true  # LayerNorm before each activation of the critics
@@ -29,6 +31,7 @@ learner:
   expert_share: 0.125  # of each batch is the expert's transitions, with the learned reward
   expert_value: bootstrap  # what follows those: the critics' guess, or the expert's average reward
   actor_average: 0.999  # the saved actor is a moving average with this decay an update; 0 is off
-  anchor_weight: 2.0  # with init_from, of a term that holds the actor near its start; 0 is off
+  anchor_weight: auto  # of a term that holds a cloned actor, or that of init_from, near its start
+  keep_noise: true  # such an actor's noise stays at its error, with no entropy bonus; false learns it
   fast: true  # on the CPU, use the compiled update; false uses torch's
-  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs; null does so where it can
+  cuda_graph: null  # on a GPU, replay the updates as CUDA graphs; null does so where it can

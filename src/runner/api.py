@@ -20,6 +20,8 @@ from runner.envs.factory import Env, function_id
 from runner.errors import InputError, RunError
 from runner.evaluation.saved_policy import Evaluation, open_policy
 from runner.evaluation.saved_reward import Reward, reward_checkpoint
+from runner.policy.architecture import window_of
+from runner.policy.playing import PolicyWithMemory
 from runner.policy.policy_file import load_policy
 from runner.runs.folder import RunFolder
 from runner.runs.record import Result
@@ -46,9 +48,13 @@ class Run:
     result: Result
     env: EnvFunction | None = None
 
-    def policy(self) -> BasePolicy:
-        """On the CPU. `predict(observation, deterministic=True)` gives (action, None)."""
-        return load_policy(RunFolder(self.folder).policy_file, torch.device("cpu"))
+    def policy(self) -> BasePolicy | PolicyWithMemory:
+        """On the CPU. `predict(observation, state, episode_start)` gives (action, state).
+
+        The state is None unless the run has a policy.history or a policy.chunk.
+        """
+        policy = load_policy(RunFolder(self.folder).policy_file, torch.device("cpu"))
+        return PolicyWithMemory(policy, window) if (window := window_of(policy)) else policy
 
     def evaluate(
         self,

@@ -197,7 +197,7 @@ def test_each_uses_only_what_a_plug_in_can(algo):
     assert [module for module in modules if module.startswith("runner")] == ["runner"]
 
 
-@pytest.mark.parametrize("method, weight", [("gail", 10), ("plain_gail", 0), ("sqil", 0)])
+@pytest.mark.parametrize("method, weight", [("gail", "auto"), ("plain_gail", 0), ("sqil", 0)])
 def test_the_comparison_gives_every_method_the_same_data_and_steps(method, weight):
     line = CommandLine(["sweep=methods", "sweep.demos=data", "env=hopper", f"+method={method}"])
     values = line.settings(line.compose())

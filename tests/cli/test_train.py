@@ -24,7 +24,7 @@ def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
         gain / (result["expert_return"] - result["random_return"])
     )
     returns = (result[key] for key in ("return_mean", "expert_return", "random_return"))
-    assert "return {:.1f} {:.1f} {:.1f}".format(*returns) in " ".join(out.split())
+    assert "return {:.5g} {:.5g} {:.5g}".format(*returns) in " ".join(out.split())
     assert "\x1b" not in out + err
     assert "step 48 of 48" in (path / "train.log").read_text()
 

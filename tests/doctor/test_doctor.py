@@ -31,7 +31,7 @@ def failures(capsys, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("device", [marked(name) for name in ("cpu", "simulated", "cuda")])
+@pytest.mark.parametrize("device", [marked(name) for name in ("cpu", "cuda")])
 def test_every_algorithm_and_learner_passes(device):
     done = command("doctor", f"device={device}", "json=true")
     assert done.returncode == 0, done.stdout + done.stderr

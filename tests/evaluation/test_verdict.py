@@ -37,3 +37,27 @@ def test_no_better_than_cloning(score, remedy):
     said = given([score] * 6, cloned=score - 0.01)
     assert "no better than its cloned start" in said and remedy in said
     assert given([score] * 6, cloned=None) == ""
+
+
+def test_falling_success_is_not_called_improving_whatever_the_distance_does():
+    successes, distances = [0.2, 0.2, 0.15, 0.15, 0.1, 0.1], RISING[::-1]
+    rows = [
+        {"step": step, "eval/success_rate": success, "eval/expert_distance": distance}
+        for step, (success, distance) in enumerate(zip(successes, distances, strict=True))
+    ]
+    start = {"success_rate": 0.2, "expert_distance": 0.6}
+    result = Result("finished", 5, success_rate=0.1, expert_distance=0.1, cloned_start=start)
+    said = " ".join(advice(result, rows, "RESUME"))
+    assert "improving" not in said and "no better" in said and "succeeds in 10%" in said
+
+
+def test_a_policy_that_never_reaches_the_end_is_not_called_enough():
+    ends = {"terminated_share": 0.0, "expert_terminated_share": 1.0, "expert_own_distance": 0.3}
+    said = given([0.3] * 6, cloned=0.3, name="expert_distance", **ends)
+    assert "Cloning is enough" not in said and "0% of them terminate, against 100%" in said
+
+
+@pytest.mark.parametrize("own, verdict", [(0.97, "cannot tell"), (0.3, "Cloning is enough")])
+def test_a_small_distance_counts_only_where_the_demonstrations_are_alike(own, verdict):
+    said = given([0.3] * 6, cloned=0.3, name="expert_distance", expert_own_distance=own)
+    assert verdict in said and ("enough" in said) != ("cannot tell" in said)

@@ -133,9 +133,11 @@ def test_only_a_change_to_the_kernels_needs_a_new_cache():
 @pytest.mark.parametrize(
     "variables",
     [
-        pytest.param({"NUMBA_BOUNDSCHECK": "1"}, id="bounds-checked"),
         pytest.param(HASWELL, id="avx2", marks=on_x86),
-        pytest.param({"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, id="four-lanes"),
+        pytest.param(
+            {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"},
+            id="four-lanes-and-bounds-checked",
+        ),
     ],
 )
 def test_the_kernels_tests_pass_when_compiled_otherwise(variables):

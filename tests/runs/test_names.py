@@ -78,7 +78,7 @@ def test_a_sweeps_name_is_its_parents_and_no_part_of_a_label():
 
 
 @pytest.mark.parametrize(
-    "word", ["tags.mlflow.runName=x", "tags.a=${learner.net_arch}", "name=" + "x" * 121]
+    "word", ["tags.mlflow.runName=x", "tags.a=${algo.discriminator.net_arch}", "name=" + "x" * 121]
 )
 def test_what_mlflow_could_not_hold_is_refused(word):
     with pytest.raises(runner.InputError, match="is not allowed"):

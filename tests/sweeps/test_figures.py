@@ -16,7 +16,7 @@ from runner.sweeps.summary import print_summary
     [
         ({"score": 0.5, "expert_distance": 1}, "score 0.500"),
         ({"success_rate": 0.0, "expert_distance": 1}, "success rate 0%, expert distance 1.000"),
-        ({"return_mean": 3, "score": None}, "return 3.0"),
+        ({"return_mean": 0.969, "score": None}, "return 0.969"),
         ({}, ""),
     ],
 )

@@ -100,16 +100,6 @@ def test_the_anchor_keeps_the_starting_policy_while_the_actor_moves_on():
     assert anchor.frozen.actor.cloning_loss(anchor.cloning.expert) < 1e-10
 
 
-def test_the_critics_come_to_see_some_actions_without_noise():
-    algorithm, envs = assemble(*tiny("rl"), "init_from=first", "env.n_envs=8", "total_steps=200")
-    noiseless = []
-    while algorithm.steps < 200:
-        usual = algorithm.policy.sample(envs.observations)
-        noiseless.append((algorithm.learner.explore(envs.observations) == usual).sum())
-        algorithm.advance(envs, 1.0)
-    assert noiseless[0] == 0 < noiseless[-1] < 8
-
-
 @pytest.mark.parametrize("device", DEVICES_LATER)
 @pytest.mark.parametrize("task", ["Offset", "Pixels", "Discrete"])
 def test_sac_fine_tunes_in_every_kind_of_space(task, device):

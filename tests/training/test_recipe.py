@@ -57,8 +57,9 @@ def test_neither_reward_nor_evaluation_picks_the_policy(word, monkeypatch):
     seen, measure = [], Selector._measure
 
     def watched(*arguments):
-        seen.append(measure(*arguments))
-        return seen[-1]
+        candidate, steps = measure(*arguments)
+        seen.append((candidate.cost, steps))
+        return candidate, steps
 
     monkeypatch.setattr(Selector, "_measure", watched)
     assert run("usual").weights_sha256 == run("other", word).weights_sha256

@@ -62,6 +62,8 @@ class Adversarial(Algorithm):
         return Objective(
             reward=self.reward,
             uses_task_reward=mixes,
+            # If the expert stops short of it, a success would be the end that gives a learner away.
+            success_goes_on=not (mixes or self.expert.termination_rate),
             expert_replay=None if mixes else replay,  # the expert's rows carry no task reward
             cloning=settings.cloning(self.expert),
         )

@@ -93,12 +93,12 @@ class Algorithm(ABC):
 
     @property
     def steps(self) -> int:
-        return self.learner.steps
+        return self.learner.total
 
     @property
     def first_update(self) -> int:
         """The step at which the policy is first trained."""
-        return self.learner.first_update
+        return self.learner.first_update * self.setup.task.chunk
 
     def metrics(self) -> dict[str, Tensor]:
         """Of the latest updates, causes before their effects."""

@@ -1,12 +1,18 @@
 """`algo=bc`: behavioural cloning. It never acts, so a step is one gradient step."""
 
 from runner.algos.base import Algorithm
+from runner.config.schema import AlgorithmSettings
 from runner.envs.pool import EnvPool
 from runner.learners.objective import Cloning, Objective
 
 
 class Bc(Algorithm):
     capturable = True
+
+    class Settings(AlgorithmSettings):
+        def cloning_steps(self, total_steps: int) -> int:
+            return total_steps
+
     step_unit = "gradient"
     stored = ("adam",)
     clones = True
@@ -15,7 +21,8 @@ class Bc(Algorithm):
         return Objective(offline=True)
 
     def build(self) -> None:
-        self._cloner = self.learner.cloner(Cloning(self.expert.buffer.storage), steps=1)
+        cloning = Cloning(self.expert.buffer.storage, sparsity=self.setup.clone.sparsity)
+        self._cloner = self.learner.cloner(cloning, steps=1)
         self.adam = self._cloner.adam
 
     def advance(self, envs: EnvPool, rate_factor: float) -> None:

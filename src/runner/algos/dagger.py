@@ -51,6 +51,10 @@ class Dagger(runner.Algorithm):
                 "algo=dagger asks an expert for actions. Set algo.expert to a run folder, an SB3 "
                 "zip or module.function. If there is none to ask, use algo=gail."
             )
+        if setup.task.chunk > 1:
+            raise runner.InputError(
+                "algo=dagger's expert gives one action at a time. Leave out policy.chunk."
+            )
         self.ask = runner.load_expert(settings.expert, setup.task, "algo.expert", self.device)
         capacity = setup.total_steps + 2 * setup.n_envs  # it never fills, so nothing is forgotten
         self.encoder.check_room(capacity, "DAgger's data set", "Lower total_steps.")
@@ -67,7 +71,7 @@ class Dagger(runner.Algorithm):
 
     def advance(self, envs: runner.EnvPool, rate_factor: float) -> None:
         learner = self.learner
-        actions = labels = self.ask(envs.observations)
+        actions = labels = self.ask(envs.plain.observations)
         if self.steps >= self.settings.expert_steps:
             actions = learner.checked(self.policy.sample(envs.observations))
         self.labelled.add(learner.step(envs, actions)._replace(actions=labels))

@@ -20,7 +20,7 @@ from runner.cli.overrides import read_changes, split_env_words
 from runner.config.compose import CommandLine
 from runner.config.schema import Count, Section
 from runner.envs.video import prefer_offscreen_rendering
-from runner.runs.summary import FIGURES
+from runner.runs.summary import FIGURES, interval_text
 from runner.system.files import Output
 
 
@@ -58,7 +58,9 @@ def main(words: list[str]) -> int:
         if (value := getattr(found, name)) is not None:
             line = f"{label.capitalize()} {value:{form}}"
             if name == "return_mean" and found.interval:
-                line += ", 95% interval {:.1f} to {:.1f}".format(*found.interval)
+                line += f", {interval_text(found.interval, form)}"
+            if name == "success_rate" and found.success_interval:
+                line += f", {interval_text(found.success_interval, form)}"
             own = found.expert.get(name)
             print(line if own is None else f"{line} (expert {own:{form}})")
     if found.env_changed:

@@ -115,7 +115,7 @@ def _make_way(config: DictConfig, coming: Mapping[str, Any]) -> None:
     for key in flatten(coming):
         if old is not None and within(key, [_LIST_OR_MAPPING]) and not key[-1].isdigit():
             new: Any = [] if key == _LIST_OR_MAPPING else {}
-            if OmegaConf.is_list(old) != isinstance(new, list):
+            if OmegaConf.is_dict(old) != isinstance(new, dict):
                 OmegaConf.update(config, _LIST_OR_MAPPING, new, merge=False)
             if isinstance(new, dict):
                 OmegaConf.set_struct(config.learner.net_arch, False)

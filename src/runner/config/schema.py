@@ -113,12 +113,23 @@ class AlgorithmSettings(PluginSettings):
         """The fields that the demonstrations must have. With none, they only scale the score."""
         return {"observations", "actions"}
 
+    def cloning_steps(self, total_steps: int) -> int | Literal["auto"]:
+        """Of cloning alone. If there are any, held-out demonstrations choose how to clone."""
+        return 0
+
+    def resolved(self, cloning_steps: int, cloning_weight: float) -> Self:
+        """With those numbers where the settings say auto."""
+        return self
+
     def learns_from_probe(self) -> bool:
         """Whether it needs all of `task.probe`, which otherwise leaves the images out."""
         return False
 
     def check_learner(self, learner: "LearnerSettings") -> None:
         """Raise InputError if the algorithm makes no sense with that learner."""
+
+
+USUAL_LAYERS = 64, 64
 
 
 def guiding_steps(action_size: int) -> int:
@@ -129,7 +140,8 @@ def guiding_steps(action_size: int) -> int:
 class LearnerSettings(PluginSettings):
     critic_key: ClassVar[str] = "vf"  # SB3's name for the critic in net_arch
 
-    net_arch: Layers | dict[str, Layers]
+    net_arch: Layers | dict[str, Layers] | Literal["auto"]
+    clone_search: bool = True
     activation_fn: Activation
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
@@ -140,6 +152,20 @@ class LearnerSettings(PluginSettings):
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
     cuda_graph: bool | None = None
+
+    def layers(self, network: str = "pi") -> list[int]:
+        """Of the actor, or of the `critic_key`. Under auto, cloning may choose a larger actor."""
+        sizes = USUAL_LAYERS if self.net_arch == "auto" else self.net_arch
+        return list(sizes[network] if isinstance(sizes, dict) else sizes)
+
+    def with_actor(self, layers: Sequence[int]) -> Self:
+        pair = {"pi": list(layers), self.critic_key: self.layers(self.critic_key)}
+        sizes = pair["pi"] if pair["pi"] == pair[self.critic_key] else pair
+        return self.model_copy(update={"net_arch": sizes})
+
+    def for_chunks(self, size: int) -> Self:
+        """The settings speak of the environment's steps, and a learner of whole chunks."""
+        return self.model_copy(update={"gamma": self.gamma**size})
 
     def rate_factor(self, step: int, total_steps: int) -> float:
         """It falls from 1 to 0 over the last `lr_decay` of the steps."""
@@ -182,7 +208,9 @@ class EvalConfig(Section):
 
 
 class PolicyConfig(Section):
-    select: Literal["closest", "return", "auto", "last"]
+    history: Annotated[Count, Field(le=100)]
+    chunk: Annotated[Count, Field(le=1000)]
+    select: Literal["auto", "success", "closest", "return", "last"]
     every: Count | None
     episodes: Count | None
 

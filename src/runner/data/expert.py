@@ -25,6 +25,7 @@ class Expert:
     with_successor: Transitions  # those whose next observation is known, or that terminate
     termination_rate: float  # terminations for each transition, before any subsampling
     episode_length: float | None  # their mean, if the demonstrations say where episodes end
+    order: np.ndarray  # the demonstrations' row for each of the buffer's
 
     @classmethod
     def of(cls, demos: Demonstrations, encoder: Encoder, needs_next: bool) -> "Expert":
@@ -37,9 +38,8 @@ class Expert:
                 "demonstrations has its successor. Add next_observations, or use longer episodes."
             )
         buffer = _ExpertBuffer(demos, encoder, usable)
-        return cls(
-            buffer, buffer.storage[: len(whole)], demos.termination_rate, demos.episode_length
-        )
+        rates = demos.termination_rate, demos.episode_length
+        return cls(buffer, buffer.storage[: len(whole)], *rates, usable)
 
 
 class _ExpertBuffer(Buffer):

@@ -1,14 +1,20 @@
 """The one type that every reader ends in, and the flat npz that `record` writes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runner.envs.pool import Step
 from runner.envs.spaces import Observations
+from runner.envs.window import Window
+from runner.envs.windowed import windows_of
+from runner.errors import InputError
 from runner.runs.record import FORMAT_VERSION
+
+_BY_ROW = "has_next", "actions", "rewards", "terminals", "timeouts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,9 @@ class Demonstrations:
     longest: int | None = None  # the steps of the longest episode that has a return,
     timed_out: bool = False  # and whether a limit ended that one
     data_sha256: str | None = None  # if they are subsampled: the hash that they have under seed 0
+    lengths: np.ndarray | None = None  # how many of the transitions each episode has
+    # For a history or chunks, if they are subsampled: all of them, and the rows that are kept.
+    whole: "tuple[Demonstrations, np.ndarray] | None" = None
 
     observations = property(lambda self: self.take("observations"))
     next_observations = property(lambda self: self.take("next_observations"))
@@ -58,7 +67,7 @@ class Demonstrations:
 
     def arrays(self, chosen: Any = ...) -> dict[str, np.ndarray]:
         """Every array by name; a Dict observation's are named `observations/KEY`."""
-        own = {n: v[chosen] for n, v in vars(self).items() if np.ndim(v) and n != "rows"}
+        own = {n: v[chosen] for n in _BY_ROW if (v := getattr(self, n)) is not None}
         return _flat(own | {n: self.take(n, chosen) for n in ("observations", "next_observations")})
 
     @property
@@ -80,6 +89,38 @@ class Demonstrations:
                 array = self.arrays(rows)[name][kept[rows]]
                 digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
         return digest.hexdigest()
+
+
+def windowed(demos: Demonstrations, window: Window | None) -> Demonstrations:
+    """With a transition for every step that a chunk could begin at."""
+    if window is None:
+        return demos
+    if demos.episode_length is None:
+        raise InputError(
+            "policy.history and policy.chunk need to know where the demonstrations' episodes end, "
+            "and the data does not say. Add 'terminals' and 'timeouts' to it."
+        )
+    each, rows = demos.whole or (demos, ...)
+    assert each.lengths is not None
+    actions, space = each.actions, window.action_space
+    if actions is None:
+        actions = np.zeros((len(each), *(space.shape or ())), space.dtype)
+    flags = each.terminals, each.terminals | each.timeouts
+    steps = Step(each.observations, actions, each.next_observations, np.empty(0), *flags)
+    steps, last = windows_of(steps, each.lengths, window, rows)
+    observed = {"observations": steps.observations, "next_observations": steps.next_observations}
+    return replace(
+        demos,
+        frames=_flat(observed),
+        rows=None,
+        has_next=each.has_next[last],
+        actions=None if each.actions is None else steps.actions,
+        rewards=None,
+        terminals=steps.terminated,
+        timeouts=each.timeouts[last],
+        termination_rate=float(each.terminals.sum() / np.ceil(each.lengths / window.chunk).sum()),
+        episode_length=demos.episode_length / window.chunk,
+    )
 
 
 def save(path: Path, **fields: Observations) -> None:

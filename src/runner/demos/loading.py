@@ -17,7 +17,7 @@ from runner.demos.interpret.outcomes import settle_outcomes
 from runner.demos.interpret.recording import Recording, interpret
 from runner.demos.interpret.slips import align, mend
 from runner.demos.interpret.warnings import about_bounds, about_episodes
-from runner.demos.selection import choose_episodes, join, passing, select
+from runner.demos.selection import choose_episodes, join, kept_rows, passing, select
 from runner.envs.task import Task
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def load(
     need_actions: bool = True,
     device_bytes: int | None = None,
     arrays: Any = None,
+    for_windows: bool = False,
 ) -> Demonstrations:
     """Read `config.path`, or else `arrays` and share their memory. `device_bytes` are free."""
     context = Context(config, task)
@@ -41,11 +42,18 @@ def load(
         else:
             blocks = find_blocks(arrays, where, context.names)
         recording = combine(read(blocks, context), need_actions, context)
-        common = None
-        if config.subsample > 1:
+
+        def selected(subsample: int, seed: int) -> Demonstrations:
             kept = replace(recording, fields=dict(recording.fields))  # `select` empties those
-            common = select(kept, config.subsample, 0, task).sha256()
-        demos = replace(select(recording, config.subsample, seed, task), data_sha256=common)
+            return select(kept, subsample, seed, task)
+
+        common = whole = None
+        if config.subsample > 1:
+            common = selected(config.subsample, 0).sha256()
+            rows = kept_rows(recording.episodes.length, config.subsample, seed)
+            whole = (selected(1, 0), rows) if for_windows else None
+        demos = select(recording, config.subsample, seed, task)
+        demos = replace(demos, data_sha256=common, whole=whole)
     for guess in context.guesses:
         log.info("%s: %s", where, guess)
     for warning in context.warnings:

@@ -76,9 +76,7 @@ def _joined(first: Field, *others: Field) -> Field:
 def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demonstrations:
     """Every `subsample`th transition of each episode, from a recording that fits `task`."""
     e, fields, space = recording.episodes, recording.fields, task.action_space
-    # An episode shorter than the stride still gives one transition.
-    offsets = np.random.default_rng(seed).integers(np.minimum(subsample, e.length))
-    counts = (e.length - offsets - 1) // subsample + 1
+    offsets, counts = _kept(e.length, subsample, seed)
     kept_end = offsets + (counts - 1) * subsample == e.length - 1
     last, total = (counts.cumsum() - 1)[kept_end], counts.sum()  # the kept rows that end an episode
     (terminals, timeouts), has_next = np.zeros((2, total), bool), e.known.repeat(counts)
@@ -111,7 +109,20 @@ def select(recording: Recording, subsample: int, seed: int, task: Task) -> Demon
         success_rate=over_finished(e, "success"),
         longest=int(longest.length),
         timed_out=not (longest.terminated or longest.unexplained),
+        lengths=counts,
     )
+
+
+def kept_rows(lengths: np.ndarray, subsample: int, seed: int) -> np.ndarray:
+    """Those that `select` takes, of all these episodes' transitions."""
+    offsets, counts = _kept(lengths, subsample, seed)
+    return _ranges(lengths.cumsum() - lengths + offsets, counts, subsample)
+
+
+def _kept(lengths: np.ndarray, subsample: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each episode's first, and their number. One that is shorter than the stride gives one."""
+    offsets = np.random.default_rng(seed).integers(np.minimum(subsample, lengths))
+    return offsets, (lengths - offsets - 1) // subsample + 1
 
 
 def over_finished(episodes: np.recarray, column: str, figure: str = "mean") -> float | None:

@@ -31,6 +31,7 @@ class Stream(IntEnum):
     CALLBACKS = 4
     CHECKS = 5
     SELECTION = 6
+    CLONING = 7
 
 
 def derive_seed(*path: int) -> int:

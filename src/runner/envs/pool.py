@@ -26,6 +26,7 @@ class Step(NamedTuple):
 class EnvPool:
     observations: Observations  # what to act on next
     just_reset: bool  # whether an environment has taken no step since its reset
+    taken: int  # the environments' steps in the last call of `step`, which chunks make more
 
     def __init__(self, factory: EnvFactory, size: int) -> None:
         self._kind: Any = SubprocessWorker if factory.config.subprocess else LocalWorker
@@ -39,6 +40,11 @@ class EnvPool:
 
     def __len__(self) -> int:
         return len(self._workers)
+
+    @property
+    def plain(self) -> "EnvPool":
+        """These environments without any history or chunks."""
+        return self
 
     def first(self, count: int) -> "EnvPool":
         """A pool of the first few of these environments. It is not to be closed."""
@@ -72,7 +78,7 @@ class EnvPool:
             np.array(ended),
             np.array(successes),
         )
-        self.just_reset = any(ended)
+        self.just_reset, self.taken = any(ended), len(self)
         self.observations = stack(current) if self.just_reset else step.next_observations
         return step
 
@@ -91,7 +97,7 @@ class EnvPool:
         for worker, path, state in zip(self._workers, self._paths(seed_path), states, strict=True):
             worker.send("restore", path, state)
         current, exact = zip(*(worker.receive() for worker in self._workers), strict=True)
-        self.observations = stack(current)
+        self.observations, self.restored = stack(current), np.array(exact)
         self.just_reset = not all(exact) or any(not len(state["actions"]) for state in states)
         return all(exact)
 

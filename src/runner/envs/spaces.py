@@ -130,9 +130,12 @@ class ObservationCodec:
 
     `flat_images` serves a stored network that reads two kinds of frame as plain numbers: grey ones
     with no channel axis, and small ones that go to a features extractor of the user's.
+
+    In a `history`, the vector holds each older observation's difference from the next. Normalised,
+    those show speeds, which would otherwise be lost between nearly equal inputs.
     """
 
-    def __init__(self, space: Space, flat_images: bool = False) -> None:
+    def __init__(self, space: Space, flat_images: bool = False, history: int = 1) -> None:
         self.space, self.flat_images = space, flat_images
         self.is_dict = isinstance(space, spaces.Dict)
         self.parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
@@ -151,6 +154,15 @@ class ObservationCodec:
                 columns = slice(self.size, self.size + flatten.size)
                 self.vectors[key] = VectorPart(part, flatten, columns)
                 self.size = columns.stop
+        pairs = [
+            (column, column + part.flatten.size // history)
+            for part in self.vectors.values()
+            if history > 1 and np.dtype(part.space.dtype).kind == "f"
+            for column in range(
+                part.columns.start, part.columns.stop - part.flatten.size // history
+            )
+        ]
+        self.older, self._newer = np.array(pairs, int).reshape(-1, 2).T
 
     def vector(self, observations: Observations, dtype: type = np.float32) -> np.ndarray:
         """(N, size)"""
@@ -158,7 +170,17 @@ class ObservationCodec:
         rows = [part.flatten(parts[key], dtype) for key, part in self.vectors.items()]
         if not rows:
             return np.empty((len(parts[next(iter(self.parts))]), 0), np.float32)
-        return rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
+        return self.differenced(rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1))
+
+    def differenced(self, vectors: np.ndarray) -> np.ndarray:
+        if len(self.older):
+            vectors = vectors.copy()
+            vectors[:, self.older] -= vectors[:, self._newer]
+        return vectors
+
+    def differences(self) -> np.ndarray:
+        """(size, size) the matrix by which `differenced` multiplies."""
+        return self.differenced(np.eye(self.size))
 
     def columns_in(self, other: "ObservationCodec") -> list[int]:
         """Where this vector's columns are in that of the same parts in another order."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 from gymnasium import spaces
 
 from runner.envs.spaces import ObservationCodec, Space
+from runner.envs.window import Window
 from runner.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,10 +24,27 @@ class Task:
     drift: str | None = None  # why a wrapper that rescales as it goes spoils a new run
     flat_images: bool = False  # see ObservationCodec
     probe: "Step | None" = None
+    window: Window | None = None  # if the spaces and the probe are those of a history or of chunks
 
     @property
     def codec(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space, self.flat_images)
+        return ObservationCodec(self.observation_space, self.flat_images, self.history)
+
+    @property
+    def history(self) -> int:
+        return self.window.history if self.window else 1
+
+    @property
+    def chunk(self) -> int:
+        return self.window.chunk if self.window else 1
+
+    @property
+    def plain(self) -> Self:
+        """With the environment's own spaces."""
+        if not (window := self.window):
+            return self
+        own = {"observation_space": window.observation_space, "action_space": window.action_space}
+        return replace(self, **own, probe=None, window=None)  # type: ignore[arg-type]
 
     def check_steady(self) -> None:
         if self.drift:

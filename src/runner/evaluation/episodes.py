@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from runner.envs.pool import Step
 from runner.envs.spaces import ObservationCodec
@@ -21,6 +22,10 @@ class Episodes:
     ended: np.ndarray  # terminated or truncated, and not cut off by us
     successes: np.ndarray  # the last that the environment reported, or NaN
     states: list[np.ndarray]  # (T, F) each, up to the reference's horizon
+
+    @property
+    def success_rate(self) -> float | None:
+        return None if np.isnan(self.successes).all() else float((self.successes == 1).mean())
 
     def distance(self, reference: Reference) -> float:
         return reference.distance(
@@ -54,6 +59,14 @@ def episodes_of(
         np.array([np.append(np.nan, each[~np.isnan(each)])[-1] for each in successes]),
         features,
     )
+
+
+def success_interval(rate: float | None, episodes: int) -> tuple[float, float] | None:
+    """Wilson's 95% interval."""
+    if rate is None:
+        return None
+    low, high = stats.binomtest(round(rate * episodes), episodes).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def _split(rows: np.ndarray, numbers: np.ndarray, count: int) -> list[np.ndarray]:

@@ -51,15 +51,14 @@ class Evaluator:
     ) -> Episodes:
         """`step` is that of training, for messages."""
 
-        def checked(observations: Observations) -> np.ndarray:
+        def check(observations: Observations) -> None:
             self._each_step()
             if not all(np.isfinite(part).all() for part in parts_by_key(observations).values()):
                 raise NotFiniteError("An observation in evaluation", step, FAULTY_ENVIRONMENT)
-            return actor(observations)
 
         pool, path = self.pool.first(self.width(count)), (self.seed, *stream)
         with own_generators(derive_seed(*path), self._device):
-            steps = play(pool, checked, count, max_steps, *path)
+            steps = play(pool, actor, count, max_steps, *path, check=check)
             return episodes_of(steps, count, self.task.codec, self.reference)
 
     def evaluate(self, actor: Actor, step: int = 0, count: int | None = None) -> Episodes:
@@ -91,8 +90,7 @@ class Evaluator:
             figures["expert_distance"] = played.distance(self.reference)
         figures["episode_length"] = played.lengths.mean()
         figures["terminated_share"] = played.terminated.mean()
-        if not np.isnan(played.successes).all():
-            figures["success_rate"] = (played.successes == 1).mean()
+        figures["success_rate"] = played.success_rate
         return {name: float(value) for name, value in figures.items() if value is not None}
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from runner.envs.task import Task
 from runner.errors import InputError, require
 from runner.evaluation.recorder import Recorder, play_episodes
 from runner.evaluation.saved_policy import playing_on
-from runner.policy.named_expert import load_expert, names_a_file
+from runner.policy.named_expert import load_player, names_a_file
 
 
 def record_policy(
@@ -31,7 +31,7 @@ def record_policy(
         raise InputError("deterministic= goes only with a run or an SB3 model. Leave it out.")
     factory = EnvFactory(config.env)
     with playing_on(config) as device, _one_environment(factory, config.seed) as (pool, task):
-        actor = load_expert(policy, task, "policy", device, deterministic)
+        actor = load_player(policy, task, "policy", device, deterministic).act
         limit = config.eval.max_episode_steps
         for number, episode in play_episodes(pool, actor, episodes, limit, config.seed):
             recorder.add(number, episode)

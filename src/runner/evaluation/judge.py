@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import RunConfig
-from runner.data.encoder import Encoder
 from runner.demos import Demonstrations
 from runner.envs.episodic import Stream
 from runner.envs.instances import Instances
 from runner.envs.rollouts import random_actor
 from runner.envs.task import Task
+from runner.errors import InputError
 from runner.evaluation.distance import Reference
-from runner.evaluation.episodes import Episodes
+from runner.evaluation.episodes import Episodes, success_interval
 from runner.evaluation.evaluator import Evaluator
 from runner.evaluation.selection import Candidate, Selector, criterion, episodes_for, most_episodes
-from runner.policy.named_expert import policy_actor
+from runner.nn.normaliser import Normaliser
+from runner.policy.playing import policy_actor
 from runner.runs.record import Baselines
 
 log = logging.getLogger(__name__)
@@ -40,13 +41,13 @@ class Judge(Evaluator):
         config: RunConfig,
         instances: Instances,
         task: Task,
-        encoder: Encoder,
+        normaliser: Normaliser,
         demos: Demonstrations | None,
         uses_task_reward: bool,
         each_step: Callable[[], None],
     ) -> None:
         limit, episodes = task.max_episode_steps, config.eval.episodes
-        reference = Reference.of(demos, task.codec, encoder.normaliser, limit) if demos else None
+        reference = Reference.of(demos, task.codec, normaliser, limit) if demos else None
         self._asked = config.policy.select
         chosen_by = criterion(config, uses_task_reward, bool(demos))
         length = (demos and demos.episode_length) or limit or 1000
@@ -54,7 +55,7 @@ class Judge(Evaluator):
         affordable = max(_LEAST_INTERIM_EPISODES, round(_INTERIM_STEPS / length))
         self._interim = config.eval.interim_episodes or min(episodes, affordable)
         most = max(episodes, self._interim, most_episodes(tried))
-        super().__init__(config, instances, most, encoder.device, reference, each_step)
+        super().__init__(config, instances, most, normaliser.mean.device, reference, each_step)
         self.task, self.needs_reward = task, uses_task_reward
         self.selector = Selector(self, chosen_by, tried) if tried else None
         self._in_full: dict[int, Episodes] = {}  # by step
@@ -67,12 +68,12 @@ class Judge(Evaluator):
     def measure_chance(self, before: Baselines) -> None:
         """The random policy plays, unless it has done so `before` in the same way."""
         low, high = self.config.random_return, self.baselines.expert_return
+        if self._asked == "success" and before.baseline_settings is None:
+            self._check_flags()
         if before.baseline_settings == self.baselines.baseline_settings:
             low = before.random_return
         elif low is None:
-            width = self.width(self.config.episodes)
-            actor = random_actor(self.task.action_space, width, self.seed, Stream.EVALUATION)
-            returns = self.returns(self.evaluate(actor))
+            returns = self.returns(self._play_at_random(self.config.episodes))
             low = None if returns is None else float(returns.mean())
         self.baselines = replace(self.baselines, random_return=low)
         if low is not None and high is not None and high <= low:
@@ -82,26 +83,44 @@ class Judge(Evaluator):
                 "episode lengths are those of this environment."
             )
 
+    def _play_at_random(self, count: int) -> Episodes:
+        width = self.width(count)
+        actor = random_actor(self.task.action_space, width, self.seed, Stream.EVALUATION)
+        return self.evaluate(actor, count=count)
+
+    def _check_flags(self) -> None:
+        if self._play_at_random(1).success_rate is None:
+            raise InputError(
+                'policy.select=success needs info["is_success"] or info["success"], and a whole '
+                "episode of the environment gave neither. Report one of them, false as well as "
+                "true, or use policy.select=auto."
+            )
+
     def remarks(self) -> Iterator[str]:
         if self.baselines.random_return is None:
             yield (
                 "The environment gave no reward, so the run is judged by its distance to the "
                 "demonstrations."
             )
-        if self._asked == "closest" and not self.selector:
+        if self._asked in ("auto", "closest") and not self.selector:
             yield "Without demonstrations to be close to, the last policy is the one that is saved."
 
     def measure(self, candidate: Candidate, in_full: bool) -> dict[str, float]:
         if in_full:
             return self.figures(self._play_in_full(candidate))
-        return self.figures(self.evaluate(candidate.policy.act, candidate.step, self._interim))
+        return self.figures(self.evaluate(candidate.policy.player(), candidate.step, self._interim))
 
     def conclude(self, last: Candidate) -> tuple[Candidate, dict[str, object], np.ndarray | None]:
         """The policy to save, its fields of the result, and the states of its evaluation."""
         chosen, steps = self.selector.choose() if self.selector else (last, 0)
         played = self._play_in_full(chosen)
         how = self.selector.criterion if self.selector else "last"
-        choice = {"policy_step": chosen.step, "selection_steps": steps, "selected_by": how}
+        choice: dict[str, object] = {
+            "policy_step": chosen.step,
+            "selection_steps": steps,
+            "selected_by": how,
+        }
+        choice["success_interval"] = success_interval(played.success_rate, len(played.lengths))
         states = np.concatenate(played.states) if played.states else None
         return chosen, {**self.figures(played), **choice}, states
 

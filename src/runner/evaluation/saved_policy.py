@@ -22,13 +22,15 @@ from runner.envs.task import Task
 from runner.envs.video import write_video
 from runner.errors import InputError
 from runner.evaluation.distance import Reference
+from runner.evaluation.episodes import success_interval
 from runner.evaluation.evaluator import Evaluator
 from runner.evaluation.recorder import Recorder, play_episodes
 from runner.evaluation.saved_reward import Reward, reward_checkpoint
 from runner.migrations.records import upgraded_info
+from runner.policy.architecture import window_of
 from runner.policy.fit import as_seen_by
 from runner.policy.graph_file import Exported, export
-from runner.policy.named_expert import policy_actor
+from runner.policy.playing import policy_actor, predictor
 from runner.policy.policy_file import build_policy, load_policy, policy_step
 from runner.policy.standalone import StandalonePolicy, may_be_laid_out
 from runner.runs.checkpoints import Checkpoints
@@ -45,6 +47,7 @@ class Evaluation(Figures):
 
     returns: list[float]
     interval: tuple[float, float] | None  # Student's 95% interval of the mean; None for one episode
+    success_interval: tuple[float, float] | None  # Wilson's 95% interval of the success rate
     policy_step: int  # the step of training that the policy is from
     episodes: int
     expert: dict[str, float | None]  # the expert's values of these figures
@@ -81,6 +84,7 @@ class SavedPolicy:
         return Evaluation(
             returns=[] if returns is None else returns.tolist(),
             interval=interval,
+            success_interval=success_interval(played.success_rate, count),
             policy_step=self.step,
             episodes=count,
             env_changed=self.env_changed,
@@ -114,10 +118,11 @@ class SavedPolicy:
         if may_be_laid_out(space):
             task = self.factory.describe()
             self._check_fit(task)
-            space = task.observation_space
+            window = window_of(self.policy)
+            space = space if window and window.history > 1 else task.observation_space
         if what == "reward":
             return Reward(reward_checkpoint(self.folder.path)).export(out, space)
-        module, actor = StandalonePolicy(self.policy), policy_actor(self.policy)
+        module, actor = StandalonePolicy(self.policy), predictor(self.policy)
         return export(module, {"observation": space}, "action", actor, out)
 
     def _check_fit(self, task: Task) -> Task:

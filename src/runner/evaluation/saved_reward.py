@@ -24,7 +24,7 @@ from runner.errors import InputError
 from runner.nn.normaliser import Normaliser
 from runner.policy.fit import check_fit
 from runner.policy.graph_file import Exported, export
-from runner.policy.policy_file import described_spaces, has_flat_images
+from runner.policy.policy_file import described_spaces, described_window, has_flat_images
 from runner.policy.standalone import laid_out
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
@@ -53,7 +53,8 @@ class Reward:
     def __init__(self, state: Mapping[str, Any]) -> None:
         description = state["policy"]["description"]
         self.observation_space, self.action_space = described_spaces(description)
-        self.codec = ObservationCodec(self.observation_space, has_flat_images(description))
+        history = window.history if (window := described_window(description)) else 1
+        self.codec = ObservationCodec(self.observation_space, has_flat_images(description), history)
         mean, deviation = (to_numpy(state["normaliser"][name]) for name in ("mean", "deviation"))
         normaliser = Normaliser(mean, deviation, _CPU)
         self._encoder = Encoder(self.codec, ActionCodec(self.action_space), normaliser, _CPU)
@@ -148,10 +149,15 @@ class _Rewarded(gymnasium.Wrapper[Any, Any, Any, Any]):
 class _StandaloneReward(nn.Module):
     """What `Encoder` and the network do, in operations that can be traced."""
 
+    differences: Tensor | None
+
     def __init__(self, network: LearnedReward, encoder: Encoder) -> None:
         super().__init__()
         self.network, self.normaliser = network, encoder.normaliser
         self._codec, self._actions = encoder.observations, encoder.actions
+        has_history = len(self._codec.older) > 0
+        differences = torch.tensor(self._codec.differences()).float() if has_history else None
+        self.register_buffer("differences", differences)
         if self._actions.continuous:
             self.centre = nn.Buffer(torch.tensor(self._actions.centre).float())
             self.radius = nn.Buffer(torch.tensor(self._actions.radius).float())
@@ -172,6 +178,8 @@ class _StandaloneReward(nn.Module):
         parts = laid_out(observation, codec.space)
         parts = parts if codec.is_dict else {WHOLE: parts}
         vectors = [_flat(parts[key], part.flatten) for key, part in codec.vectors.items()]
+        if self.differences is not None:
+            vectors = [torch.cat(vectors, dim=1) @ self.differences]
         normalised = [self.normaliser(torch.cat(vectors, dim=1))] if vectors else []
         return normalised, {
             key: as_chw(parts[key], shape) for key, shape in codec.image_shapes.items()

@@ -1,15 +1,18 @@
 """Acting and cloning."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from runner.kernels.adam import AdamState, adam_step, fill
-from runner.kernels.constants import TAIL
+from runner.kernels.constants import PRUNED, TAIL
 from runner.kernels.distributions import Head, cloning_loss, sample
 from runner.kernels.jit import kernel, subroutine
-from runner.kernels.mlp import Mlp, backward, forward, inputs, outputs, set_column
+from runner.kernels.mlp import Mlp, backward, forward, inputs, layer_parameters, outputs, set_column
 from runner.kernels.numbers import ZERO, Float, IndexMatrix, Matrix, Vector
+
+_PRUNED: Float = np.float32(PRUNED)
 
 
 class CloningTerm(NamedTuple):
@@ -51,9 +54,32 @@ def act(actor: Mlp, head: Head, vectors: Matrix, noise: Matrix, actions: Matrix)
         sample(head, out, column, noise[column], actions[column])
 
 
+@subroutine
+def _kept(weight: Float) -> Float:
+    return weight * np.float32(abs(weight) > _PRUNED)
+
+
+@subroutine
+def _add_sparsity_gradient(actor: Mlp, sparsity: Float, norms: Vector) -> None:
+    """Of λ Σⱼ ‖W[:, j]‖ for the first layer. `norms` is room for one number an input."""
+    weight = layer_parameters(actor.values, actor.layers, 0)[0]
+    gradient = layer_parameters(actor.gradient, actor.layers, 0)[0]
+    fill(norms, _PRUNED * _PRUNED)
+    for unit in range(len(weight)):
+        for j in range(len(norms)):
+            norms[j] += _kept(weight[unit, j]) * weight[unit, j]
+    for j in range(len(norms)):
+        norms[j] = sparsity / math.sqrt(norms[j])
+    for unit in range(len(weight)):
+        for j in range(len(norms)):
+            gradient[unit, j] += norms[j] * _kept(weight[unit, j])
+
+
 @kernel
-def clone(term: CloningTerm, adam: AdamState, loss: Vector) -> None:
+def clone(term: CloningTerm, adam: AdamState, loss: Vector, sparsity: Float, room: Vector) -> None:
     for step in range(len(term.rows)):
         fill(adam.gradient, ZERO)
         loss[0] = add_cloning_gradients(term, step)
+        if sparsity:
+            _add_sparsity_gradient(term.actor, sparsity, room)
         adam_step(adam)

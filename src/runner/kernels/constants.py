@@ -17,3 +17,5 @@ ABSORBING_FLAG = 10.0
 # The penalty that keeps a discriminator from memorising scarce data also blinds it to small
 # differences. So its weight may ease while the expert's mean logit leads by less than this.
 WANTED_GAP, EASING_RATE = 1.0, 0.02
+# A group lasso leaves smaller weights alone. It would take them on to denormal numbers.
+PRUNED = 1e-6

@@ -12,7 +12,7 @@ from runner.data.buffer import Buffer
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
-from runner.learners.cloning import Cloner
+from runner.learners.cloning import Cloner, make_cloner
 from runner.learners.objective import Cloning, Objective
 from runner.learners.setup import Setup
 from runner.learners.update import Update
@@ -41,9 +41,15 @@ class Learner(ABC):
         self.noise = self.policy.actor.flat.values.new_zeros(
             setup.n_envs, self.encoder.actions.size
         )
-        self.steps = 0
+        self.steps = 0  # a chunk counts once here,
+        self._further_steps = 0  # and its other steps here
         self.rounds = 0  # calls of `update`
         self._updated = False  # in this process, so that the updater has metrics
+
+    @property
+    def total(self) -> int:
+        """The steps that count towards total_steps."""
+        return self.steps + self._further_steps
 
     @classmethod
     def sb3_class_for(cls, actions: ActionCodec) -> str:
@@ -71,18 +77,20 @@ class Learner(ABC):
     def starts_skilled(self) -> bool:
         return self.starts_cloned or self.setup.pretrained
 
-    def cloner(self, cloning: Cloning, steps: int) -> Cloner:
-        if not self.path.compiled:
-            return Cloner(self.setup, cloning, steps)
-        from runner.learners.compiled import CompiledCloner
+    @property
+    def is_guided(self) -> bool:
+        """Whether its actor is kept from following new critics at once."""
+        return self.setup.pretrained
 
-        return CompiledCloner(self.setup, cloning, steps)
+    def cloner(self, cloning: Cloning, steps: int) -> Cloner:
+        return make_cloner(self.setup, cloning, steps)
 
     def clone_start(self, each_step: Callable[[], None]) -> None:
         """What algo=bc does in that many steps. `each_step` may raise to stop."""
         assert self.objective.cloning is not None
         steps = min(self.objective.cloning.start_steps, self.setup.total_steps)
-        cloner = self.cloner(Cloning(self.objective.cloning.expert), steps=1)
+        cloning = Cloning(self.objective.cloning.expert, sparsity=self.setup.clone.sparsity)
+        cloner = self.cloner(cloning, steps=1)
         for step in range(steps):
             each_step()
             cloner.run(self.settings.learning_rate * self.settings.rate_factor(step, steps))
@@ -108,10 +116,13 @@ class Learner(ABC):
         """It is counted and checked, and has the environment's reward only if that is asked for."""
         step = envs.step(actions)
         self.steps += len(envs)
+        self._further_steps += envs.taken - len(envs)
         observed = self.encoder.observations.vector(step.next_observations)
         if envs.observations is not step.next_observations:
             observed = np.append(observed, self.encoder.observations.vector(envs.observations))
         self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
+        if self.objective.success_goes_on and step.terminated.any():
+            step = step._replace(terminated=step.terminated & (step.successes != 1))
         if self.objective.uses_task_reward:
             self._check("The environment's reward", step.rewards, FAULTY_ENVIRONMENT)
             return step
@@ -130,12 +141,12 @@ class Learner(ABC):
 
     @property
     def actor_share(self) -> float:
-        """Of the learning rate. New critics would lead the actor in init_from astray, so it is 0
+        """Of the learning rate. New critics would lead a skilled actor astray, so it is 0
         while they train alone, and rises to 1 over as many steps again."""
-        if not self.setup.pretrained:
+        if not self.is_guided:
             return 1.0
         alone = self.settings.warmup_steps(self.setup.total_steps, self.encoder.actions.size)
-        return min(max(self.steps / alone - 1, 0), 1) if alone else 1.0
+        return min(max(self.total / alone - 1, 0), 1) if alone else 1.0
 
     def temperature(self) -> Tensor | float:
         """Of the entropy in a maximum-entropy return. With no such thing, an algorithm that pays
@@ -152,6 +163,7 @@ class Learner(ABC):
     def state_dict(self) -> dict[str, Any]:
         return {
             "steps": self.steps,
+            "further_steps": self._further_steps,
             "rounds": self.rounds,
             "policy": self.policy.weights(),
             "updater": self.updater.state_dict(),
@@ -160,13 +172,14 @@ class Learner(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.rounds = state["steps"], state["rounds"]
+        self._further_steps = state["further_steps"]
         self.policy.network.load_state_dict(state["policy"])
         self.updater.load_state_dict(state["updater"])
         self.buffer.load_state_dict(state["buffer"])
 
     def _check(self, quantity: str, values: np.ndarray, remedy: str) -> None:
         if not np.isfinite(values).all():
-            raise NotFiniteError(quantity, self.steps, remedy)
+            raise NotFiniteError(quantity, self.total, remedy)
 
     @property
     @abstractmethod

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from runner.kernels.constants import PRUNED
 from runner.learners.objective import Cloning
 from runner.learners.setup import Setup
 from runner.learners.update import training_mode
 from runner.nn.adam import Adam
+from runner.policy.actor import Actor
 
 
 class CloningTerm:
@@ -33,6 +35,7 @@ class Cloner:
     def __init__(self, setup: Setup, cloning: Cloning, steps: int) -> None:
         self.term, self.adam = CloningTerm(setup, cloning, steps), Adam(setup.policy.actor.flat)
         self.loss = self.adam.rate.new_zeros(())  # of the last step
+        self.sparsity = cloning.sparsity
         self._graph = setup.graphs.new("cloning")
 
     def run(self, rate: float) -> None:
@@ -47,5 +50,23 @@ class Cloner:
         with training_mode(self.term.actor.io.is_custom, self.adam.flat.module):
             for step in range(len(self.term.rows)):
                 loss = self.term.added_to(torch.zeros_like(self.loss), step)
-                self.adam.descend(loss)
+                self.adam.descend(loss + self._penalty() if self.sparsity else loss)
                 self.loss.copy_(loss.detach())
+
+    def _penalty(self) -> Tensor:
+        """A group lasso, which prunes the inputs that do not matter."""
+        weight = first_layer(self.term.actor)
+        kept = weight * (weight.abs() > PRUNED)
+        return self.sparsity * (kept.square().sum(0) + PRUNED**2).sqrt().sum()
+
+
+def first_layer(actor: Actor) -> Tensor:
+    return actor.flat.module.get_parameter(f"{actor.layers[0][0]}.weight")
+
+
+def make_cloner(setup: Setup, cloning: Cloning, steps: int) -> Cloner:
+    if not setup.path.compiled:
+        return Cloner(setup, cloning, steps)
+    from runner.learners.compiled import CompiledCloner
+
+    return CompiledCloner(setup, cloning, steps)

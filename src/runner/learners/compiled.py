@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from runner.kernels import actor as kernels
@@ -25,6 +26,7 @@ class CompiledCloner(Cloner):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self._arguments = cloning_term(self.term), adam_state(self.adam), shared(self.loss)
+        self._room = np.zeros(self.term.actor.io.encoder.observations.size, np.float32)
 
     def _descend(self) -> None:
-        kernels.clone(*self._arguments)
+        kernels.clone(*self._arguments, np.float32(self.sparsity), self._room)

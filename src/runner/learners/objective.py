@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
@@ -21,18 +21,27 @@ class Cloning:
     weight: float | Tensor = 1.0  # a tensor may change between rounds
     batch_size: int | None = None  # None takes the learner's
     start_steps: int = 0  # of cloning alone, before the learner acts
+    sparsity: float = 0.0  # the weight of Σⱼ ‖W[:, j]‖ for the first layer, in cloning alone
 
 
 class CloningSettings(AlgorithmSettings):
     """For an algorithm that offers the cloned start and the cloning term."""
 
-    bc_weight: NonNegative
+    # An algorithm gets numbers for these.
+    bc_weight: NonNegative | Literal["auto"]
     bc_batch_size: Count | None
-    bc_start_steps: CountOrZero
+    bc_start_steps: CountOrZero | Literal["auto"]
+
+    def cloning_steps(self, total_steps: int) -> int | Literal["auto"]:
+        return self.bc_start_steps if self.bc_weight else 0
+
+    def resolved(self, cloning_steps: int, cloning_weight: float) -> Self:
+        found = {"bc_start_steps": cloning_steps, "bc_weight": cloning_weight}
+        return self.model_copy(update={k: found[k] for k in found if getattr(self, k) == "auto"})
 
     def cloning(self, expert: Expert) -> Cloning | None:
-        sizes = self.bc_batch_size, self.bc_start_steps
-        return Cloning(expert.buffer.storage, self.bc_weight, *sizes) if self.bc_weight else None
+        weight, sizes = float(self.bc_weight), (self.bc_batch_size, int(self.bc_start_steps))
+        return Cloning(expert.buffer.storage, weight, *sizes) if weight else None
 
     def model_post_init(self, _: object) -> None:
         if self.bc_weight and "actions" not in self.needs():
@@ -47,6 +56,8 @@ class Objective:
     reward: Callable[[Transitions], Tensor] = lambda batch: batch.reward
     # Without this the environment's reward is dropped before it reaches the buffer.
     uses_task_reward: bool = False
+    # A termination with a flag of success is stored as a truncation.
+    success_goes_on: bool = False
     # For a reward that depends on the episode so far. It gets each step's transitions, one from
     # every environment, and its (N,) results are stored as their `reward`.
     arrival_reward: Callable[[Transitions], Tensor] | None = None

@@ -10,6 +10,7 @@ from runner.devices.graphs import Graphs
 from runner.envs.task import Task
 from runner.learners.update import UpdatePath
 from runner.policy.policy import Policy
+from runner.runs.record import Clone
 
 
 @dataclass(frozen=True)
@@ -25,4 +26,5 @@ class Setup:
     n_envs: int
     total_steps: int
     pretrained: bool  # the actor starts from a saved policy
+    clone: Clone  # how it is cloned, if it is
     reward: nn.Module | None  # an earlier run's

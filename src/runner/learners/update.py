@@ -45,8 +45,7 @@ def is_plain_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
 
 def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> bool:
     """Whether the CPU is likely to train it faster than a GPU that launches kernels one by one."""
-    hidden = settings.net_arch["pi"] if isinstance(settings.net_arch, dict) else settings.net_arch
-    weights = sum(a * b for a, b in pairwise([observations.size, *hidden]))
+    weights = sum(a * b for a, b in pairwise([observations.size, *settings.layers()]))
     return is_plain_mlp(settings, observations) and settings.batch_size * weights < _GPU_PAYS_FROM
 
 

@@ -22,7 +22,10 @@ OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("policy", None): {"policy.select": "last"},
     ("algo", "gail"): _BEFORE_THE_CLONED_START,
     ("algo", "airl"): _BEFORE_THE_CLONED_START | {"algo.temperature": 1.0, "algo.stray_share": 0.0},
+    ("learner", "ppo"): {"learner.clone_search": False},
     ("learner", "sac"): {
+        "learner.clone_search": False,
+        "learner.keep_noise": False,
         "learner.critic_layer_norm": False,
         "learner.actor_every": 1,
         "learner.expert_value": "bootstrap",
@@ -36,6 +39,9 @@ def stored_config(stored: Mapping[str, Any], source: Source, folder: Path) -> Ru
     values = retargeted(upgraded(stored, source), flatten(stored))
     if flatten(values).get("algo._target_") == built_in_class("algo", "dagger"):
         values["algo"].pop("bc_batch_size", None)
+    if flatten(stored).get("policy.select") == "auto" and "history" not in stored["policy"]:
+        imitates = parse(values).algo.needs() or values["reward_from"]
+        values["policy"]["select"] = "closest" if imitates else "auto"  # it knew no success
     return parse(values)
 
 

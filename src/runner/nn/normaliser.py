@@ -5,7 +5,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from runner.devices.transfer import to_device
+from runner.devices.transfer import to_device, to_numpy
 from runner.envs.spaces import ObservationCodec, has_pixels
 
 # An expert may hold a quantity almost still. Its deviation is then widened until a random
@@ -59,6 +59,17 @@ class Normaliser(nn.Module):
             elif not isinstance(part.space, spaces.Box):
                 mean[part.columns], deviation[part.columns] = 0, 1
         return cls(mean, deviation, device)
+
+    def centred(self, codec: ObservationCodec) -> "Normaliser":
+        """With one deviation for all measured quantities, so that the faint ones stay faint."""
+        deviation, measured = to_numpy(self.deviation).copy(), np.zeros(codec.size, bool)
+        for part in codec.vectors.values():
+            measured[part.columns] = np.dtype(part.space.dtype).kind == "f"
+        measured[codec.older] = False
+        measured &= deviation != np.maximum(np.abs(to_numpy(self.mean)), 1)  # as for a constant
+        if measured.any():
+            deviation[measured] = np.sqrt(np.square(deviation[measured], dtype=float).mean())
+        return Normaliser(to_numpy(self.mean), deviation, self.mean.device)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return (vectors - self.mean) / self.deviation

@@ -15,6 +15,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from runner.config.registry import import_subclass
 from runner.envs.spaces import ObservationCodec, Space
+from runner.envs.window import Window
 from runner.errors import InputError, described
 from runner.nn.flat import ACTIVATIONS
 from runner.policy.extractor import own_extractor
@@ -39,6 +40,7 @@ class Architecture:
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
     flat_images: bool = True  # see ObservationCodec; descriptions that lack it are of such networks
+    window: Window | None = None  # if the spaces are those of a history or of chunks
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
@@ -62,7 +64,7 @@ class Architecture:
         policy = _MODELS[self.learner].policy_aliases[self._policy_name](
             self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
         )
-        policy.flat_images = self.flat_images
+        policy.flat_images, policy.window = self.flat_images, self.window
         return policy.to(device)
 
     @property
@@ -86,3 +88,8 @@ class Architecture:
         elif extractor := own_extractor(ObservationCodec(self.observation_space, self.flat_images)):
             kwargs["features_extractor_class"] = extractor
         return kwargs
+
+
+def window_of(policy: BasePolicy) -> Window | None:
+    """A policy that stock SB3 saved has none."""
+    return getattr(policy, "window", None)

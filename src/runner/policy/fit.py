@@ -9,11 +9,15 @@ from stable_baselines3.common.policies import BasePolicy
 from runner.envs.spaces import Space, categories, has_pixels
 from runner.envs.task import Task
 from runner.errors import InputError
+from runner.policy.architecture import window_of
 
 
 class HasSpaces(Protocol):
-    observation_space: Space
-    action_space: Space
+    @property
+    def observation_space(self) -> Space: ...
+
+    @property
+    def action_space(self) -> Space: ...
 
 
 def check_fit(policy: HasSpaces, task: Task, what: str) -> None:
@@ -31,7 +35,7 @@ def check_fit(policy: HasSpaces, task: Task, what: str) -> None:
 
 def as_seen_by(policy: BasePolicy, task: Task, what: str) -> Task:
     """The task with its inputs laid out as the policy takes them, if the two fit."""
-    check_fit(policy, task, what)
+    check_fit(window_of(policy) or policy, task, what)
     is_stock = policy.features_extractor_class.__module__.startswith("stable_baselines3.")
     # SB3's own extractors read a grey frame as plain numbers.
     grey = any(len(task.codec.parts[key].shape or ()) == 2 for key in task.codec.image_shapes)

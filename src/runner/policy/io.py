@@ -13,6 +13,7 @@ from runner.data.encoder import Encoder
 from runner.data.transitions import Obs
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.spaces import WHOLE, Space, as_chw, categories, channels_first, has_pixels
+from runner.envs.window import Window
 from runner.policy.architecture import Architecture
 
 Weights = dict[str, Tensor]
@@ -34,12 +35,18 @@ class PolicyIo:
     and the tensors that SB3 would give it.
     """
 
-    def __init__(self, sb3_class: str, settings: LearnerSettings, encoder: Encoder) -> None:
+    def __init__(
+        self,
+        sb3_class: str,
+        settings: LearnerSettings,
+        encoder: Encoder,
+        window: Window | None = None,
+    ) -> None:
         self.encoder = encoder
         self._codec = codec = encoder.observations
         self.is_custom = settings.features_extractor_class is not None
 
-        layers = settings.net_arch
+        layers = settings.layers() if settings.net_arch == "auto" else settings.net_arch
         if isinstance(layers, dict) and sb3_class == "ppo":
             layers = {"pi": layers["pi"], "vf": layers[settings.critic_key]}
 
@@ -53,6 +60,7 @@ class PolicyIo:
                 settings.features_extractor_class,
                 settings.features_extractor_kwargs,
                 codec.flat_images,
+                window,
             )
 
         trained, exported = dict(codec.parts), dict(codec.parts)
@@ -70,7 +78,9 @@ class PolicyIo:
             if key in codec.vectors and not self.is_custom:
                 shape = (sum(categories(part)),) if categories(part) else shape or (1,)
                 trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
-        self._spaces = trained
+        self._spaces, self._sums = trained, None
+        if self.is_custom and len(codec.older):  # what undoes a history's differences
+            self._sums = to_device(np.linalg.inv(codec.differences()), encoder.device).float()
         actions = encoder.actions
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
@@ -79,6 +89,7 @@ class PolicyIo:
     def __call__(self, obs: Obs) -> Any:
         """`obs` as the policy in training takes it."""
         vector = self.encoder.normaliser.undo(obs.vector) if self.is_custom else obs.vector
+        vector = vector if self._sums is None else vector @ self._sums
         parts = {}
         for key, space in self._spaces.items():
             if part := self._codec.vectors.get(key):
@@ -111,7 +122,7 @@ class PolicyIo:
         return weights
 
     def _fold_normaliser(self, weights: Weights, undo: bool) -> None:
-        """W (x − m) / d + b = (W / d) x + b − (W / d) m"""
+        """W (x − m) / d + b = (W / d) x + b − (W / d) m, where x may hold differences."""
         if self.is_custom or not self._codec.size:
             return
         normaliser = self.encoder.normaliser
@@ -129,11 +140,16 @@ class PolicyIo:
             ]
         )
         columns = np.flatnonzero(is_vector)
+        differences = self._codec.differences() if len(self._codec.older) else np.empty(0)
         for layer in _FIRST_LAYERS[self.trained.learner]:
             weight = to_numpy(weights[f"{layer}.weight"]).astype(np.float64)
+            if undo and len(self._codec.older):
+                weight[:, columns] = np.linalg.solve(differences, weight[:, columns].T).T
             # Rounded before the bias is: a large mean would magnify the difference.
             weight[:, columns] = (weight[:, columns] / deviation).astype(np.float32)
             bias = to_numpy(weights[f"{layer}.bias"]) - (weight[:, columns] * mean).sum(axis=1)
+            if not undo and len(self._codec.older):
+                weight[:, columns] = weight[:, columns] @ differences.T
             for name, values in (("weight", weight), ("bias", bias)):
                 weights[f"{layer}.{name}"] = to_device(values, _CPU).float()
 

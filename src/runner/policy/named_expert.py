@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.registry import import_name, make_importable
 from runner.envs.controls import FunctionActor
 from runner.envs.fingerprint import code_sha256
-from runner.envs.rollouts import Actor
+from runner.envs.rollouts import Actor, Remembering
 from runner.envs.spaces import Observations
 from runner.envs.task import Task
 from runner.errors import InputError
+from runner.policy.architecture import window_of
 from runner.policy.fit import check_fit
+from runner.policy.playing import policy_actor
 from runner.policy.policy_file import load_policy, weights_sha256
 from runner.policy.sb3_file import load_named_policy
 from runner.runs.folder import RunFolder
@@ -54,6 +54,19 @@ def load_expert(
     name: str, task: Task, setting: str, device: torch.device, deterministic: bool = True
 ) -> NamedExpert:
     """`name` is a finished run's folder, an SB3 zip or module.function, and `setting` its key."""
+    expert = load_player(name, task.plain, setting, device, deterministic)
+    if isinstance(expert.act, Remembering):
+        raise InputError(
+            f"{expert.setting} has a policy.history or policy.chunk, so it cannot be asked about "
+            "single states. `record` it, and imitate that with algo=gail."
+        )
+    return expert
+
+
+def load_player(
+    name: str, task: Task, setting: str, device: torch.device, deterministic: bool
+) -> NamedExpert:
+    """The same for whole episodes, which may be played with a memory."""
     typed = f"{setting}={name}"
     if not names_a_file(name):
         function = import_name(name, setting)
@@ -65,24 +78,6 @@ def load_expert(
         policy = load_policy(folder.policy_file, device)
     else:
         policy = load_named_policy(path, device)
-    check_fit(policy, task, name)
+    check_fit(window_of(policy) or policy, task, name)
     sha256 = weights_sha256(policy.state_dict())
     return NamedExpert(policy_actor(policy, deterministic), sha256, typed)
-
-
-def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
-    """The policy's most likely action, or else a sampled one."""
-    space = policy.observation_space
-
-    def act(observations: Observations) -> np.ndarray:
-        actions = policy.predict(_with_axes(observations, space), deterministic=deterministic)[0]
-        return actions.astype(policy.action_space.dtype)
-
-    return act
-
-
-def _with_axes(observations: Any, space: Any) -> Any:
-    """The policy takes a Box of shape () as one of shape (1,)."""
-    if isinstance(observations, dict):
-        return {key: _with_axes(part, space[key]) for key, part in observations.items()}
-    return observations.reshape(-1, 1) if space.shape == (1,) else observations

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from runner.devices.generators import own_generators
 from runner.devices.transfer import to_numpy
+from runner.envs import rollouts
 from runner.envs.spaces import Observations
 from runner.policy.actor import Actor, PpoActor, SacActor
 from runner.policy.io import PolicyIo, Weights
@@ -40,6 +41,10 @@ class Policy:
     def act(self, observations: Observations) -> np.ndarray:
         """The most likely actions. Both they and `observations` are in the environment's units."""
         return self.encoder.actions.to_env(self.sample(observations))
+
+    def player(self) -> rollouts.Actor:
+        """`act` for the environment itself, where that is for a history or gives chunks."""
+        return rollouts.stepwise(self.act, self.io.exported.window)
 
     def sample(self, observations: Observations, noise: Tensor | None = None) -> np.ndarray:
         """(N, ·) for `ActionCodec.to_env`, under `noise` (N, A) from the actor's distribution."""

@@ -7,6 +7,7 @@ import pickle
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from runner.devices.transfer import to_numpy
 from runner.envs.spaces import Space
+from runner.envs.window import Window
 from runner.errors import InputError
 from runner.policy.architecture import Architecture
 from runner.policy.policy import Policy
@@ -43,8 +45,20 @@ def save_policy(policy: Policy, step: int, path: Path) -> None:
 
 def describe_policy(policy: Policy) -> dict[str, Any]:
     """The exported policy's architecture as plain data."""
-    values = vars(policy.io.exported)
+    values = _with_spaces_described(policy.io.exported)
+    window = values.pop("window")
+    return values | ({"window": _with_spaces_described(window)} if window else {})
+
+
+def _with_spaces_described(holder: Architecture | Window) -> dict[str, Any]:
+    values = {each.name: getattr(holder, each.name) for each in fields(holder)}
     return values | {key: _describe(values[key]) for key in _SPACES}
+
+
+def described_window(description: Mapping[str, Any]) -> Window | None:
+    if not (window := description.get("window")):
+        return None
+    return Window(window["history"], window["chunk"], *described_spaces(window))
 
 
 def described_spaces(description: Mapping[str, Any]) -> list[Space]:
@@ -60,7 +74,9 @@ def build_policy(
     description: Mapping[str, Any], weights: Mapping[str, torch.Tensor], device: torch.device
 ) -> BasePolicy:
     rebuilt = dict(zip(_SPACES, described_spaces(description), strict=True))
-    policy = Architecture(**{**description, **rebuilt}).policy(device)
+    policy = Architecture(
+        **{**description, **rebuilt, "window": described_window(description)}
+    ).policy(device)
     policy.load_state_dict(weights)
     return policy
 

@@ -34,10 +34,8 @@ def actor_settings(policy: Any, settings: LearnerSettings, sb3_class: str) -> di
             "init_from needs an actor with hidden layers of ReLU or tanh units, and without "
             "use_sde. For any other, `record` the policy and imitate that."
         )
-    sizes = settings.net_arch
-    critic = sizes[settings.critic_key] if isinstance(sizes, dict) else sizes
     wanted = {
-        "net_arch": widths if widths == critic else {"pi": widths, settings.critic_key: critic},
+        "net_arch": settings.with_actor(widths).net_arch,
         "activation_fn": activation,
         "features_extractor_class": _name_of(policy.features_extractor_class),
         "features_extractor_kwargs": policy.features_extractor_kwargs,

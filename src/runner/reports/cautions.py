@@ -27,6 +27,12 @@ def cautions(comparison: Comparison) -> Iterator[str]:
             f"reward: {_some(list(dict.fromkeys(mixed)))}."
         )
 
+    if picked := [g.label for g in groups if g.runs[0].saw_success]:
+        yield (
+            "The environment's flags of success picked the saved policies of: "
+            f"{_some(list(dict.fromkeys(picked)))}."
+        )
+
     few = [f"{g.label} on {g.env} has {len(g.runs)}" for g in groups if len(g.runs) < MIN_SEEDS]
     if few and len(comparison.records) > 1:
         if len(few) == len(groups) > 1:

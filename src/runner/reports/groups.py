@@ -135,5 +135,9 @@ def _part(record: Record, sections: Sequence[str]) -> dict[str, str]:
 
 
 def result_settings(record: Record) -> dict[str, Any]:
-    """A run's settings, less the number of the GPU that it happened to be given."""
-    return record.settings | {"device": str(record.settings.get("device")).partition(":")[0]}
+    """A run's settings, less the number of the GPU that it happened to be given.
+
+    A run whose policy was picked by flags of success had help that others may not have had.
+    """
+    settings = record.settings | {"device": str(record.settings.get("device")).partition(":")[0]}
+    return settings | ({"policy.select": "success"} if record.saw_success else {})

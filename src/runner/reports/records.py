@@ -65,6 +65,10 @@ class Record:
         return self.settings.get("algo.task_reward_weight")
 
     @property
+    def saw_success(self) -> bool:
+        return self.outcome is not None and self.outcome.selected_by == "success"
+
+    @property
     def notes(self) -> str:
         return str(self.settings.get("notes") or "")
 

@@ -71,8 +71,10 @@ class Result(Scale, Figures):
     format_version: int = FORMAT_VERSION
     policy_step: int | None = None  # the step of training that policy.zip is from
     selection_steps: int | None = None  # environment steps that choosing it took
-    selected_by: str | None = None  # what chose it: closest, return or last
+    selected_by: str | None = None  # what chose it: success, closest, return or last
     cloning: bool | None = None  # whether the policy was trained on the expert's actions
+    success_interval: tuple[float, float] | None = None  # Wilson's 95% interval
+    cloning_error: float | None = None  # of the chosen clone, on held-out demonstrations
     cloned_start: dict[str, float] | None = None  # the policy's figures before its first step
     start: dict[str, float] | None = None  # the figures of the policy in init_from
     uses_task_reward: bool | None = None  # whether training read the environment's reward
@@ -97,6 +99,26 @@ class Baselines(Scale):
     zero_is_a_return: bool = True  # so that an episode with nothing but zeros has a result
 
 
+@dataclass(frozen=True)
+class Clone:
+    """A way to clone the demonstrations."""
+
+    net_arch: tuple[int, ...]  # the actor's hidden layers
+    steps: int
+    sparsity: float = 0.0  # the weight of a group lasso on the first layer
+    scaling: Literal["standardised", "centred"] = "standardised"  # of the observations
+    history: int | None = None  # only in a trial of whether one would help
+    error: float | None = field(default=None, compare=False)  # on held-out transitions
+    seconds: float = field(default=0.0, compare=False)  # that measuring it took
+
+
+@dataclass(frozen=True)
+class CloneSearch:
+    demos_sha256: str | None = None
+    tried: list[Clone] = field(default_factory=list)
+    chosen: Clone | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunInfo(Baselines):
     """run.json: how the run was started, and under which conditions it last trained."""
@@ -114,6 +136,7 @@ class RunInfo(Baselines):
     cuda_graph: bool | None = None
     step_unit: str | None = None
     cloning: bool | None = None
+    clone_search: CloneSearch = field(default_factory=CloneSearch)
     uses_task_reward: bool | None = None
     demos_sha256: str | None = None
     data_sha256: str | None = None  # of subsampled demonstrations, the same for every seed

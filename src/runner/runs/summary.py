@@ -10,12 +10,23 @@ from runner.runs.record import Result
 # The figures of a policy, with their labels and formats.
 FIGURES = {
     "score": ("score", ".3f"),
-    "return_mean": ("return", ".1f"),
+    "return_mean": ("return", ".5g"),
     "expert_distance": ("expert distance", ".3f"),
     "episode_length": ("episode length", ".0f"),
     "terminated_share": ("terminated", ".0%"),
     "success_rate": ("success rate", ".0%"),
 }
+
+
+_MERITS = {
+    "success": "succeeded most often, by the environment's own flags",
+    "closest": "came closest to the demonstrations",
+    "return": "had the highest return",
+}
+
+
+def interval_text(interval: tuple[float, float], form: str) -> str:
+    return f"95% interval {interval[0]:{form}} to {interval[1]:{form}}"
 
 
 def direction(figure: str) -> int:
@@ -68,14 +79,15 @@ def summary(result: Result, folder: Path) -> str:
     if result.expert_queries:
         lines.append(f"The expert was asked for {result.expert_queries:,} actions.")
     if result.selection_steps:
-        by_return = result.selected_by == "return"
-        merit = "had the highest return" if by_return else "came closest to the demonstrations"
+        merit = _MERITS[result.selected_by or "closest"]
         lines.append(
             f"The saved policy is that of step {result.policy_step:,}, which {merit}. "
             f"Choosing it took {result.selection_steps:,} further steps."
         )
     for label, *cells in verdict_table(result):
         lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
+    if result.success_interval:
+        lines.append(f"The success rate has a {interval_text(result.success_interval, '.0%')}.")
     if result.score is None and result.return_mean is not None:
         lines.append(
             "The score is unknown: it needs an expert's return that beats a random one, from "

@@ -10,39 +10,47 @@ from runner.config.registry import plugin_class
 from runner.config.schema import RunConfig
 from runner.data.encoder import Encoder
 from runner.data.expert import Expert
+from runner.demos.demonstrations import windowed
 from runner.devices.generators import device_generator
 from runner.devices.graphs import Graphs
 from runner.devices.placement import check_placement
 from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
+from runner.envs.task import Task
+from runner.envs.windowed import windowed_task
 from runner.errors import InputError
 from runner.learners.base import Learner
+from runner.learners.cloning import first_layer
+from runner.learners.precision import cloning_weight
 from runner.learners.setup import Setup
 from runner.learners.update import choose_path, is_small_mlp
+from runner.nn.normaliser import Normaliser
 from runner.policy.io import PolicyIo
 from runner.policy.policy import Policy
 from runner.policy.starting_policy import load_actor
+from runner.runs.record import Clone
 from runner.training.checks import room_for_networks
-from runner.training.normalisation import run_normaliser
+from runner.training.normalisation import run_normaliser, warn_of_lost_precision
 from runner.training.prepare import Inputs
 
 log = logging.getLogger(__name__)
 
+_USUAL_CLONING_STEPS = 5000
+_SPARSE_START = 0.05  # of the usual weights, so that an input counts only once it has proved useful
 
-def build_algorithm(inputs: Inputs) -> Algorithm:
-    """With its learner attached."""
-    config, task, device = inputs.config, inputs.task, inputs.choice.device
-    imitated = inputs.demos if config.algo.needs() else None
-    normaliser = run_normaliser(inputs.stored, task, imitated, device)
-    check_placement({"normaliser": normaliser}, device)
-    encoder = Encoder(task.codec, ActionCodec(task.action_space), normaliser, device)
-    needs_next = "next_observations" in config.algo.needs()
-    expert = None if imitated is None else Expert.of(imitated, encoder, needs_next)
-    kind: type[Learner] = plugin_class("learner", config.learner.target)
+
+def build_algorithm(inputs: Inputs, clone: Clone | None = None) -> Algorithm:
+    """With its learner attached. `clone` is the one that held-out demonstrations chose."""
+    config, device, clone = inputs.config, inputs.choice.device, clone or usual_clone(inputs.config)
+    task, encoder, expert = encoded(inputs, clone)
+    if not inputs.stored:
+        warn_of_lost_precision(inputs.task, inputs.demos if expert else None)
     with room_for_networks(config, task.codec.size, device):
-        setup = _setup(inputs, encoder, kind)
-        algorithm: Algorithm = plugin_class("algo", config.algo.target)(config.algo, setup, expert)
+        setup = build_setup(inputs, task, encoder, clone)
+        settings = config.algo.resolved(clone.steps, cloning_weight(setup))
+        algorithm: Algorithm = plugin_class("algo", config.algo.target)(settings, setup, expert)
         objective = algorithm.objective()
-        algorithm.attach(kind(config.learner, setup, objective))
+        learner = plugin_class("learner", config.learner.target)
+        algorithm.attach(learner(setup.learner, setup, objective))
 
     demonstrated = expert and expert.buffer.storage.tensors
     check_placement(algorithm.state_dict() | {"demonstrations": demonstrated}, device)
@@ -56,23 +64,57 @@ def build_algorithm(inputs: Inputs) -> Algorithm:
     return algorithm
 
 
-def _setup(inputs: Inputs, encoder: Encoder, kind: type[Learner]) -> Setup:
-    config, settings, reward = inputs.config, inputs.config.learner, None
+def usual_clone(config: RunConfig) -> Clone:
+    steps = config.algo.cloning_steps(config.total_steps)
+    steps = min(_USUAL_CLONING_STEPS if steps == "auto" else steps, config.total_steps)
+    return Clone(tuple(config.learner.layers()), steps)
+
+
+def encoded(inputs: Inputs, clone: Clone) -> tuple[Task, Encoder, Expert | None]:
+    """The task and the demonstrations as the networks see them."""
+    config, device = inputs.config, inputs.choice.device
+    task = windowed_task(inputs.task, clone.history or config.policy.history, config.policy.chunk)
+    imitated = windowed(inputs.demos, task.window) if inputs.demos and config.algo.needs() else None
+    normaliser = run_normaliser(inputs.stored, task, imitated, device)
+    if clone.scaling == "centred" and not inputs.stored:
+        normaliser = normaliser.centred(task.codec)
+    check_placement({"normaliser": normaliser}, device)
+    encoder = Encoder(task.codec, ActionCodec(task.action_space), normaliser, device)
+    needs_next = "next_observations" in config.algo.needs()
+    return task, encoder, None if imitated is None else Expert.of(imitated, encoder, needs_next)
+
+
+def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> Setup:
+    config, reward = inputs.config, None
+    settings = config.learner.for_chunks(task.chunk)
+    if settings.net_arch == "auto":
+        settings = settings.with_actor(clone.net_arch)
     if inputs.stored and config.reward_from:
         reward = LearnedReward(inputs.stored["reward"], encoder)
+    kind: type[Learner] = plugin_class("learner", config.learner.target)
     sb3_class = kind.sb3_class_for(encoder.actions)
     path = choose_path(settings, encoder, plugin_class("algo", config.algo.target), kind)
-    io = PolicyIo(sb3_class, settings, encoder)
+    io = PolicyIo(sb3_class, settings, encoder, task.window)
     policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
     if inputs.start:
         load_actor(policy, inputs.start)
+    elif clone.sparsity:
+        first_layer(policy.actor).detach().mul_(_SPARSE_START)
     return Setup(
-        *(inputs.task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
+        *(task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
         Graphs(encoder.device if path.graphed else None),
         *(device_generator(encoder.device), config.env.n_envs, config.total_steps),
         pretrained=bool(config.init_from),
+        clone=clone,
         reward=reward,
     )
+
+
+def plain_normaliser(inputs: Inputs, algorithm: Algorithm) -> Normaliser:
+    """One that standardises single observations, as the distance to the expert needs."""
+    if algorithm.setup.task.history == 1 and algorithm.setup.clone.scaling == "standardised":
+        return algorithm.encoder.normaliser
+    return run_normaliser(None, inputs.task, inputs.demos, inputs.choice.device)
 
 
 def work(setup: Setup) -> int:

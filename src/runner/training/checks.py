@@ -19,6 +19,7 @@ from runner.envs.pool import EnvPool
 from runner.envs.rollouts import random_actor
 from runner.envs.spaces import ActionCodec, ObservationCodec, Observations
 from runner.envs.task import Task
+from runner.envs.windowed import windowed_task
 from runner.errors import InputError
 from runner.system.memory import available_memory, format_bytes, is_out_of_memory
 
@@ -32,7 +33,7 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
         first = opened.enter_context(instances.pool(1))
         task = first.ask("describe")
         ObservationCodec(task.observation_space)
-        plugin_class("learner", config.learner.target).sb3_class_for(ActionCodec(task.action_space))
+        _check_actions(config, task)
         task = replace(task, gives_reward=first.ask("check", derive_seed(seed, Stream.CHECKS)))
         if instances.limit == 1:
             return task
@@ -56,6 +57,16 @@ def checked_task(config: RunConfig, instances: Instances, seed: int, device: tor
                 "harm, set env.instances to the number that may be open, such as 100."
             )
     return task
+
+
+def _check_actions(config: RunConfig, task: Task) -> None:
+    learner, policy = plugin_class("learner", config.learner.target), config.policy
+    learner.sb3_class_for(ActionCodec(task.action_space))
+    chunks = ActionCodec(windowed_task(task, policy.history, policy.chunk).action_space)
+    try:
+        learner.sb3_class_for(chunks)
+    except InputError as error:
+        raise InputError(f"With policy.chunk={policy.chunk}: {error}") from None
 
 
 class _Trace(NamedTuple):
@@ -120,6 +131,8 @@ def room_for_networks(config: RunConfig, inputs: int, device: torch.device) -> I
     """Build the networks inside. The estimate comes first, because a system that promises more
     memory than it has would kill the run in place of refusing it."""
     settings = flatten(config.model_dump(include={"learner", "algo"}))
+    if config.learner.net_arch == "auto":
+        settings["learner.net_arch"] = config.learner.layers()
     layers = {key: value for key, value in settings.items() if _is_net_arch(key, value)}
     sizes = {
         key: _training_bytes(key, [inputs, *widths], settings) for key, widths in layers.items()

@@ -13,6 +13,7 @@ from runner import tracking
 from runner.config.paths import anchored
 from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig
 from runner.devices.determinism import flags_in_force
+from runner.devices.generators import own_generators
 from runner.devices.threads import default_threads, threads
 from runner.envs.probe import save_probe
 from runner.errors import InputError, RunError
@@ -22,13 +23,14 @@ from runner.policy.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
 from runner.runs.disk import recording
 from runner.runs.folder import RunFolder, run_name
-from runner.runs.record import Result, RunInfo, Status
+from runner.runs.record import Clone, CloneSearch, Result, RunInfo, Status
 from runner.runs.summary import resume_command
-from runner.system.console import run_log
+from runner.system.console import log_level, run_log
 from runner.system.signals import Hung, Interrupted
 from runner.training import resuming
-from runner.training.build import build_algorithm, remarks, work
+from runner.training.build import build_algorithm, plain_normaliser, remarks, work
 from runner.training.callbacks import Callbacks
+from runner.training.clone_search import Search, described, has_search
 from runner.training.loop import Trainer
 from runner.training.prepare import Inputs, Launch, prepare
 from runner.training.progress import RunProgress
@@ -150,17 +152,18 @@ class Experiment:
         config, task, launch, choice = inputs.config, inputs.task, self._launch, inputs.choice
         callbacks = Callbacks(config.callbacks, launch.callbacks, config.seed or 0, choice.device)
         with threads(1):  # initial weights must not depend on their number
-            algorithm = build_algorithm(inputs)
+            clone = self._chosen_clone(inputs)
+            algorithm = build_algorithm(inputs, clone)
         path, rewarded = algorithm.setup.path, algorithm.learner.objective.uses_task_reward
         count = config.threads or default_threads(work(algorithm.setup), choice.device)
         resources.enter_context(threads(count))
         envs = resources.enter_context(inputs.instances.pool(config.env.n_envs))
-        judged = inputs.instances, task, algorithm.encoder, inputs.demos, rewarded
+        judged = inputs.instances, task, plain_normaliser(inputs, algorithm), inputs.demos, rewarded
         judge = resources.enter_context(closing(Judge(config, *judged, launch.stop.check)))
         judge.measure_chance(self._info)
         trainer = Trainer(config, algorithm, envs, judge, self._folder, launch.stop, callbacks)
         if inputs.checkpoint is None:
-            trainer.start()
+            trainer.start(sum(each.seconds for each in self._info.clone_search.tried))
         else:
             same = self._info.baseline_settings == judge.baselines.baseline_settings
             trainer.restore(inputs.checkpoint, same_evaluation=same)
@@ -183,6 +186,21 @@ class Experiment:
             git=self._git,
             hardware=provenance.hardware(choice.device),
         )
+
+    def _chosen_clone(self, inputs: Inputs) -> Clone | None:
+        """What the search has found is in the record, even if it is stopped."""
+        record = self._info.clone_search
+        if not has_search(inputs):
+            return record.chosen
+        with own_generators(0, inputs.choice.device), log_level("runner", logging.ERROR):
+            build_algorithm(inputs)  # so that bad input is refused before the search
+        if record.demos_sha256 != inputs.demos_sha256:
+            record = CloneSearch(inputs.demos_sha256)
+        self._info = replace(self._info, clone_search=record)
+        chosen = Search(inputs, record, self._launch).run()
+        self._info = replace(self._info, clone_search=replace(record, chosen=chosen))
+        log.info(f"The clone has {described(chosen)}. Its held-out error is {chosen.error:.3g}.")
+        return chosen
 
     def _begin(self, inputs: Inputs, trainer: Trainer, info: RunInfo) -> None:
         """The input is sound, and only now does the folder change."""
@@ -209,13 +227,16 @@ class Experiment:
     def _finish(self, trainer: Trainer) -> dict[str, Any]:
         folder, algorithm, judge = self._folder, trainer.algorithm, trainer.judge
         chosen, figures, states = judge.conclude(trainer.candidate())
+        is_start = not chosen.step and algorithm.learner.starts_skilled
+        start = judge.measure(chosen, in_full=True) if is_start else trainer.start_figures()
         with self._launch.stop.saving(), recording("the policy", folder.path):
             save_policy(chosen.policy, chosen.step, folder.policy_file)
             if judge.reference:
                 judge.reference.save(folder.states_file, states)
         weights = chosen.policy.exported_weights() | algorithm.weights()
         return figures | {
-            "start" if self._config.init_from else "cloned_start": trainer.position.cloned_start,
+            "start" if self._config.init_from else "cloned_start": start,
+            "cloning_error": algorithm.setup.clone.error,
             "expert_queries": algorithm.expert_queries,
             "cuda_graphs": sorted(algorithm.setup.graphs.replayed) or None,
             "weights_sha256": weights_sha256(weights),
@@ -250,9 +271,12 @@ class Experiment:
             )
         if status == "finished":
             rows, command = self._folder.read_metrics(), resume_command(self._folder.path)
-            result = replace(result, advice=advice(result, rows, command))
+            result = replace(result, advice=advice(result, rows, command, info.clone_search))
         if not self._recording and self._folder.holds_run():
-            return result  # a resume that never began leaves the record alone
+            if info.clone_search.tried and not info.device:
+                with recording("the record", self._folder.path):
+                    self._folder.write_info(info)
+            return result  # a resume that never began leaves the rest alone
         # A run that has failed has given its one message.
         quietly = suppress(RunError) if status == "failed" else nullcontext()
         with quietly, recording("the result", self._folder.path):

@@ -14,6 +14,7 @@ from runner.devices.generators import generator_states, restore_generators
 from runner.devices.transfer import to_floats
 from runner.envs.episodic import Stream
 from runner.envs.pool import EnvPool
+from runner.envs.windowed import WindowedPool
 from runner.errors import InputError, NotFiniteError
 from runner.evaluation.judge import Judge
 from runner.evaluation.selection import Candidate
@@ -55,7 +56,8 @@ class Trainer:
         callbacks: Callbacks,
     ) -> None:
         self.algorithm, self.judge, self.position = algorithm, judge, Position()
-        self._config, self._envs, self._stop = config, envs, stop
+        self._config, self._stop, window = config, stop, algorithm.setup.task.window
+        self._envs = WindowedPool(envs, window) if window else envs
         self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
         self._device = algorithm.device
         self._callbacks, self._saved_at, self._is_new = callbacks, 0, True
@@ -71,7 +73,9 @@ class Trainer:
         candidates = config.policy.every or max(tenth, _LEAST_BETWEEN_CANDIDATES)
         self._select_every = candidates if judge.selector else 0
 
-    def start(self) -> None:
+    def start(self, seconds: float) -> None:
+        """`seconds` were spent on choosing how to clone."""
+        self.position.seconds = seconds
         self._envs.start(*self._seed_path)
         self._env_states = self._envs.state()
 
@@ -89,6 +93,8 @@ class Trainer:
             self.position.evaluated_at = min(self.position.evaluated_at, self.algorithm.steps - 1)
         if self.judge.selector:
             self.judge.selector.load_state_dict(state["selector"], like=self.algorithm.policy)
+            if self.judge.selector.start and not same_evaluation:
+                self.position.cloned_start = None
         self._saved_at, self._env_states = self.algorithm.steps, state["envs"]
         if not self._envs.restore(self._env_states, *self._seed_path):
             log.warning(
@@ -193,6 +199,13 @@ class Trainer:
         )
         self.position.evaluated_at = step
         return {f"eval/{name}": value for name, value in figures.items()}
+
+    def start_figures(self) -> dict[str, float] | None:
+        """Measured again if a resume has changed how policies are evaluated."""
+        selector, known = self.judge.selector, self.position.cloned_start
+        if known is None and selector and selector.start:
+            return self.judge.measure(selector.start, in_full=True)
+        return known
 
     def candidate(self) -> Candidate:
         """The policy as it would be saved now."""

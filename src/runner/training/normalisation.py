@@ -10,7 +10,6 @@ import torch
 from runner.demos import Demonstrations
 from runner.devices.transfer import to_numpy
 from runner.envs.pool import take
-from runner.envs.spaces import ObservationCodec
 from runner.envs.task import Task
 from runner.errors import InputError
 from runner.nn.normaliser import ROUNDING_NOISE, Normaliser, float32_step
@@ -31,18 +30,19 @@ def run_normaliser(
     """`demos` are those to imitate. A checkpoint of format 1 holds no normaliser."""
     if checkpoint is not None and "normaliser" in checkpoint:
         return _stored(checkpoint["normaliser"], task, device)
-    codec, exact = task.codec, np.zeros((0, task.codec.size))
-    if task.probe and codec.size:
-        exact = codec.vector(task.probe.next_observations, np.float64).astype(np.float64)
-    typical = random = exact.astype(np.float32)
+    codec = task.codec
+    typical = random = _probed(task).astype(np.float32)
     if demos is not None:
         typical = codec.vector(demos.observations)
-        some = take(demos.observations, slice(None, None, 1 + len(demos) // _ROWS_TO_JUDGE_BY))
-        exact = np.concatenate([exact, codec.vector(some, np.float64)])
     if not len(typical):
         return Normaliser(np.zeros(codec.size), np.ones(codec.size), device)
-    _warn_of_lost_precision(codec, exact)
     return Normaliser.fit(codec, typical, random, device, coarse=checkpoint is not None)
+
+
+def _probed(task: Task) -> np.ndarray:
+    if task.probe and task.codec.size:
+        return task.codec.vector(task.probe.next_observations, np.float64).astype(np.float64)
+    return np.zeros((0, task.codec.size))
 
 
 def _stored(state: Mapping[str, Any], task: Task, device: torch.device) -> Normaliser:
@@ -55,7 +55,13 @@ def _stored(state: Mapping[str, Any], task: Task, device: torch.device) -> Norma
     return Normaliser(mean, deviation, device)
 
 
-def _warn_of_lost_precision(codec: ObservationCodec, vectors: np.ndarray) -> None:
+def warn_of_lost_precision(task: Task, demos: Demonstrations | None) -> None:
+    codec, vectors = task.codec, _probed(task)
+    if demos is not None:
+        some = take(demos.observations, slice(None, None, 1 + len(demos) // _ROWS_TO_JUDGE_BY))
+        vectors = np.concatenate([vectors, codec.vector(some, np.float64)])
+    if not len(vectors):
+        return
     mean, deviation = vectors.mean(axis=0), (vectors - vectors[0]).std(axis=0)
     step = float32_step(mean)
     lost = np.flatnonzero((deviation > ROUNDING_NOISE) & (deviation < _FEWEST_LEVELS * step))

@@ -120,4 +120,5 @@ def load_demonstrations(
         need_actions="actions" in config.algo.needs(),
         device_bytes=free_memory(device) if arrays is None else None,
         arrays=arrays,
+        for_windows=config.policy.history * config.policy.chunk > 1,
     )

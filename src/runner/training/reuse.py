@@ -14,9 +14,11 @@ from runner.config.schema import RunConfig
 from runner.devices.generators import own_generators
 from runner.envs.spaces import ActionCodec
 from runner.envs.task import Task
+from runner.envs.windowed import windowed_task
 from runner.errors import InputError
 from runner.evaluation.saved_policy import policy_of
 from runner.evaluation.saved_reward import Reward, reward_checkpoint
+from runner.policy.architecture import window_of
 from runner.policy.fit import as_seen_by
 from runner.policy.sb3_file import load_named_policy
 from runner.policy.starting_policy import actor_settings
@@ -55,8 +57,11 @@ def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, Ba
             policy = load_named_policy(path, cpu)
     task = as_seen_by(policy, task, "the policy in init_from")
     learner = plugin_class("learner", config.learner.target)
-    sb3_class = learner.sb3_class_for(ActionCodec(task.action_space))
+    sb3_class = learner.sb3_class_for(ActionCodec(policy.action_space))
     changes = actor_settings(policy, config.learner, sb3_class)
+    for name in ("history", "chunk"):
+        if (own := getattr(window_of(policy), name, 1)) != getattr(config.policy, name):
+            changes[f"policy.{name}"] = own
     for key, value in changes.items():
         log.info(f"{key} is {value}, as the policy in init_from has it.")
     return config.changed(changes), task, policy
@@ -66,10 +71,12 @@ def _inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str,
     """The task as the reward sees it, and the entries of a checkpoint that make up the reward."""
     state = reward_checkpoint(config.reward_from or "")
     reward = Reward(state)
-    reward.check_fit(task)
+    window = config.policy.history, config.policy.chunk
+    reward.check_fit(windowed_task(task, *window))
     if not config.init_from:
         task = task.laid_out_like(reward.observation_space, reward.codec.flat_images)
-    if reward.codec.image_shapes != task.codec.image_shapes:
+    codec = windowed_task(task, *window).codec
+    if reward.codec.image_shapes != codec.image_shapes:
         raise InputError(
             "Of the runs in init_from and reward_from, one reads grey frames as images and the "
             "other as plain numbers. Train the older of the two again."
@@ -79,8 +86,8 @@ def _inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str,
             "The reward in reward_from is GAIL's, which mostly tells the expert from that run's "
             "own learner, and may teach a new one little. That of algo=airl is meant for this."
         )
-    columns = task.codec.columns_in(reward.codec)
+    columns = codec.columns_in(reward.codec)
     return task, {
-        "reward": reordered_reward(state["reward"], reward.codec, task.codec),
+        "reward": reordered_reward(state["reward"], reward.codec, codec),
         "normaliser": {name: values[columns] for name, values in state["normaliser"].items()},
     }

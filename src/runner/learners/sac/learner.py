@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,8 @@ from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import InputError
 from runner.learners.base import Learner
 from runner.learners.objective import Objective
-from runner.learners.sac import fine_tuning
+from runner.learners.precision import anchor_weight, starting_error
+from runner.learners.sac.anchor import Anchor
 from runner.learners.sac.networks import DiscreteCritic
 from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
@@ -25,6 +27,8 @@ from runner.nn.state import restore
 from runner.policy.policy import Policy
 
 _CLONED_LOG_STD = -2.0  # small, to stay near the mean, which is all that cloning trains
+_MOST_ROUNDS = 8
+_NO_TEMPERATURE = 1e-6  # it has a logarithm
 
 
 class Sac(Learner):
@@ -49,8 +53,7 @@ class Sac(Learner):
     def build_critic(settings: SacSettings, policy: Policy) -> nn.Module | None:
         if policy.encoder.actions.continuous:
             return None
-        sizes = settings.net_arch
-        critic = DiscreteCritic(policy.network, sizes["qf"] if isinstance(sizes, dict) else sizes)
+        critic = DiscreteCritic(policy.network, settings.layers("qf"))
         return critic.to(policy.encoder.device).eval()
 
     def __init__(self, settings: SacSettings, setup: Setup, objective: Objective) -> None:
@@ -62,14 +65,27 @@ class Sac(Learner):
         self.buffer = Buffer(self.encoder, capacity)
         self.average = self.policy.copy()  # of its actor's weights over time
 
-        waits, self._tuning, self._anchor = settings.learning_starts, None, None
+        waits, self._anchor, self._log_std = settings.learning_starts, None, _CLONED_LOG_STD
+        if self.is_guided:
+            error, weight = starting_error(setup) or 1, settings.anchor_weight
+            weight = anchor_weight(error, self.encoder.actions.size) if weight == "auto" else weight
+            self._anchor = Anchor(setup, weight, objective.cloning) if weight else None
+            self._log_std = math.log(error) / 2
+        # An entropy bonus would widen the noise again, so there is none unless the user sets one.
+        free = settings.learns_temperature and settings.target_entropy == "auto"
+        self._keeps_noise = self.is_guided and self._continuous and settings.keep_noise and free
+        if self._keeps_noise:
+            self.settings = settings.model_copy(update={"ent_coef": _NO_TEMPERATURE})
         if setup.pretrained:
-            self._set_deviation(fine_tuning.LOG_STD)
-            self._tuning = fine_tuning.FineTuning(settings, setup, objective)
-            waits, self._anchor = min(waits, settings.batch_size), self._tuning.anchor
+            self._set_deviation()
+            waits = min(waits, settings.batch_size)
         self.first_update = _round_up(max(waits, 1), self._round_steps)
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
+
+    @property
+    def is_guided(self) -> bool:
+        return self.starts_skilled and starting_error(self.setup) is not None
 
     def build_sampler(self) -> ReplaySampler:
         cloning = self._anchor.cloning if self._anchor else self.objective.cloning
@@ -94,12 +110,12 @@ class Sac(Learner):
 
     def clone_start(self, each_step: Callable[[], None]) -> None:
         super().clone_start(each_step)
-        self._set_deviation(_CLONED_LOG_STD)
+        self._set_deviation()
 
-    def _set_deviation(self, log_std: float) -> None:
+    def _set_deviation(self) -> None:
         if self._continuous:
-            self.model.actor.log_std.weight.detach().zero_()
-            self.model.actor.log_std.bias.detach().fill_(log_std)
+            self.model.actor.log_std.weight.data.zero_()
+            self.model.actor.log_std.bias.data.fill_(self._log_std)
 
     def collect(self, envs: EnvPool) -> None:
         if self.objective.offline:  # it never acts, and counts the updates that follow
@@ -112,10 +128,7 @@ class Sac(Learner):
         at_random = self._continuous and not self.starts_skilled
         if at_random and self.steps < self.settings.learning_starts:
             return to_numpy(self.noise.uniform_(-1, 1, generator=self.setup.generator))
-        samples = super().explore(observations)
-        if self._tuning:
-            self._tuning.calm(samples, observations, self.actor_share)
-        return samples
+        return super().explore(observations)
 
     @property
     def due(self) -> bool:
@@ -123,20 +136,39 @@ class Sac(Learner):
         return ends_round or self.objective.offline
 
     def update(self, rate_factor: float) -> None:
-        if self._tuning:
-            rate = self.settings.learning_rate * rate_factor
-            self._tuning.prepare(self.updater, self.buffer, rate, self.steps, self.actor_share)
+        if not (share := self.actor_share):
+            for _ in range(self._rounds_of_critics_alone() - 1):
+                self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
+        elif self._anchor:
+            self._anchor.hold(self.buffer, self.total, share)
         super().update(rate_factor)
+        if self._keeps_noise:
+            self._set_deviation()
         if self.settings.actor_average:
             average, latest = self.average.actor.flat.values, self.policy.actor.flat.values
             average.lerp_(latest, self._weight_in_average())
+
+    def _rounds_of_critics_alone(self) -> int:
+        """For each that is due, so that values reach twice their horizon before the actor moves.
+
+        The target critics carry them `n_steps` further in every 1/τ updates.
+        """
+        settings, size = self.settings, self.encoder.actions.size
+        needed = 2 / ((1 - settings.gamma) * settings.n_steps * settings.tau)
+        steps = settings.warmup_steps(self.setup.total_steps, size) / self.setup.task.chunk
+        due = steps / self._round_steps * settings.gradient_steps
+        return min(max(round(needed / due), 1), _MOST_ROUNDS)
 
     def _weight_in_average(self) -> float:
         """The window never exceeds the last tenth of the run, so that short runs do not lag.
 
         As an anchor's weight falls, the actor's moves become mostly noise, and it grows to a third.
         """
-        parts = min(10, 3 / self._anchor.progress(self.steps)) if self._anchor else 10
+        parts = (
+            min(10, 3 / self._anchor.progress(self.total))
+            if self._anchor and self.setup.pretrained
+            else 10
+        )
         kept = self.settings.actor_average**self.settings.gradient_steps
         return max(1 - kept, parts / (parts - 1 + self.rounds))
 
@@ -160,7 +192,7 @@ class Sac(Learner):
         super().load_state_dict(state)
         restore(self.average.actor.flat.state_dict(), state["actor_average"])
         self.sampler.expert_reward.copy_(state["expert_reward"])
-        if self._anchor:
+        if self._anchor and state["anchor"]:
             self._anchor.load_state_dict(state["anchor"])
 
 

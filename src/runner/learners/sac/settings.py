@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -33,7 +33,8 @@ class SacSettings(LearnerSettings):
     ent_coef: float | str
     target_entropy: float | Literal["auto"]
     actor_average: Annotated[float, Field(ge=0, lt=1)]
-    anchor_weight: NonNegative
+    keep_noise: bool = True
+    anchor_weight: NonNegative | Literal["auto"]
 
     @property
     def learns_temperature(self) -> bool:
@@ -46,6 +47,10 @@ class SacSettings(LearnerSettings):
     @property
     def round_length(self) -> int:
         return self.train_freq
+
+    def for_chunks(self, size: int) -> Self:
+        waits = {"learning_starts": self.learning_starts // size}
+        return super().for_chunks(size).model_copy(update=waits)
 
     def expert_rows(self, offline: bool = False) -> int:
         return self.batch_size if offline else round(self.expert_share * self.batch_size)

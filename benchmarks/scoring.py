@@ -1,0 +1,86 @@
+"""Scoring a run's policies under stock SB3, on episodes whose seeds no run has seen."""
+
+from collections import deque
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from stable_baselines3 import PPO, SAC
+
+from runner.devices.resolve import resolve_device
+from runner.envs.factory import EnvFactory
+from runner.runs.checkpoints import Checkpoints
+from runner.runs.folder import RunFolder
+from runner.training.build import build_setup, encoded, usual_clone
+from runner.training.prepare import Inputs
+
+FRESH_SEEDS = np.arange(50_000, 50_050).reshape(5, 10)  # a row is played side by side
+
+
+def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
+    """Of the cloned start, of policy.zip and of the last policy.
+
+    `measure` is the "score", "success" in the end, or the "best" reward of an episode.
+    """
+    torch.set_num_threads(1)
+    result, config = folder.read_result(), folder.read_config()
+    envs = [gymnasium.make(config.env.id, **config.env.kwargs) for _ in FRESH_SEEDS[0]]
+    model = (SAC if config.learner.name == "sac" else PPO).load(folder.policy_file, device="cpu")
+
+    def figure() -> float:
+        window = config.policy.history, config.policy.chunk
+        found = [each for seeds in FRESH_SEEDS for each in _play(model, envs, seeds, *window)]
+        if measure == "success":
+            return float(np.mean([episode[-1][1]["is_success"] for episode in found]))
+        total = max if measure == "best" else sum
+        mean = float(np.mean([total(reward for reward, _ in episode) for episode in found]))
+        if measure == "best":
+            return mean
+        return (mean - result.random_return) / (result.expert_return - result.random_return)
+
+    by_step = {result.policy_step: figure()}
+    checkpoint = Checkpoints(folder.checkpoints).load_latest()
+    others = {result.steps: checkpoint["policy"]["weights"], 0: _start(folder, checkpoint)}
+    for step, weights in others.items():
+        if weights and step not in by_step:
+            model.policy.load_state_dict(weights)
+            by_step[step] = figure()
+    steps = {"cloned_start": 0, "saved": result.policy_step, "last": result.steps}
+    return {name: by_step.get(step) for name, step in steps.items()}
+
+
+def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Tensor] | None:
+    """Selection keeps it, in the units of training."""
+    if not (start := (checkpoint["selector"] or {}).get("cloned")):
+        return None
+    config = folder.read_config()
+    task, clone = EnvFactory(config.env).describe(), folder.read_info().clone_search.chosen
+    inputs = Inputs(config, resolve_device("cpu"), None, task, None, stored=checkpoint)
+    clone = clone or usual_clone(config)
+    setup = build_setup(inputs, *encoded(inputs, clone)[:2], clone)
+    return setup.policy.copy(start["weights"]).exported_weights()
+
+
+def _play(
+    model: Any, envs: list[gymnasium.Env], seeds: np.ndarray, history: int, chunk: int
+) -> list[list[tuple[float, dict[str, Any]]]]:
+    """Each episode's rewards and infos."""
+    firsts = (env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=True))
+    seen = {i: deque([first] * history, history) for i, first in enumerate(firsts)}
+    episodes = [[] for _ in envs]
+    while seen:
+        windows = [np.array(each) if history > 1 else each[0] for each in seen.values()]
+        if isinstance(windows[0], dict):
+            batch = {key: np.array([each[key] for each in windows]) for key in windows[0]}
+        else:
+            batch = np.array(windows)
+        for i, actions in zip(list(seen), model.predict(batch, deterministic=True)[0], strict=True):
+            for action in actions if chunk > 1 else [actions]:
+                observation, reward, terminated, truncated, info = envs[i].step(action)
+                seen[i].append(observation)
+                episodes[i].append((reward, info))
+                if terminated or truncated:
+                    del seen[i]
+                    break
+    return episodes

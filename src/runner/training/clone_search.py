@@ -1,0 +1,177 @@
+"""Choosing how to clone, by the error on held-out demonstrations. It takes no step anywhere."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from operator import attrgetter
+
+import numpy as np
+import torch
+
+from runner.data.expert import Expert
+from runner.data.transitions import Transitions
+from runner.devices.generators import own_generators
+from runner.devices.transfer import to_device, to_floats
+from runner.envs.episodic import Stream, derive_seed
+from runner.learners.cloning import make_cloner
+from runner.learners.objective import Cloning
+from runner.learners.setup import Setup
+from runner.learners.update import is_plain_mlp
+from runner.runs.record import Clone, CloneSearch
+from runner.system.progress import Bar, Progress
+from runner.training.build import build_setup, encoded, usual_clone
+from runner.training.checks import room_for_networks
+from runner.training.prepare import Inputs, Launch
+
+log = logging.getLogger(__name__)
+
+# A group lasso's weight, for each unit of the variance of the expert's actions, and the scaling.
+_REGULARISED = (
+    *((sparsity, "standardised") for sparsity in (1e-3, 1e-2)),
+    *((sparsity, "centred") for sparsity in (3e-3, 3e-2)),
+)
+# Larger actors, with their steps, and the transitions that they need.
+_LARGER = ((256, 256), 6000, 2000), ((256, 256, 256), 20_000, 10_000)
+_LONGER = 3  # times the steps, where the actor keeps its size
+_CLEARLY = 0.85  # a candidate must bring the error down to this share of a simpler one's
+_GOOD = 0.02  # a clone that leaves less of the actions' variance is made no larger or longer
+_FOLDS = 5
+_LEAST_ROWS, _MANY_ROWS = 20, 2000  # to hold any out, and for one fold to be enough
+_LEAST_STEPS = 500  # of cloning, below which the error would say nothing
+_STEPS_AT_ONCE = 50
+TRIED_HISTORY = 4
+
+
+def has_search(inputs: Inputs) -> bool:
+    config, demos = inputs.config, inputs.demos
+    new = not (config.init_from or inputs.checkpoint) and usual_clone(config).steps >= _LEAST_STEPS
+    rows = len(demos) if demos and config.learner.clone_search else 0
+    return new and rows >= _LEAST_ROWS and is_plain_mlp(config.learner, inputs.task.codec)
+
+
+class Search:
+    """`record` grows with each candidate. Those that it holds already are not trained again."""
+
+    def __init__(self, inputs: Inputs, record: CloneSearch, launch: Launch) -> None:
+        assert inputs.demos is not None
+        self._inputs, self._config, self._demos = inputs, inputs.config, inputs.demos
+        self._record, self._check_stop = record, launch.stop.check
+        self._progress = Progress(launch.progress_bar)
+        self._usual = usual_clone(self._config)
+        self._encoded = cache(
+            lambda scaling, history: encoded(inputs, Clone((), 0, 0, scaling, history))
+        )
+        self._variance = self._blind_error()
+
+    def run(self) -> Clone:
+        log.info("Choosing how to clone, by the error on held-out demonstrations.")
+        with self._progress:
+            plain = self._measured(self._usual)
+            others = (
+                replace(plain, sparsity=sparsity * self._variance, scaling=scaling)  # type: ignore[arg-type]
+                for sparsity, scaling in _REGULARISED
+            )
+            best = min(map(self._measured, others), key=attrgetter("error"))
+            best = best if _is_better(best, plain) else plain
+            self._try_history(best)
+            for change in self._growth():
+                if self._is_good(best):
+                    break
+                if not _is_better(grown := self._measured(change(best)), best):
+                    break
+                best = grown
+        return best
+
+    def _growth(self) -> Iterator[Callable[[Clone], Clone]]:
+        """Ever costlier changes, as far as the settings leave them open."""
+        config = self._config
+        free = config.algo.cloning_steps(config.total_steps) == "auto"
+
+        def change(layers: tuple[int, ...], steps: int) -> Callable[[Clone], Clone]:
+            steps = min(steps, config.total_steps) if free else self._usual.steps
+            return lambda clone: replace(clone, net_arch=layers, steps=steps)
+
+        larger = [each[:2] for each in _LARGER if len(self._demos) >= each[2]]
+        if config.learner.net_arch == "auto" and larger:
+            yield from (change(*each) for each in larger)
+        elif free:
+            yield change(self._usual.net_arch, _LONGER * self._usual.steps)
+
+    def _try_history(self, best: Clone) -> None:
+        """For advice only: a clone may lower its error by repeating its last action."""
+        config = self._config
+        in_order = self._demos.episode_length and config.demos.subsample == 1
+        if config.policy.history == 1 and in_order and not self._is_good(best):
+            self._measured(replace(best, history=TRIED_HISTORY))
+
+    def _is_good(self, clone: Clone) -> bool:
+        return (clone.error or 0) <= _GOOD * self._variance
+
+    def _blind_error(self) -> float:
+        """The actions' variance, or the loss of a choice that knows only their frequencies."""
+        _, encoder, expert = self._encoded("standardised", None)
+        assert expert is not None
+        actions = expert.buffer.storage.action
+        shares = actions.mean(0)
+        error = actions.var(0).mean() if encoder.actions.continuous else -shares.xlogy(shares).sum()
+        return float(f"{to_floats({'': error})['']:.2g}")  # rounded, to be alike on every device
+
+    def _measured(self, clone: Clone) -> Clone:
+        tried = self._record.tried
+        if clone not in tried:
+            began, folds = time.perf_counter(), range(1 if len(self._demos) >= _MANY_ROWS else 2)
+            error = float(np.mean([self._error(clone, fold) for fold in folds]))
+            # A clone that diverges loses. If all do, training reports it.
+            error = error if math.isfinite(error) else float(np.finfo(np.float32).max)
+            tried.append(replace(clone, error=error, seconds=time.perf_counter() - began))
+        return tried[tried.index(clone)]
+
+    def _error(self, clone: Clone, fold: int) -> float:
+        """Every candidate has the same seed, so that luck favours none."""
+        task, encoder, expert = self._encoded(clone.scaling, clone.history)
+        assert expert is not None
+        held, device = self._folds(expert) == fold, encoder.device
+        kept, unseen = (_rows(expert, rows) for rows in (~held, held))
+        seed = derive_seed(self._config.seed or 0, Stream.CLONING, fold)
+        with own_generators(seed, device), room_for_networks(self._config, task.codec.size, device):
+            setup = build_setup(self._inputs, task, encoder, clone)
+            self._train(setup, kept, clone)
+        with torch.no_grad():
+            parts = [len(part) * setup.policy.actor.cloning_loss(part) for part in unseen.chunks()]
+        return to_floats({"": torch.stack(parts).sum()})[""] / len(unseen)
+
+    def _train(self, setup: Setup, rows: Transitions, clone: Clone) -> None:
+        cloner = make_cloner(setup, Cloning(rows, sparsity=clone.sparsity), _STEPS_AT_ONCE)
+        settings, note = setup.learner, f"clone {len(self._record.tried) + 1}: {described(clone)}"
+        for step in range(0, clone.steps, _STEPS_AT_ONCE):
+            self._check_stop()
+            self._progress.show({"": Bar(step, clone.steps, note)}, f"Trying {note}")
+            cloner.run(settings.learning_rate * settings.rate_factor(step, clone.steps))
+
+    def _folds(self, expert: Expert) -> np.ndarray:
+        """For each of its rows. They go by whole episodes, or by stretches if those are too few."""
+        lengths, count = self._demos.lengths, len(expert.order)
+        assert lengths is not None
+        parts = np.arange(len(lengths)).repeat(lengths)[expert.order]
+        if len(present := np.unique(parts)) < _FOLDS:
+            return (np.argsort(np.argsort(expert.order)) * 4 * _FOLDS // count + 2) % _FOLDS
+        return np.searchsorted(present, parts) % _FOLDS
+
+
+def described(clone: Clone) -> str:
+    lasso = f", a group lasso of {clone.sparsity:.2g}" * bool(clone.sparsity)
+    history = f", a history of {clone.history}" * bool(clone.history)
+    size = f"layers {list(clone.net_arch)}, {clone.steps:,} steps"
+    return f"{size}, {clone.scaling} inputs{lasso}{history}"
+
+
+def _is_better(clone: Clone, simpler: Clone) -> bool:
+    return (clone.error or 0) < _CLEARLY * (simpler.error or 0)
+
+
+def _rows(expert: Expert, chosen: np.ndarray) -> Transitions:
+    storage = expert.buffer.storage
+    return storage[to_device(np.flatnonzero(chosen), storage.rows.device)]

@@ -1,0 +1,112 @@
+"""Tasks of the kinds that people demonstrate. Use them as `goal_tasks:Name-v0`."""
+
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
+
+from runner import demos
+
+
+class Arm(gymnasium.Env):
+    """Two joints bring a hand to a goal. There is no reward, and the expert moves gently."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (8,), np.float32)
+    action_space = spaces.Box(-3, 3, (2,), np.float32)
+
+    def __init__(self, sent=None):
+        self.sent = sent  # a file, to which the size of every action is appended
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.joints, self.rates = self.np_random.normal([0.2, 1.4], 0.05), np.zeros(2)
+        self.goal = hand(self.np_random.uniform([-0.3, 0.9], [0.9, 1.9]))
+        return self.observe(), {}
+
+    def observe(self):
+        return np.float32([*self.joints, *self.rates, *self.goal, *self.goal - hand(self.joints)])
+
+    def step(self, action):
+        self.rates, self.joints = action, self.joints + 0.1 * action
+        if self.sent:
+            with Path(self.sent).open("a") as file:
+                print(np.abs(action).max(), file=file)
+        arrived = np.linalg.norm(self.goal - hand(self.joints)) < 0.02
+        return self.observe(), None, False, False, {"is_success": arrived}
+
+    def expert(self):
+        slopes = [(hand(self.joints + 1e-4 * e) - hand(self.joints)) / 1e-4 for e in np.eye(2)]
+        rates = 2 * np.linalg.solve(np.transpose(slopes), self.goal - hand(self.joints))
+        return np.float32(rates * min(1, 0.5 / np.abs(rates).max()))
+
+
+def hand(joints):
+    directions = np.exp(1j * np.cumsum(joints))
+    return np.array([directions.real.sum(), directions.imag.sum()]) / 2
+
+
+class BlindPole(CartPoleEnv):
+    """It shows no velocities, which its expert knows."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(-5, 5, (2,), np.float32)
+
+    def reset(self, **kwargs):
+        state, info = super().reset(**kwargs)
+        return state[::2], info
+
+    def step(self, action):
+        state, *others = super().step(action)
+        return state[::2], *others
+
+    def expert(self):
+        _, speed, angle, turning = self.state
+        return int(0.2 * speed + 4 * angle + turning > 0)
+
+
+class Clock(gymnasium.Env):
+    """It shows its episode's step and the last action, and ends after `length` steps."""
+
+    observation_space = spaces.Box(-9, 99, (2,), np.float32)
+    action_space = spaces.Box(-9, 9, (1,), np.float32)
+    taken = 0  # by all instances
+
+    def __init__(self, length=5, succeeds=False):
+        self.length, self.succeeds = length, succeeds
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.float32([0, 0]), {}
+
+    def step(self, action):
+        self.time, Clock.taken = self.time + 1, Clock.taken + 1
+        ended = self.time == self.length
+        info = {"is_success": ended and self.succeeds}
+        return np.float32([self.time, action[0]]), 1.0, ended, False, info
+
+    def expert(self):
+        return np.float32([self.time + 1])
+
+
+for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9)):
+    gymnasium.register(f"{_kind.__name__}-v0", _kind, max_episode_steps=_limit)
+
+
+def recorded(name, episodes, **kwargs):
+    """Settings for that task, with its expert's demonstrations in the current folder."""
+    env, rows = gymnasium.make(f"{name}-v0", disable_env_checker=True, **kwargs), []
+    for seed in range(episodes):
+        now, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = env.unwrapped.expert()
+            then, reward, terminated, truncated, info = env.step(action)
+            rows.append((now, action, then, terminated, truncated, reward, info.get("is_success")))
+            now, ended = then, terminated or truncated
+    names = "observations", "actions", "next_observations", "terminals", "timeouts"
+    columns = zip((*names, "rewards", "successes"), zip(*rows, strict=True), strict=True)
+    path = Path(f"{name}.npz").resolve()
+    demos.save(path, **{key: np.array(column) for key, column in columns if column[0] is not None})
+    return ["env=custom", f"env.id=goal_tasks:{name}-v0", f"demos.path={path}"]

@@ -1,0 +1,83 @@
+"""Held-out demonstrations choose how to clone."""
+
+import numpy as np
+import pytest
+import torch
+
+import runner
+from goal_tasks import recorded
+from runner.learners.cloning import first_layer
+from runner.runs.folder import RunFolder
+from running import DEVICES_LATER, QUIET, StopAfter, assemble, finish, resume, tiny, train
+
+BC = ["algo=bc", *QUIET, "eval.every=0", "eval.episodes=1", "total_steps=1000"]
+
+
+def search(folder="run"):
+    return RunFolder(folder).read_info().clone_search
+
+
+def test_it_prunes_the_inputs_that_only_tell_the_episodes_apart():
+    result = finish("run", *recorded("Arm", 10), *BC)
+    plain, chosen = search().tried[0], search().chosen
+    assert plain.sparsity == 0 < chosen.sparsity
+    assert result.cloning_error == chosen.error < plain.error / 2
+
+
+def test_the_error_is_of_episodes_that_the_clone_has_not_seen():
+    """Each episode has one action of its own, which its observations give away by rote alone."""
+    random = np.random.default_rng(0)
+    seen, actions = random.uniform(-1, 1, (20, 3)), random.choice([-1.0, 1.0], (20, 1))
+    episodes = [
+        {"observations": np.tile(each, (11, 1)), "actions": np.tile(action, (10, 1))}
+        for each, action in zip(seen, actions, strict=True)
+    ]
+    settings = {"algo": "bc", "total_steps": 1500, "tracking.enabled": False, "eval.every": 0}
+    settings |= {"eval.episodes": 1, "demos.repair": False, "demos.actions": "current"}
+    run = runner.train("Pendulum-v1", episodes, settings)
+    assert run.result.cloning_error > 0.1  # the actions' variance is 0.25
+
+
+def test_given_settings_are_obeyed_and_the_search_can_be_turned_off():
+    words = [*recorded("Arm", 10), *tiny(), "total_steps=600", "learner.learning_starts=600"]
+    finish("run", *words, "algo.bc_start_steps=500")
+    assert {(each.net_arch, each.steps) for each in search().tried} == {((16, 16), 500)}
+    off = finish("off", *words, "algo.bc_start_steps=500", "learner.clone_search=false")
+    assert (off.cloning_error, search("off").tried) == (None, [])
+
+
+def test_a_stopped_search_goes_on_where_it_was():
+    words = [*recorded("Arm", 10), *BC]
+    whole = finish("whole", *words)
+    assert train("run", *words, stop=StopAfter(50)).status == "interrupted"
+    (first,) = search().tried
+    assert resume("run", stop=StopAfter(50)).status == "interrupted"
+    assert len(search().tried) == 2
+    assert resume("run").weights_sha256 == whole.weights_sha256
+    assert search().tried[0].seconds == first.seconds
+
+
+@pytest.mark.parametrize("device", DEVICES_LATER[::2])
+def test_training_from_the_chosen_clone_resumes_exactly(device):
+    words = [*tiny(), *recorded("Arm", 10), "total_steps=500", "algo.bc_start_steps=auto"]
+    words += ["learner.net_arch=auto", "checkpoint.every=200", "checkpoint.keep=null"]
+    whole = finish("run", *words, f"device={device}")
+    folder = RunFolder("run")
+    for file in (folder.result_file, sorted(folder.checkpoints.iterdir())[-1]):
+        file.unlink()
+    assert resume("run").weights_sha256 == whole.weights_sha256
+    assert whole.cloning_error is not None
+
+
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+def test_both_updates_descend_the_same_group_lasso(learner):
+    found = []
+    for words in (["learner.fast=true"], ["learner.fast=false"]):
+        algorithm, _ = assemble(*tiny("bc", learner), *words)
+        cloning = runner.Cloning(algorithm.expert.buffer.storage, weight=0.0, sparsity=0.5)
+        weight = first_layer(algorithm.policy.actor)
+        expected = 0.5 * weight.detach() / weight.detach().norm(dim=0)
+        algorithm.learner.cloner(cloning, steps=1).run(1e-3)
+        torch.testing.assert_close(weight.grad, expected)
+        found.append(weight.detach())
+    torch.testing.assert_close(*found)

@@ -95,7 +95,7 @@ def test_the_anchor_keeps_the_starting_policy_while_the_actor_moves_on():
     start = algorithm.policy.act(seen)
     while algorithm.steps < 200:
         algorithm.advance(envs, 1.0)
-    anchor = algorithm.learner._anchor
+    anchor = algorithm.learner.guide.anchor
     assert (anchor.frozen.act(seen) == start).all() and (algorithm.policy.act(seen) != start).all()
     assert anchor.frozen.actor.cloning_loss(anchor.cloning.expert) < 1e-10
 

@@ -20,7 +20,7 @@ def upgraded(checkpoint: State, algorithm: Any) -> State:
     state = checkpoint["algorithm"]
     if checkpoint["format_version"] == 1:
         state = _from_format_1(state, algorithm)
-    state = state | {"learner": {"further_steps": 0} | state["learner"]}
+    state = state | {"learner": {"further_steps": 0, "trusted": None} | state["learner"]}
     # An expert that is asked for actions may have no hash yet. The present one is then trusted.
     experts = {name: part for name, part in vars(algorithm).items() if hasattr(part, "sha256")}
     state = {name: expert.state_dict() for name, expert in experts.items()} | state

@@ -36,7 +36,12 @@ _REGULARISED = (
 # Larger actors, with their steps, and the transitions that they need.
 _LARGER = ((256, 256), 6000, 2000), ((256, 256, 256), 20_000, 10_000)
 _LONGER = 3  # times the steps, where the actor keeps its size
-_CLEARLY = 0.85  # a candidate must bring the error down to this share of a simpler one's
+# A candidate must lower a simpler one's error by this share, over the root of the number of
+# episodes, and by at most the second. Less may be luck.
+_MARGIN, _MOST_MARGIN = 0.6, 0.15
+# Once width has paid, more of it stays unless the error grows this much. People act in several
+# ways, and a network that commits to one plays better than its error says.
+_TOLERATED = 1.5
 _GOOD = 0.02  # a clone that leaves less of the actions' variance is made no larger or longer
 _FOLDS = 5
 _LEAST_ROWS, _MANY_ROWS = 20, 2000  # to hold any out, and for one fold to be enough
@@ -75,12 +80,14 @@ class Search:
                 for sparsity, scaling in _REGULARISED
             )
             best = min(map(self._measured, others), key=attrgetter("error"))
-            best = best if _is_better(best, plain) else plain
+            best = best if self._is_better(best, plain) else plain
             self._try_history(best)
             for change in self._growth():
                 if self._is_good(best):
                     break
-                if not _is_better(grown := self._measured(change(best)), best):
+                grown, widened = self._measured(change(best)), best.net_arch != plain.net_arch
+                tolerable = widened and (grown.error or 0) < _TOLERATED * (best.error or 0)
+                if not (tolerable or self._is_better(grown, best)):
                     break
                 best = grown
         return best
@@ -106,6 +113,10 @@ class Search:
         in_order = self._demos.episode_length and config.demos.subsample == 1
         if config.policy.history == 1 and in_order and not self._is_good(best):
             self._measured(replace(best, history=TRIED_HISTORY))
+
+    def _is_better(self, clone: Clone, simpler: Clone) -> bool:
+        margin = min(_MARGIN / math.sqrt(self._demos.episodes), _MOST_MARGIN)
+        return (clone.error or 0) < (1 - margin) * (simpler.error or 0)
 
     def _is_good(self, clone: Clone) -> bool:
         return (clone.error or 0) <= _GOOD * self._variance
@@ -166,10 +177,6 @@ def described(clone: Clone) -> str:
     history = f", a history of {clone.history}" * bool(clone.history)
     size = f"layers {list(clone.net_arch)}, {clone.steps:,} steps"
     return f"{size}, {clone.scaling} inputs{lasso}{history}"
-
-
-def _is_better(clone: Clone, simpler: Clone) -> bool:
-    return (clone.error or 0) < _CLEARLY * (simpler.error or 0)
 
 
 def _rows(expert: Expert, chosen: np.ndarray) -> Transitions:

@@ -17,8 +17,8 @@ _ROUNDS_A_DRAW = 25
 # beside them, where the critics can only guess.
 _JITTER = 0.3
 # The weight falls from this many times its last value, by the time that the critics can guide the
-# actor or a shorter run ends.
-_AT_FIRST = 15
+# actor or a shorter run ends. A run that is shorter still than this does not hurry it.
+_AT_FIRST, _SHORTEST_FALL = 15, 25_000
 
 
 class Anchor:
@@ -32,25 +32,29 @@ class Anchor:
         self._live, self._generator, self._expert = setup.policy, setup.generator, expert
         self.frozen, encoder = setup.policy.copy(), setup.policy.encoder
         self._rows, self._last_weight = encoder.allocate(_ROWS), weight
-        self._span = min(setup.total_steps, guiding_steps(encoder.actions.size))
+        self._span = min(
+            max(setup.total_steps, _SHORTEST_FALL), guiding_steps(encoder.actions.size)
+        )
         for tensor in self._rows.tensors.values():
             tensor.zero_()
         self._weight, self._rounds = self._rows.rows.new_zeros(()), 0
-        self.cloning = Cloning(self._rows, self._weight, _BATCH_SIZE)
+        size = 2 * (expert.batch_size or setup.learner.batch_size) if expert else _BATCH_SIZE
+        self.cloning = Cloning(self._rows, self._weight, size)
 
     @torch.no_grad()
-    def hold(self, buffer: Buffer, steps: int, share: float) -> None:
+    def hold(self, buffer: Buffer, steps: int, share: float, trusted: bool) -> None:
         """Before each round in which the actor moves. The first notes where it stands.
 
         `share` is the actor's, of the learning rate. A low rate alone would hardly slow it,
-        because Adam soon gets to wherever critics and anchor balance.
+        because Adam soon gets to wherever critics and anchor balance. Unless the frozen policy is
+        `trusted`, only the expert's term is left.
         """
         if not self._rounds:
             self.frozen = self._live.copy()
-        own = self._last_weight * _AT_FIRST ** (1 - self.progress(steps))
+        own = trusted * self._last_weight * _AT_FIRST ** (1 - self.progress(steps))
         whole = own + (float(self._expert.weight) if self._expert else 0)
         if self._rounds % _ROUNDS_A_DRAW == 0:
-            self._draw(buffer, max(2, round(_ROWS * own / whole)))
+            self._draw(buffer, round(_ROWS * own / whole))
         self._rounds += 1
         self._weight.fill_(whole / share)
 
@@ -59,7 +63,15 @@ class Anchor:
         return min(steps / self._span, 1)
 
     def _draw(self, buffer: Buffer, count: int) -> None:
-        """That many visited states, with what the frozen policy does there. The rest is expert."""
+        """That many visited states. The other rows are the expert's."""
+        if count:
+            self._draw_visited(buffer, count)
+        if self._expert and count < _ROWS:
+            size = torch.full_like(buffer.filled, len(self._expert.expert))
+            Sampler(self._expert.expert, size, self._rows[count:], self._generator).draw()
+
+    def _draw_visited(self, buffer: Buffer, count: int) -> None:
+        """With what the frozen policy does there."""
         visited = buffer.sampler(self._rows[:count], self._generator).draw()
         jittered = visited.obs.vector[: count // 2]
         if jittered.numel():  # images stay as they are
@@ -71,9 +83,6 @@ class Anchor:
             outputs, no_noise = actor.outputs(part.obs), torch.zeros_like(part.action)
             usual = actor.distribution.sample(outputs, no_noise)
             part.action.copy_(usual if continuous else outputs.softmax(1))
-        if self._expert and count < _ROWS:
-            size = torch.full_like(buffer.filled, len(self._expert.expert))
-            Sampler(self._expert.expert, size, self._rows[count:], self._generator).draw()
 
     def state_dict(self) -> dict[str, Any]:
         start = self.frozen.actor.flat.state_dict()

@@ -1,6 +1,5 @@
 """Soft actor-critic (Haarnoja et al., 2018), with its replay buffer on the device."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,8 +15,8 @@ from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import InputError
 from runner.learners.base import Learner
 from runner.learners.objective import Objective
-from runner.learners.precision import anchor_weight, starting_error
-from runner.learners.sac.anchor import Anchor
+from runner.learners.precision import starting_error
+from runner.learners.sac.guide import Guide, set_deviation
 from runner.learners.sac.networks import DiscreteCritic
 from runner.learners.sac.replay import ReplaySampler
 from runner.learners.sac.settings import SacSettings
@@ -27,8 +26,6 @@ from runner.nn.state import restore
 from runner.policy.policy import Policy
 
 _CLONED_LOG_STD = -2.0  # small, to stay near the mean, which is all that cloning trains
-_MOST_ROUNDS = 8
-_NO_TEMPERATURE = 1e-6  # it has a logarithm
 
 
 class Sac(Learner):
@@ -65,30 +62,26 @@ class Sac(Learner):
         self.buffer = Buffer(self.encoder, capacity)
         self.average = self.policy.copy()  # of its actor's weights over time
 
-        waits, self._anchor, self._log_std = settings.learning_starts, None, _CLONED_LOG_STD
-        if self.is_guided:
-            error, weight = starting_error(setup) or 1, settings.anchor_weight
-            weight = anchor_weight(error, self.encoder.actions.size) if weight == "auto" else weight
-            self._anchor = Anchor(setup, weight, objective.cloning) if weight else None
-            self._log_std = math.log(error) / 2
-        # An entropy bonus would widen the noise again, so there is none unless the user sets one.
-        free = settings.learns_temperature and settings.target_entropy == "auto"
-        self._keeps_noise = self.is_guided and self._continuous and settings.keep_noise and free
-        if self._keeps_noise:
-            self.settings = settings.model_copy(update={"ent_coef": _NO_TEMPERATURE})
+        waits, self.guide, self._log_std = settings.learning_starts, None, _CLONED_LOG_STD
+        if self.starts_skilled and not objective.offline and (error := starting_error(setup)):
+            self.guide = Guide(settings, setup, objective.cloning, error)
+            self._log_std = self.guide.log_std
         if setup.pretrained:
-            self._set_deviation()
+            set_deviation(self.policy, self._log_std)
             waits = min(waits, settings.batch_size)
         self.first_update = _round_up(max(waits, 1), self._round_steps)
         self.sampler = self.build_sampler()
         self.updater = self.build_update()
+        if self.guide:
+            self.guide.keep_noise(self.updater)
 
     @property
     def is_guided(self) -> bool:
-        return self.starts_skilled and starting_error(self.setup) is not None
+        return self.setup.pretrained or self.guide is not None
 
     def build_sampler(self) -> ReplaySampler:
-        cloning = self._anchor.cloning if self._anchor else self.objective.cloning
+        anchor = self.guide and self.guide.anchor
+        cloning = anchor.cloning if anchor else self.objective.cloning
         parts = self.buffer, self.settings, self.setup, replace(self.objective, cloning=cloning)
         if not self.path.compiled:
             return ReplaySampler(*parts)
@@ -110,12 +103,7 @@ class Sac(Learner):
 
     def clone_start(self, each_step: Callable[[], None]) -> None:
         super().clone_start(each_step)
-        self._set_deviation()
-
-    def _set_deviation(self) -> None:
-        if self._continuous:
-            self.model.actor.log_std.weight.data.zero_()
-            self.model.actor.log_std.bias.data.fill_(self._log_std)
+        set_deviation(self.policy, self._log_std)
 
     def collect(self, envs: EnvPool) -> None:
         if self.objective.offline:  # it never acts, and counts the updates that follow
@@ -136,39 +124,23 @@ class Sac(Learner):
         return ends_round or self.objective.offline
 
     def update(self, rate_factor: float) -> None:
-        if not (share := self.actor_share):
-            for _ in range(self._rounds_of_critics_alone() - 1):
-                self.updater.run(self.settings.learning_rate * rate_factor, 0.0)
-        elif self._anchor:
-            self._anchor.hold(self.buffer, self.total, share)
+        if self.guide:
+            rate = self.settings.learning_rate * rate_factor
+            self.guide.prepare(self.updater, self.buffer, rate, self.total, self.actor_share)
         super().update(rate_factor)
-        if self._keeps_noise:
-            self._set_deviation()
+        if self.guide:
+            self.guide.keep_noise(self.updater)
         if self.settings.actor_average:
             average, latest = self.average.actor.flat.values, self.policy.actor.flat.values
             average.lerp_(latest, self._weight_in_average())
 
-    def _rounds_of_critics_alone(self) -> int:
-        """For each that is due, so that values reach twice their horizon before the actor moves.
-
-        The target critics carry them `n_steps` further in every 1/τ updates.
-        """
-        settings, size = self.settings, self.encoder.actions.size
-        needed = 2 / ((1 - settings.gamma) * settings.n_steps * settings.tau)
-        steps = settings.warmup_steps(self.setup.total_steps, size) / self.setup.task.chunk
-        due = steps / self._round_steps * settings.gradient_steps
-        return min(max(round(needed / due), 1), _MOST_ROUNDS)
-
     def _weight_in_average(self) -> float:
         """The window never exceeds the last tenth of the run, so that short runs do not lag.
 
-        As an anchor's weight falls, the actor's moves become mostly noise, and it grows to a third.
+        As the anchor of init_from fades, the moves become mostly noise, and it grows to a third.
         """
-        parts = (
-            min(10, 3 / self._anchor.progress(self.total))
-            if self._anchor and self.setup.pretrained
-            else 10
-        )
+        anchor = self.guide.anchor if self.guide and self.setup.pretrained else None
+        parts = min(10, 3 / anchor.progress(self.total)) if anchor else 10
         kept = self.settings.actor_average**self.settings.gradient_steps
         return max(1 - kept, parts / (parts - 1 + self.rounds))
 
@@ -184,7 +156,7 @@ class Sac(Learner):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {
             "actor_average": self.average.actor.flat.state_dict(),
-            "anchor": self._anchor and self._anchor.state_dict(),
+            **(self.guide.state_dict() if self.guide else {}),
             "expert_reward": self.sampler.expert_reward,
         }
 
@@ -192,8 +164,8 @@ class Sac(Learner):
         super().load_state_dict(state)
         restore(self.average.actor.flat.state_dict(), state["actor_average"])
         self.sampler.expert_reward.copy_(state["expert_reward"])
-        if self._anchor and state["anchor"]:
-            self._anchor.load_state_dict(state["anchor"])
+        if self.guide:
+            self.guide.load_state_dict(state)
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -26,7 +26,9 @@ def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
     torch.set_num_threads(1)
     result, config = folder.read_result(), folder.read_config()
     envs = [gymnasium.make(config.env.id, **config.env.kwargs) for _ in FRESH_SEEDS[0]]
-    model = (SAC if config.learner.name == "sac" else PPO).load(folder.policy_file, device="cpu")
+    checkpoint = Checkpoints(folder.checkpoints).load_latest()
+    kind = SAC if checkpoint["policy"]["description"]["learner"] == "sac" else PPO
+    model = kind.load(folder.policy_file, device="cpu")
 
     def figure() -> float:
         window = config.policy.history, config.policy.chunk
@@ -40,7 +42,6 @@ def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
         return (mean - result.random_return) / (result.expert_return - result.random_return)
 
     by_step = {result.policy_step: figure()}
-    checkpoint = Checkpoints(folder.checkpoints).load_latest()
     others = {result.steps: checkpoint["policy"]["weights"], 0: _start(folder, checkpoint)}
     for step, weights in others.items():
         if weights and step not in by_step:

@@ -7,6 +7,7 @@ import torch
 import runner
 from goal_tasks import recorded
 from runner.learners.cloning import first_layer
+from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, QUIET, StopAfter, assemble, finish, resume, tiny, train
 
@@ -81,3 +82,14 @@ def test_both_updates_descend_the_same_group_lasso(learner):
         torch.testing.assert_close(weight.grad, expected)
         found.append(weight.detach())
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("length, trusted", [(99, True), (3, False)])
+def test_a_clone_that_falls_where_the_expert_goes_on_is_let_go(length, trusted):
+    words = [*tiny(), *recorded("Clock", 5, length=99), f"env.kwargs.length={length}"]
+    words += ["total_steps=500", "algo.bc_start_steps=500", "demos.actions=current"]
+    result = finish("run", *words, "demos.repair=false")
+    learner = Checkpoints(RunFolder("run").checkpoints).load_latest()["algorithm"]["learner"]
+    assert learner["trusted"] is trusted
+    noise = learner["policy"]["actor.log_std.bias"].exp().item()
+    assert (noise == pytest.approx(max(result.cloning_error, 1e-5) ** 0.5, rel=1e-4)) == trusted

@@ -27,6 +27,11 @@ def cloning_weight(setup: Setup) -> float:
     return max(_LEAST_CLONING_WEIGHT, _CLONING_WEIGHT / (starting_error(setup) or np.inf))
 
 
+def without_error(setup: Setup, weight: float) -> float:
+    """What a cloning weight becomes once the error is not believed. Only an automatic one moves."""
+    return _LEAST_CLONING_WEIGHT if weight == cloning_weight(setup) else weight
+
+
 def anchor_weight(error: float, action_size: int) -> float:
     """The loss is a mean over the actions, and the critics pull on each of them."""
     return _ANCHOR_WEIGHT * max(action_size, 2) / error

@@ -32,6 +32,7 @@ class Anchor:
         self._live, self._generator, self._expert = setup.policy, setup.generator, expert
         self.frozen, encoder = setup.policy.copy(), setup.policy.encoder
         self._rows, self._last_weight = encoder.allocate(_ROWS), weight
+        self._expert_weight = float(expert.weight) if expert else 0.0
         self._span = min(
             max(setup.total_steps, _SHORTEST_FALL), guiding_steps(encoder.actions.size)
         )
@@ -42,21 +43,24 @@ class Anchor:
         self.cloning = Cloning(self._rows, self._weight, size)
 
     @torch.no_grad()
-    def hold(self, buffer: Buffer, steps: int, share: float, trusted: bool) -> None:
+    def hold(self, buffer: Buffer, steps: int, share: float) -> None:
         """Before each round in which the actor moves. The first notes where it stands.
 
         `share` is the actor's, of the learning rate. A low rate alone would hardly slow it,
-        because Adam soon gets to wherever critics and anchor balance. Unless the frozen policy is
-        `trusted`, only the expert's term is left.
+        because Adam soon gets to wherever critics and anchor balance.
         """
         if not self._rounds:
             self.frozen = self._live.copy()
-        own = trusted * self._last_weight * _AT_FIRST ** (1 - self.progress(steps))
-        whole = own + (float(self._expert.weight) if self._expert else 0)
+        own = self._last_weight * _AT_FIRST ** (1 - self.progress(steps))
+        whole = own + self._expert_weight
         if self._rounds % _ROUNDS_A_DRAW == 0:
             self._draw(buffer, round(_ROWS * own / whole))
         self._rounds += 1
         self._weight.fill_(whole / share)
+
+    def let_go(self, expert_weight: float) -> None:
+        """From now on there is only the expert's term, with that weight."""
+        self._last_weight, self._expert_weight = 0.0, expert_weight
 
     def progress(self, steps: int) -> float:
         """Of the weight's fall, from 0 to 1."""

@@ -9,7 +9,7 @@ from typing import Any
 from runner.data.buffer import Buffer
 from runner.devices.transfer import to_floats
 from runner.learners.objective import Cloning
-from runner.learners.precision import anchor_weight
+from runner.learners.precision import anchor_weight, without_error
 from runner.learners.sac.anchor import Anchor
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
@@ -48,7 +48,9 @@ class Guide:
             if self._keeps_noise and not self.trusted:
                 updater.log_alpha.data.fill_(math.log(self._settings.first_temperature))
         if self.anchor:
-            self.anchor.hold(buffer, steps, actor_share, self.trusted)
+            if self._cloning and not self.trusted:
+                self.anchor.let_go(without_error(self._setup, float(self._cloning.weight)))
+            self.anchor.hold(buffer, steps, actor_share)
 
     def keep_noise(self, updater: SacUpdate) -> None:
         """After each round. An entropy bonus would widen the noise again, so there is none."""

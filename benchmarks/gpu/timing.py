@@ -71,13 +71,14 @@ def measurements(
         if job == "cpu":
             found["speed", name, "CPU"] = partial(ours, work, {"device": "cpu"}, seconds)
         elif job == "speed":
-            for label, graphs in (("graphs", None), ("eager", False)):
+            for label, graphs in (("graphs", True), ("eager", False)):
                 settings = {"device": device, "learner.cuda_graph": graphs}
                 found["speed", name, label] = partial(ours, work, settings, seconds)
             found["speed", name, "SB3"] = partial(stock_sb3, work, device, seconds)
         elif work.images or work.width == 64:
             for mode in MODES:
-                run = partial(ours, work, {"device": device, "determinism": mode}, math.inf, laps)
+                settings = {"device": device, "determinism": mode, "learner.cuda_graph": True}
+                run = partial(ours, work, settings, math.inf, laps)
                 found["determinism", name, mode] = partial(_twice, run)
     return found
 

@@ -66,6 +66,7 @@ assert not torch._C._cuda_hasPrimaryContext(0)
 def check_graphs(words, replayed):
     words = [*words, "device=cuda", "total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
+    words += ["learner.cuda_graph=true"]
     graphed = finish("graphed", *words)
     assert (eager.cuda_graphs, graphed.cuda_graphs) == (None, replayed)
     assert graphed.weights_sha256 == eager.weights_sha256
@@ -111,7 +112,9 @@ class Counting(Gail):
 
 def test_a_plug_ins_python_runs_in_every_round(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "counting", sys.modules[__name__])
-    result = finish("run", *tiny(), "device=cuda", "algo._target_=counting.Counting")
+    result = finish(
+        "run", *tiny(), "device=cuda", "learner.cuda_graph=true", "algo._target_=counting.Counting"
+    )
     assert (result.cuda_graphs, Counting.calls) == (None, 9)  # at steps 32, 34, ..., 48
     assert "Counting does not set capturable = True" in caplog.text
 

@@ -126,11 +126,12 @@ def test_a_subclass_is_captured_only_if_it_says_so_itself():
     class Pure(Gail):
         capturable = True
 
-    settings = composed(tuple(tiny())).learner
+    words = *tiny(), "learner.cuda_graph=true"
+    settings = composed(words).learner
     assert graph_obstacle(settings, Gail, Sac) is graph_obstacle(settings, Pure, Sac) is None
     assert graph_obstacle(settings, Counting, Sac) == "Counting does not set capturable = True"
     for word in ("cuda_graph=false", "features_extractor_class=networks.Sound"):
-        assert graph_obstacle(composed((*tiny(), f"learner.{word}")).learner, Gail, Sac)
+        assert graph_obstacle(composed((*words, f"learner.{word}")).learner, Gail, Sac)
 
 
 def test_no_garbage_is_freed_during_a_graph_capture():

@@ -66,7 +66,7 @@ class Learner(ABC):
         yield f"Update: {self.path.description}."
         if cloning := self.objective.cloning:
             start = ", and the policy starts from cloning" if self.starts_cloned else ""
-            yield f"Cloning is on: its loss has the weight {cloning.weight:g}{start}."
+            yield f"Cloning is on: its loss has the weight {cloning.weight:.4g}{start}."
 
     @property
     def starts_cloned(self) -> bool:

@@ -70,7 +70,7 @@ def choose_path(settings: LearnerSettings, encoder: Encoder, *classes: type) -> 
 
 def graph_obstacle(settings: LearnerSettings, *classes: type) -> str | None:
     """A replay runs no Python, so code is captured only if its own class says that it may be."""
-    if settings.cuda_graph is False:
+    if not settings.cuda_graph:
         return "learner.cuda_graph=false"
     for each in classes:
         if not vars(each).get("capturable"):

@@ -134,7 +134,7 @@ def remarks(setup: Setup) -> Iterator[str]:
     on_gpu = io.encoder.device.type == "cuda"
     if setup.learner.cuda_graph and not on_gpu:
         yield "learner.cuda_graph has no effect without a GPU."
-    if on_gpu and is_small_mlp(setup.learner, codec):
+    if on_gpu and not setup.path.graphed and is_small_mlp(setup.learner, codec):
         yield "A network this small usually trains faster with device=cpu than on the GPU."
 
 

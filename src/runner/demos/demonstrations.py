@@ -13,6 +13,7 @@ from runner.envs.window import Window
 from runner.envs.windowed import windows_of
 from runner.errors import InputError
 from runner.runs.record import FORMAT_VERSION
+from runner.system.memory import available_memory, format_bytes
 
 _BY_ROW = "has_next", "actions", "rewards", "terminals", "timeouts"
 
@@ -99,6 +100,13 @@ def windowed(demos: Demonstrations, window: Window | None) -> Demonstrations:
         raise InputError(
             "policy.history and policy.chunk need to know where the demonstrations' episodes end, "
             "and the data does not say. Add 'terminals' and 'timeouts' to it."
+        )
+    needed, free = 3 * demos.nbytes * window.history, available_memory()  # with working copies
+    if needed > free:
+        raise InputError(
+            f"With policy.history={window.history}, the demonstrations need "
+            f"{format_bytes(needed)}, and the free memory is {format_bytes(free)}. Lower it, or "
+            "set demos.episodes."
         )
     each, rows = demos.whole or (demos, ...)
     assert each.lengths is not None

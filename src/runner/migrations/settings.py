@@ -39,9 +39,6 @@ def stored_config(stored: Mapping[str, Any], source: Source, folder: Path) -> Ru
     values = retargeted(upgraded(stored, source), flatten(stored))
     if flatten(values).get("algo._target_") == built_in_class("algo", "dagger"):
         values["algo"].pop("bc_batch_size", None)
-    if flatten(stored).get("policy.select") == "auto" and "history" not in stored["policy"]:
-        imitates = parse(values).algo.needs() or values["reward_from"]
-        values["policy"]["select"] = "closest" if imitates else "auto"  # it knew no success
     return parse(values)
 
 

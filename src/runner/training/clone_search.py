@@ -47,7 +47,7 @@ _FOLDS = 5
 _LEAST_ROWS, _MANY_ROWS = 20, 2000  # to hold any out, and for one fold to be enough
 _LEAST_STEPS = 500  # of cloning, below which the error would say nothing
 _STEPS_AT_ONCE = 50
-TRIED_HISTORY = 4
+_TRIED_HISTORY, _BYTES_FOR_A_TRIAL = 4, 2**26
 
 
 def has_search(inputs: Inputs) -> bool:
@@ -111,8 +111,9 @@ class Search:
         """For advice only: a clone may lower its error by repeating its last action."""
         config = self._config
         in_order = self._demos.episode_length and config.demos.subsample == 1
-        if config.policy.history == 1 and in_order and not self._is_good(best):
-            self._measured(replace(best, history=TRIED_HISTORY))
+        cheap = config.policy.history == 1 and self._demos.nbytes < _BYTES_FOR_A_TRIAL
+        if cheap and in_order and not self._is_good(best):
+            self._measured(replace(best, history=_TRIED_HISTORY))
 
     def _is_better(self, clone: Clone, simpler: Clone) -> bool:
         margin = min(_MARGIN / math.sqrt(self._demos.episodes), _MOST_MARGIN)

@@ -130,7 +130,8 @@ def main() -> int:
         print(error, file=sys.stderr)
         return 2
     os.environ[findings.VARIABLE] = str(arguments.out.absolute())
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    for inherited in ("MLFLOW_TRACKING_URI", "PYTEST_XDIST_WORKER"):
+        os.environ.pop(inherited, None)
     paths = [_ROOT / "benchmarks", *filter(None, os.getenv("PYTHONPATH", "").split(os.pathsep))]
     os.environ["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
     machine = {"hardware": provenance.hardware(device), "versions": provenance.versions()}

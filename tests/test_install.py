@@ -55,16 +55,14 @@ def wheel(tmp_path_factory):
     return install("wheel", tmp_path_factory.mktemp("wheel"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_trains_in_an_empty_folder(source, tmp_path, request):
-    programs = request.getfixturevalue("wheel") if source == "wheel" else install(source, tmp_path)
+def test_it_trains_in_an_empty_folder(tmp_path):
+    programs = install("git", tmp_path)  # the plug-in's test installs a wheel
     (empty := tmp_path / "empty").mkdir()
     words = ["total_steps=600", "eval.every=0", "eval.episodes=2"]
-    if source == "git":
-        words += ["sweep=seeds", "seed=0,1"]
+    words += ["sweep=seeds", "seed=0,1"]
     run(programs / "gail-runner", *words, cwd=empty)
     results = [json.loads(path.read_text()) for path in empty.glob("outputs/**/result.json")]
-    assert len(results) == (2 if source == "git" else 1)
+    assert len(results) == 2
     assert all(result["status"] == "finished" and result["mlflow_run_id"] for result in results)
     assert (empty / "mlflow.db").exists()
 

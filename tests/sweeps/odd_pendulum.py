@@ -43,7 +43,7 @@ class OddPendulum(PendulumEnv):
         state = {
             "cores": os.environ.get("GAIL_RUNNER_CORES"),
             "threads": torch.get_num_threads(),
-            "deterministic": torch.are_deterministic_algorithms_enabled(),
+            "deterministic": torch.get_deterministic_debug_mode(),  # 1 warns, and 2 refuses
             "cudnn_benchmark": torch.backends.cudnn.benchmark,
             "mkldnn": torch.backends.mkldnn.enabled,
             "simulated": "runner.devices.simulated" in sys.modules,

@@ -60,7 +60,7 @@ def test_nothing_leaks_from_one_job_to_the_next(user, weights_alone):
     user.finish(user.start_sweep("seed=1", "device=simulated,cpu", "env.kwargs.fault=meddle"))
     meddler, next_job = user.mid_runs()
     assert next_job == meddler | {"simulated": False} != meddler
-    assert (next_job["threads"], next_job["deterministic"], next_job["mkldnn"]) == (1, False, True)
+    assert (next_job["threads"], next_job["deterministic"], next_job["mkldnn"]) == (1, 1, True)
     assert user.result(1)["weights_sha256"] == weights_alone
     assert user.result(0)["weights_sha256"] != weights_alone  # the meddling did take place
 

@@ -50,8 +50,8 @@ def load(
         common = whole = None
         if config.subsample > 1:
             common = selected(config.subsample, 0).sha256()
-            rows = kept_rows(recording.episodes.length, config.subsample, seed)
-            whole = (selected(1, 0), rows) if for_windows else None
+            if for_windows:
+                whole = selected(1, 0), kept_rows(recording.episodes.length, config.subsample, seed)
         demos = select(recording, config.subsample, seed, task)
         demos = replace(demos, data_sha256=common, whole=whole)
     for guess in context.guesses:

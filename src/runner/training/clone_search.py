@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from operator import attrgetter
@@ -14,7 +13,7 @@ import torch
 from runner.data.expert import Expert
 from runner.data.transitions import Transitions
 from runner.devices.generators import own_generators
-from runner.devices.transfer import to_device, to_floats
+from runner.devices.transfer import to_device, to_numpy
 from runner.envs.episodic import Stream, derive_seed
 from runner.learners.cloning import make_cloner
 from runner.learners.objective import Cloning
@@ -34,7 +33,10 @@ _REGULARISED = (
     *((sparsity, "centred") for sparsity in (3e-3, 3e-2)),
 )
 # Larger actors, with their steps, and the transitions that they need.
-_LARGER = ((256, 256), 6000, 2000), ((256, 256, 256), 20_000, 10_000)
+_LARGER: tuple[tuple[tuple[int, ...], int, int], ...] = (
+    ((256, 256), 6000, 2000),
+    ((256, 256, 256), 20_000, 10_000),
+)
 _LONGER = 3  # times the steps, where the actor keeps its size
 # A candidate must lower a simpler one's error by this share, over the root of the number of
 # episodes, and by at most the second. Less may be luck.
@@ -82,30 +84,26 @@ class Search:
             best = min(map(self._measured, others), key=attrgetter("error"))
             best = best if self._is_better(best, plain) else plain
             self._try_history(best)
-            for change in self._growth():
+            for layers, steps in self._growth():
                 if self._is_good(best):
                     break
-                grown, widened = self._measured(change(best)), best.net_arch != plain.net_arch
+                grown = self._measured(replace(best, net_arch=layers, steps=steps))
+                widened = best.net_arch != plain.net_arch
                 tolerable = widened and (grown.error or 0) < _TOLERATED * (best.error or 0)
                 if not (tolerable or self._is_better(grown, best)):
                     break
                 best = grown
         return best
 
-    def _growth(self) -> Iterator[Callable[[Clone], Clone]]:
-        """Ever costlier changes, as far as the settings leave them open."""
-        config = self._config
-        free = config.algo.cloning_steps(config.total_steps) == "auto"
-
-        def change(layers: tuple[int, ...], steps: int) -> Callable[[Clone], Clone]:
-            steps = min(steps, config.total_steps) if free else self._usual.steps
-            return lambda clone: replace(clone, net_arch=layers, steps=steps)
-
-        larger = [each[:2] for each in _LARGER if len(self._demos) >= each[2]]
-        if config.learner.net_arch == "auto" and larger:
-            yield from (change(*each) for each in larger)
-        elif free:
-            yield change(self._usual.net_arch, _LONGER * self._usual.steps)
+    def _growth(self) -> list[tuple[tuple[int, ...], int]]:
+        """Ever costlier layers and steps, as far as the settings leave them open."""
+        config, usual = self._config, self._usual
+        sizes = [each[:2] for each in _LARGER if len(self._demos) >= each[2]]
+        sizes = sizes if config.learner.net_arch == "auto" else []
+        if config.algo.cloning_steps(config.total_steps) != "auto":
+            return [(layers, usual.steps) for layers, _ in sizes]
+        longer = usual.net_arch, _LONGER * usual.steps
+        return [(layers, min(steps, config.total_steps)) for layers, steps in sizes or [longer]]
 
     def _try_history(self, best: Clone) -> None:
         """For advice only: a clone may lower its error by repeating its last action."""
@@ -129,7 +127,7 @@ class Search:
         actions = expert.buffer.storage.action
         shares = actions.mean(0)
         error = actions.var(0).mean() if encoder.actions.continuous else -shares.xlogy(shares).sum()
-        return float(f"{to_floats({'': error})['']:.2g}")  # rounded, to be alike on every device
+        return float(f"{float(to_numpy(error)):.2g}")  # rounded, to be alike on every device
 
     def _measured(self, clone: Clone) -> Clone:
         tried = self._record.tried
@@ -153,7 +151,7 @@ class Search:
             self._train(setup, kept, clone)
         with torch.no_grad():
             parts = [len(part) * setup.policy.actor.cloning_loss(part) for part in unseen.chunks()]
-        return to_floats({"": torch.stack(parts).sum()})[""] / len(unseen)
+        return float(to_numpy(torch.stack(parts).sum())) / len(unseen)
 
     def _train(self, setup: Setup, rows: Transitions, clone: Clone) -> None:
         cloner = make_cloner(setup, Cloning(rows, sparsity=clone.sparsity), _STEPS_AT_ONCE)

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from runner.data.buffer import Buffer
-from runner.devices.transfer import to_floats
+from runner.devices.transfer import to_numpy
 from runner.learners.objective import Cloning
 from runner.learners.precision import anchor_weight, without_error
 from runner.learners.sac.anchor import Anchor
@@ -82,7 +82,7 @@ class Guide:
         if self._setup.pretrained or not self._cloning:
             return False
         task, terminated = self._setup.task, self._cloning.expert.terminated
-        excess = buffer.termination_rate - 2 * to_floats({"": terminated.mean()})[""]
+        excess = buffer.termination_rate - 2 * float(to_numpy(terminated.mean()))
         return excess * (task.max_episode_steps or _USUAL_LENGTH) / task.chunk >= _FAILING
 
 

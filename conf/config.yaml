@@ -27,8 +27,12 @@ env:
   kwargs: {}  # passed to gymnasium.make
   wrappers: []  # innermost first; each is module.Class or {name: module.Class, kwargs: {...}}
   subprocess: false  # a process for each environment; pays when a step takes a millisecond
-  instances: null  # at most this many are open at once; 1 is for a robot, and null is no limit
+  instances: null  # at most this many are open at once; null is no limit
   probe_steps: 500  # random steps before training, which show how observations scale and move
+  robot: false  # env=robot sets it: no random action, and total_steps covers every step
+  action_range: 1.1  # a robot's actions stay within this many times the demonstrated range,
+  action_change: 2.0  # and this many times the largest demonstrated change; null is no limit
+  untrained_start: false  # true lets a robot be moved by a policy that was not cloned first
 
 demos:
   path: null  # a file, a folder, a glob, or a list of those
@@ -43,8 +47,8 @@ demos:
   repair: true  # false takes every row and flag as it is, whatever the observations show
 
 eval:
-  every: null  # steps between evaluations; null is a tenth of the run, 0 only at its end
-  episodes: 20
+  every: null  # steps between evaluations; null takes the curve from the candidates' episodes
+  episodes: 20  # of the saved policy, of its start and of a random one; 0 plays none
   interim_episodes: null  # of evaluations before the last; null plays fewer if they are long
   max_episode_steps: 10000  # guards against episodes that never end
   random_return: null  # the return that scores 0; null measures it with random actions
@@ -54,7 +58,8 @@ policy:
   chunk: 1  # it gives this many actions at once, which are played in turn
   select: auto  # which one is saved: by success, closest to the demonstrations, by return, or the last
   every: null  # steps between candidates; null is a tenth of the run, and at least 500
-  episodes: null  # that each candidate plays; null is 4 to 20, by their length
+  share: 0.25  # of SAC's episodes in training are played by a candidate, without noise
+  episodes: null  # that each candidate plays apart from training; null keeps to a quarter of total_steps
 
 checkpoint:
   keep: 2  # the newest this many stay; null keeps all

@@ -20,7 +20,7 @@ from runner.envs.factory import Env, function_id
 from runner.errors import InputError, RunError
 from runner.evaluation.saved_policy import Evaluation, open_policy
 from runner.evaluation.saved_reward import Reward, reward_checkpoint
-from runner.policy.architecture import window_of
+from runner.policy.architecture import limits_of, window_of
 from runner.policy.playing import PolicyWithMemory
 from runner.policy.policy_file import load_policy
 from runner.runs.folder import RunFolder
@@ -51,10 +51,10 @@ class Run:
     def policy(self) -> BasePolicy | PolicyWithMemory:
         """On the CPU. `predict(observation, state, episode_start)` gives (action, state).
 
-        The state is None unless the run has a policy.history or a policy.chunk.
+        The state is None unless the run has a policy.history, a policy.chunk or env=robot.
         """
         policy = load_policy(RunFolder(self.folder).policy_file, torch.device("cpu"))
-        return PolicyWithMemory(policy, window) if (window := window_of(policy)) else policy
+        return PolicyWithMemory(policy) if window_of(policy) or limits_of(policy) else policy
 
     def evaluate(
         self,
@@ -100,10 +100,11 @@ def train(
         )
     changes, arrays = _with_demos(settings, demos)
     choices = [f"{group}={changes.pop(group)}" for group in _GROUPS if group in changes]
+    preset = changes.pop("env", "custom")
     name = env if isinstance(env, str) else function_id(env)
     flags = [f"--config-dir={config_dir}"] if config_dir else []
     line = CommandLine(
-        [*flags, "env=custom", f"env.id={json.dumps(name, ensure_ascii=False)}", *choices]
+        [*flags, f"env={preset}", f"env.id={json.dumps(name, ensure_ascii=False)}", *choices]
     )
     composed = line.compose()
     config = parse(line.settings(composed, changes))

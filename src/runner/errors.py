@@ -31,6 +31,10 @@ class RunError(Exception):
     """The run could not go on, for a reason that the message names. Exit status 1."""
 
 
+class EnvironmentFailure(RunError):
+    """The environment raised an exception, or its process ended. Training's own state is whole."""
+
+
 class NotFiniteError(RunError):
     """A NaN or an infinity turned up in training."""
 

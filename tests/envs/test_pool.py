@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runner.config.compose import compose
-from runner.envs import episodic
+from runner.envs import course
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool
 from runner.envs.rollouts import random_actor
@@ -15,8 +15,8 @@ def pool_after(steps, *words):
     factory = EnvFactory(compose(words).env)
     pool = EnvPool(factory, 2)
     pool.start(7)
-    act = random_actor(factory.describe().action_space, 2, 0)
-    return pool, act, [pool.step(act(None)) for _ in range(steps)]
+    act = random_actor(factory.describe().action_space, 0)
+    return pool, act, [pool.step(act(np.zeros(2))) for _ in range(steps)]
 
 
 def test_an_episodes_last_observation_is_not_the_next_ones_first():
@@ -36,12 +36,12 @@ def test_a_restored_pool_goes_on_exactly(env):
     restored, *_ = pool_after(0, f"env={env}")
     assert restored.restore(original.state(), 7)
     for _ in range(60):
-        actions = act(None)
+        actions = act(np.zeros(2))
         np.testing.assert_equal(tuple(restored.step(actions)), tuple(original.step(actions)))
 
 
 def test_an_endless_episode_is_not_remembered(monkeypatch):
-    monkeypatch.setattr(episodic, "LONGEST_REPLAY", 5)
+    monkeypatch.setattr(course, "LONGEST_REPLAY", 5)
     pool, *_ = pool_after(8)
     assert [state["actions"] for state in pool.state()] == [None, None]
     assert not pool.restore(pool.state(), 7)

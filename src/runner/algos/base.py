@@ -87,7 +87,14 @@ class Algorithm(ABC):
     def advance(self, envs: EnvPool, rate_factor: float) -> None:
         """The smallest piece of training. A checkpoint can be taken between any two."""
         self.learner.collect(envs)
-        if self.learner.due:
+        self.learner.owed += self.learner.due
+        if not self.setup.robot:
+            self.catch_up(rate_factor)
+
+    def catch_up(self, rate_factor: float) -> None:
+        """Make the updates that are due. On a robot, the run calls it between episodes."""
+        while self.learner.owed:
+            self.learner.owed -= 1
             self._losses = self.update(rate_factor)
             self.learner.update(rate_factor)
 

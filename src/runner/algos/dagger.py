@@ -70,10 +70,10 @@ class Dagger(runner.Algorithm):
         self.adam = self._cloner.adam
 
     def advance(self, envs: runner.EnvPool, rate_factor: float) -> None:
-        learner = self.learner
+        learner, observations = self.learner, self.learner.observe(envs)
         actions = labels = self.ask(envs.plain.observations)
         if self.steps >= self.settings.expert_steps:
-            actions = learner.checked(self.policy.sample(envs.observations))
+            actions = learner.checked(self.policy.sample(observations))
         self.labelled.add(learner.step(envs, actions)._replace(actions=labels))
         self.expert_queries += len(envs)
         for sampler in self._samplers:

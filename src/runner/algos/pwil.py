@@ -8,6 +8,7 @@ as the mean distance that it was carried, the step earns scale × exp(−sharpne
 """
 
 import math
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -61,6 +62,11 @@ class Pwil(runner.Algorithm):
         # Weights are counted in units of 1 / (T D), so that they are whole numbers.
         self.horizon = math.ceil(length or 1)
         self.room = spread.new_full((self.setup.n_envs, count), self.horizon)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Demonstrations that were added have other pairs, which start with all their room."""
+        fits = "room" not in state or state["room"].shape == self.room.shape
+        super().load_state_dict(state if fits else state | {"room": self.room})
 
     def points(self, batch: runner.Transitions) -> Tensor:
         """(N, ·), in units in which a Euclidean distance is a root mean square."""

@@ -57,9 +57,6 @@ def _probed(config: RunConfig) -> Task:
         with instances.pool(1) as pool:
             task: Task = pool.ask("describe")
             task.check_steady()
-            if not (task.codec.vectors and config.env.probe_steps):
-                return task
-            pool.ask("check", 0)
         return replace(task, probe=take_probe(instances, task, config.seed or 0))
 
 

@@ -20,7 +20,7 @@ _RESERVED_TAGS = ("mlflow.", "runner.", "result.", "config.")
 # The settings that name an earlier run. Once there is a checkpoint, it is no longer needed.
 EARLIER_RUNS = ("init_from", "reward_from")
 
-# On resume. The demonstrations may move, or come in another format: their hash is what must stay.
+# On resume. The demonstrations may move, come in another format, or gain episodes.
 MAY_CHANGE = (
     *("total_steps", "device", "threads", "learner.cuda_graph", "learner.fast", "env.subprocess"),
     *("demos.path", "demos.keys", "demos.time_axis", "demos.ends", "demos.actions", "demos.repair"),
@@ -73,6 +73,17 @@ class EnvConfig(Section):
     subprocess: bool
     instances: Count | None
     probe_steps: CountOrZero
+    robot: bool
+    action_range: Positive | None
+    action_change: Positive | None
+    untrained_start: bool
+
+    def model_post_init(self, _: object) -> None:
+        if self.robot and (self.instances != 1 or self.probe_steps):
+            raise InputError(
+                "A robot exists once and gets no random action, so it needs env.instances=1 and "
+                "env.probe_steps=0. env=robot sets both."
+            )
 
     @field_validator("instances")
     @classmethod
@@ -201,7 +212,7 @@ class LearnerSettings(PluginSettings):
 
 class EvalConfig(Section):
     every: CountOrZero | None
-    episodes: Count
+    episodes: CountOrZero
     interim_episodes: Count | None
     max_episode_steps: Count
     random_return: float | None
@@ -212,6 +223,7 @@ class PolicyConfig(Section):
     chunk: Annotated[Count, Field(le=1000)]
     select: Literal["auto", "success", "closest", "return", "last"]
     every: Count | None
+    share: Annotated[float, Field(ge=0, lt=1)]
     episodes: Count | None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.envs.pool import Step
-from runner.envs.spaces import Observations
+from runner.envs.spaces import Observations, parts_by_key
 from runner.envs.window import Window
 from runner.envs.windowed import windows_of
 from runner.errors import InputError
@@ -41,7 +41,7 @@ class Demonstrations:
     timed_out: bool = False  # and whether a limit ended that one
     data_sha256: str | None = None  # if they are subsampled: the hash that they have under seed 0
     lengths: np.ndarray | None = None  # how many of the transitions each episode has
-    # For a history or chunks, if they are subsampled: all of them, and the rows that are kept.
+    # If they are subsampled, and that was asked for: all of them, and the rows that are kept.
     whole: "tuple[Demonstrations, np.ndarray] | None" = None
 
     observations = property(lambda self: self.take("observations"))
@@ -90,6 +90,22 @@ class Demonstrations:
                 array = self.arrays(rows)[name][kept[rows]]
                 digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
         return digest.hexdigest()
+
+    def episode_digests(self) -> list[str]:
+        """One for each whole episode, whatever its place among the others."""
+        each, digests = self.whole[0] if self.whole else self, []
+        assert each.lengths is not None
+        step = 1 + 2**21 * len(each) // each.nbytes
+        for end, length in zip(each.lengths.cumsum().tolist(), each.lengths.tolist(), strict=True):
+            digest = hashlib.sha256()
+            for start in range(end - length, end, step):
+                rows = slice(start, min(start + step, end))
+                parts = parts_by_key(each.take("observations", rows))
+                actions = [] if each.actions is None else [each.actions[rows]]
+                for array in (*(parts[key] for key in sorted(parts)), *actions):
+                    digest.update(array.tobytes())
+            digests.append(digest.hexdigest()[:16])
+        return digests
 
 
 def windowed(demos: Demonstrations, window: Window | None) -> Demonstrations:

@@ -31,7 +31,7 @@ def load(
     need_actions: bool = True,
     device_bytes: int | None = None,
     arrays: Any = None,
-    for_windows: bool = False,
+    keep_whole: bool = False,
 ) -> Demonstrations:
     """Read `config.path`, or else `arrays` and share their memory. `device_bytes` are free."""
     context = Context(config, task)
@@ -50,7 +50,7 @@ def load(
         common = whole = None
         if config.subsample > 1:
             common = selected(config.subsample, 0).sha256()
-            if for_windows:
+            if keep_whole:
                 whole = selected(1, 0), kept_rows(recording.episodes.length, config.subsample, seed)
         demos = select(recording, config.subsample, seed, task)
         demos = replace(demos, data_sha256=common, whole=whole)

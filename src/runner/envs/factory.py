@@ -14,11 +14,9 @@ from runner.config.plain import from_plain
 from runner.config.registry import import_subclass
 from runner.config.schema import EnvConfig
 from runner.envs.fingerprint import fingerprint
-from runner.envs.interface import OLD_API, layers_of
+from runner.envs.interface import OLD_API, Env, layers_of
 from runner.envs.task import Task
 from runner.errors import InputError, described
-
-Env = gymnasium.Env[Any, Any]
 
 
 def function_id(function: Callable[..., Env]) -> str:

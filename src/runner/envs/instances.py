@@ -5,31 +5,32 @@ from contextlib import closing, contextmanager
 
 from runner.envs.factory import EnvFactory
 from runner.envs.pool import EnvPool
+from runner.envs.tally import Tally
 
 # Episodes run side by side, so that one pass of the policy serves this many.
 _WIDTH = 10
 
 
 class Instances:
-    """With env.instances=1 every pool is the same one, which is opened once and closed last."""
+    """With env.instances=1 all pools share one environment, which is closed last."""
 
-    def __init__(self, factory: EnvFactory) -> None:
-        self.factory, self.limit = factory, factory.config.instances
-        self._only = EnvPool(factory, 1) if self.limit == 1 else None
+    def __init__(self, factory: EnvFactory, tally: Tally | None = None) -> None:
+        self.factory, self.limit, self.tally = factory, factory.config.instances, tally or Tally()
+        self._only = EnvPool(factory, 1, self.tally) if self.limit == 1 else None
 
     @contextmanager
     def pool(self, size: int) -> Iterator[EnvPool]:
         if self._only is not None:
-            yield self._only
+            yield self._only.first(1)
             return
-        with closing(EnvPool(self.factory, size)) as pool:
+        with closing(EnvPool(self.factory, size, self.tally)) as pool:
             yield pool
 
     def width(self, episodes: int) -> int:
         """How many of these episodes are played side by side, beside training's environments."""
         config = self.factory.config
         width = min(episodes, config.n_envs if config.subprocess else _WIDTH)
-        return width if self.limit is None else max(1, min(width, self.limit - config.n_envs))
+        return max(1, width if self.limit is None else min(width, self.limit - config.n_envs))
 
     def close(self) -> None:
         if self._only is not None:

@@ -1,7 +1,7 @@
-"""The check, before training, that an environment answers as Gymnasium and its spaces promise."""
+"""Checks that an environment answers as Gymnasium and its spaces promise. They add no call."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from runner.envs.spaces import Space, has_pixels
 from runner.errors import InputError
+
+Env = gymnasium.Env[Any, Any]
 
 OLD_API = (
     "Gymnasium's reset(*, seed=None, options=None) returns (observation, info), and its step "
@@ -23,32 +25,56 @@ def layers_of(env: Any) -> list[Any]:
     return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
-def check_interface(env: gymnasium.Env[Any, Any], seed: int) -> bool:
-    """Reset `env` and take one random step. False if its reward is None."""
+def checked_reset(env: Env, seed: int) -> Any:
+    for layer in (env, env.unwrapped):
+        try:
+            options = {} if layer is env else {"options": None}  # which wrappers pass on
+            inspect.signature(layer.reset).bind(seed=seed, **options)
+        except TypeError as error:
+            raise _old_api(f"reset {error}") from None
+    return _checked(env, "reset", _check_reset, seed=seed)
+
+
+def checked_step(env: Env, action: Any) -> Any:
+    return _checked(env, "step", _check_step, action)
+
+
+def _checked(
+    env: Env, method: str, check: Callable[[Any, Space], None], *args: Any, **kwargs: Any
+) -> Any:
+    """Wrappers stumble over a fault with no word of it, so we note what the innermost answers."""
+    inner, answers = env.unwrapped, []
+    own, original = vars(inner).get(method), getattr(inner, method)
+
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        answers.append(original(*args, **kwargs))
+        return answers[-1]
+
+    vars(inner)[method] = noted
     try:
-        return _check(env, seed=seed)
-    except (TypeError, ValueError, LookupError, AssertionError, gymnasium.error.Error):
-        if env.unwrapped is not env:  # wrappers stumble over these faults with no word of them
-            _check(env.unwrapped, seed=seed, options=None)
+        answer = getattr(env, method)(*args, **kwargs)
+    except Exception:
+        for each in answers:
+            check(each, inner.observation_space)
         raise
+    finally:
+        del vars(inner)[method]
+        vars(inner).update({method: own} if own else {})
+    check(answer, env.observation_space)
+    return answer
 
 
-def _check(env: gymnasium.Env[Any, Any], **arguments: Any) -> bool:
-    try:
-        inspect.signature(env.reset).bind(**arguments)
-    except TypeError as error:
-        raise _old_api(f"reset {error}") from None
-    first: Any = env.reset(**arguments)
+def _check_reset(first: Any, space: Space) -> None:
     if not (isinstance(first, tuple | list) and len(first) == 2 and not np.isscalar(first[1])):
         raise _old_api("reset does not return a pair")
-    _check_observation(first[0], env.observation_space, "reset")
-    env.action_space.seed(arguments["seed"])
-    step: Any = env.step(env.action_space.sample())
+    _check_observation(first[0], space, "reset")
+
+
+def _check_step(step: Any, space: Space) -> None:
     if not (isinstance(step, tuple | list) and len(step) == 5):
         raise _old_api("step does not return five values")
-    _check_observation(step[0], env.observation_space, "step")
+    _check_observation(step[0], space, "step")
     _check_reward(step[1])
-    return step[1] is not None
 
 
 def _check_observation(observation: Any, space: Space, method: str) -> None:

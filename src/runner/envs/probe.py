@@ -29,7 +29,7 @@ def take_probe(instances: Instances, task: Task, seed: int, images: bool = False
         parts = parts_by_key(observations)
         return {key: np.nan_to_num(parts[key], posinf=0, neginf=0) for key in keys}
 
-    act, steps = random_actor(task.action_space, 1, seed, Stream.PROBE), []
+    act, steps = random_actor(task.action_space, seed, Stream.PROBE), []
     with instances.pool(1) as pool:
         pool.start(seed, Stream.PROBE)
         for _ in range(count):

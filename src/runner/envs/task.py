@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from gymnasium import spaces
 
+from runner.envs.limits import Limits
 from runner.envs.spaces import ObservationCodec, Space
 from runner.envs.window import Window
 from runner.errors import InputError
@@ -25,6 +26,7 @@ class Task:
     flat_images: bool = False  # see ObservationCodec
     probe: "Step | None" = None
     window: Window | None = None  # if the spaces and the probe are those of a history or of chunks
+    limits: Limits | None = None  # of a robot's single actions
 
     @property
     def codec(self) -> ObservationCodec:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from runner.envs.pool import EnvPool, Step
-from runner.envs.spaces import parts_by_key
+from runner.envs.spaces import Observations, parts_by_key
 from runner.envs.task import Task
 from runner.envs.window import Frames, Window, pushed, where
 
@@ -49,51 +49,68 @@ def windows_of(
     ), end
 
 
-class WindowedPool(EnvPool):
-    """It is for training, and borrows its environments. What is left of a chunk when its episode
-    ends is dropped."""
+class PoolWrapper(EnvPool):
+    """A pool as training sees it. It borrows its environments."""
 
-    def __init__(self, pool: EnvPool, window: Window) -> None:
-        self._pool, self._window = pool, window
+    def __init__(self, pool: EnvPool) -> None:
+        self.pool = pool
 
     def __len__(self) -> int:
-        return len(self._pool)
+        return len(self.pool)
 
     @property
     def plain(self) -> EnvPool:
-        return self._pool
+        return self.pool.plain
+
+
+class WindowedPool(PoolWrapper):
+    """What is left of a chunk when its episode ends is dropped."""
+
+    def __init__(self, pool: EnvPool, window: Window) -> None:
+        super().__init__(pool)
+        self._window, self._frames = window, Frames()
+        self._shown: Observations | None = None
 
     def start(self, *seed_path: int) -> None:
-        self._pool.start(*seed_path)
-        self._show(self._window.begun(self._pool.observations))
+        self.pool.start(*seed_path)
+        self._shown = None
+
+    @property
+    def observations(self) -> Observations:
+        if self._shown is None:
+            begun = self._window.begun(self.pool.observations)
+            self._frames = where(np.array(self.beginning), begun, self._frames or begun)
+            self._shown = self._window.joined(self._frames)
+        return self._shown
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        frames, rewards, before = self._frames, np.zeros(len(self)), self.observations
-        playing, self.taken = np.ones(len(self), bool), 0
-        for each in self._window.plan(actions).swapaxes(0, 1):
-            last = self._pool.step(each, playing)
-            frames = where(playing, pushed(frames, last.next_observations), frames)
-            rewards[playing] += last.rewards[playing]
-            self.taken += int(playing.sum())
-            if not (playing := ~last.ended).any():
-                break
-        self._show(where(last.ended, self._window.begun(self._pool.observations), frames))
-        following = self._window.joined(frames)
-        return Step(before, actions, following, rewards, *last[4:])
+        before, frames, rewards = self.observations, self._frames, np.zeros(len(self))
+        plan, playing, singles = self._window.plan(actions).copy(), np.ones(len(self), bool), []
+        with self.pool.as_one_step():
+            for time in range(self._window.chunk):
+                last = self.pool.step(plan[:, time].copy(), playing if time else None)
+                singles.append((last, playing))
+                plan[playing, time] = last.actions[playing]
+                frames = where(playing, pushed(frames, last.next_observations), frames)
+                rewards[playing] += last.rewards[playing]
+                if not (playing := ~last.ended).any():
+                    break
+        self.singles, self.taken = list(singles), sum(int(rows.sum()) for _, rows in singles)
+        self._frames, following = frames, self._window.joined(frames)
+        self._shown = None if last.ended.any() else following
+        return Step(before, self._window.chunks(plan), following, rewards, *last[4:])
+
+    def abandon(self) -> None:
+        self.pool.abandon()
+        self._shown = None
 
     def state(self) -> list[dict[str, Any]]:
         return [
             state | {"frames": {key: part[row] for key, part in self._frames.items()}}
-            for row, state in enumerate(self._pool.state())
+            for row, state in enumerate(self.pool.state())
         ]
 
     def restore(self, states: Sequence[Mapping[str, Any]], *seed_path: int) -> bool:
-        exact = self._pool.restore(states, *seed_path)
-        begun = self._window.begun(self._pool.observations)
-        stored = {key: np.stack([state["frames"][key] for state in states]) for key in begun}
-        self._show(where(self._pool.restored, stored, begun))
-        return exact
-
-    def _show(self, frames: Frames) -> None:
-        self._frames, self.observations = frames, self._window.joined(frames)
-        self.just_reset = self._pool.just_reset
+        self._shown, keys = None, states[0]["frames"]
+        self._frames = {key: np.stack([state["frames"][key] for state in states]) for key in keys}
+        return self.pool.restore(states, *seed_path)

@@ -17,7 +17,8 @@ import psutil
 
 from runner.envs.episodic import EpisodicEnv
 from runner.envs.factory import EnvFactory
-from runner.errors import InputError, RunError
+from runner.envs.tally import Tally
+from runner.errors import EnvironmentFailure, InputError, described
 from runner.system.signals import GROUP_SIGNALS, blocked, may_hang
 
 _CLOSING_SECONDS = 2.0
@@ -26,20 +27,29 @@ _CLOSING_SECONDS = 2.0
 class LocalWorker:
     """`send` asks for a method of EpisodicEnv, and `receive` gives its result."""
 
-    @may_hang
-    def __init__(self, factory: EnvFactory) -> None:
-        self._env = EpisodicEnv(factory)
-        self._result: Any = None
+    user: object = None  # the pool whose episodes it plays
 
     @may_hang
+    def __init__(self, factory: EnvFactory, tally: Tally) -> None:
+        self._env = EpisodicEnv(factory, tally)
+
     def send(self, method: str, *args: Any) -> None:
+        self._asked = method, args
+
+    @may_hang
+    def receive(self) -> Any:
+        method, args = self._asked
         try:
-            self._result = getattr(self._env, method)(*args)
+            return getattr(self._env, method)(*args)
+        except InputError:
+            raise
         except SystemExit as error:
             raise _exited(error) from None
+        except Exception as error:
+            raise EnvironmentFailure(f"The environment raised {described(error)}.") from error
 
-    def receive(self) -> Any:
-        return self._result
+    def discard(self) -> None:
+        """In place of `receive`, once another environment has failed."""
 
     @staticmethod
     @may_hang
@@ -49,7 +59,10 @@ class LocalWorker:
 
 
 class SubprocessWorker:
-    def __init__(self, factory: EnvFactory) -> None:
+    user: object = None
+
+    def __init__(self, factory: EnvFactory, tally: Tally) -> None:
+        self._tally = tally
         try:  # the spec travels too, as the user's script may be what registered it
             job = cloudpickle.dumps((factory, gymnasium.registry.get(factory.config.id)))
         except Exception as error:  # every object refuses in a way of its own
@@ -73,16 +86,23 @@ class SubprocessWorker:
     @may_hang
     def receive(self) -> Any:
         try:
-            result, failure = self._pipe.recv()
+            result, failure, steps, resets = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join(5)
-            raise RunError(
+            raise EnvironmentFailure(
                 f"An environment's process died with exit code {self._process.exitcode}. "
                 "Run with env.subprocess=false to see why."
             ) from None
+        self._tally.steps += steps
+        self._tally.resets += resets
         if failure:
             raise failure
         return result
+
+    def discard(self) -> None:
+        """The call is under way, so it counts."""
+        with suppress(EnvironmentFailure, InputError):
+            self.receive()
 
     @staticmethod
     def close_all(workers: Sequence["SubprocessWorker"]) -> None:
@@ -96,8 +116,8 @@ class SubprocessWorker:
                 process.join()
 
 
-def _exited(error: SystemExit) -> RunError:
-    return RunError(
+def _exited(error: SystemExit) -> EnvironmentFailure:
+    return EnvironmentFailure(
         f"The environment called sys.exit({error.code!r}). To end an episode, its step must "
         "return terminated=True, and to report a failure it must raise an exception."
     )
@@ -118,13 +138,13 @@ def _serve(job: bytes, pipe: Connection) -> None:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
     threading.Thread(target=_die_with_the_trainer, daemon=True).start()
-    env = None
+    env, tally = None, Tally()
     with suppress(EOFError, OSError):
         while True:
             method, args = pipe.recv()
             answer: tuple[Any, Exception | None]
             try:
-                env = env or _open(job)
+                env = env or _open(job, tally)
                 answer = getattr(env, method)(*args), None
             except InputError as error:
                 answer = None, error
@@ -132,17 +152,18 @@ def _serve(job: bytes, pipe: Connection) -> None:
                 answer = None, _exited(error)
             except Exception:
                 text = f"The environment failed in its process:\n{traceback.format_exc()}"
-                answer = None, RunError(text)
-            pipe.send(answer)
+                answer = None, EnvironmentFailure(text.rstrip())
+            pipe.send((*answer, tally.steps, tally.resets))
+            tally.steps = tally.resets = 0
     if env is not None:
         env.close()
 
 
-def _open(job: bytes) -> EpisodicEnv:
+def _open(job: bytes, tally: Tally) -> EpisodicEnv:
     factory, spec = cloudpickle.loads(job)
     if spec is not None:
         gymnasium.registry.setdefault(spec.id, spec)
-    return EpisodicEnv(factory)
+    return EpisodicEnv(factory, tally)
 
 
 def _die_with_the_trainer() -> None:

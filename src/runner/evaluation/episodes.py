@@ -1,64 +1,95 @@
 """Whole episodes of a policy, as the numbers that it is judged by."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from runner.envs.pool import Step
+from runner.envs.pool import Step, stack, take
 from runner.envs.spaces import ObservationCodec
 from runner.evaluation.distance import Reference
 
+_KEPT_RAW = 64  # observations, which may be large, before they become features
 
-@dataclass(frozen=True)
-class Episodes:
-    """Each array has one entry an episode."""
 
-    returns: np.ndarray  # NaN where a reward was None or NaN
-    rewarded: np.ndarray  # whether a reward was anything but zero
-    lengths: np.ndarray
-    terminated: np.ndarray
-    ended: np.ndarray  # terminated or truncated, and not cut off by us
-    successes: np.ndarray  # the last that the environment reported, or NaN
-    states: list[np.ndarray]  # (T, F) each, up to the reference's horizon
+@dataclass
+class Episode:
+    total: float = 0.0  # the return; NaN if a reward was None or NaN
+    rewarded: bool = False  # whether a reward was anything but zero
+    length: int = 0
+    terminated: bool = False
+    ended: bool = False  # terminated or truncated, and not cut off by us
+    success: float = math.nan  # the last that the environment reported
+    states: list[np.ndarray] = field(default_factory=list)  # (T, F) parts, up to the horizon
+
+
+class Tape:
+    """It follows one episode, step by step."""
+
+    def __init__(self, codec: ObservationCodec, reference: Reference | None) -> None:
+        self._codec, self._reference = codec, reference
+        self.episode, self._seen = Episode(), list[Any]()
+
+    def add(self, step: Step, row: int) -> None:
+        episode, reward, success = self.episode, step.rewards.item(row), step.successes.item(row)
+        if self._reference and episode.length < self._reference.horizon:
+            self._seen.append(take(step.observations, row))
+        episode.total, episode.length = episode.total + reward, episode.length + 1
+        episode.rewarded |= reward != 0
+        episode.terminated, episode.ended = step.terminated.item(row), step.ended.item(row)
+        episode.success = episode.success if math.isnan(success) else success
+        if len(self._seen) == _KEPT_RAW:
+            self.so_far()
+
+    def so_far(self) -> Episode:
+        if self._reference and self._seen:
+            self.episode.states.append(self._reference.features(self._codec, stack(self._seen)))
+            self._seen = []
+        return self.episode
+
+
+class Episodes(list[Episode]):
+    @classmethod
+    def of(
+        cls,
+        steps: Iterable[tuple[Step, dict[int, int]]],
+        count: int,
+        codec: ObservationCodec,
+        reference: Reference | None,
+    ) -> "Episodes":
+        """`steps` are those of `rollouts.play`."""
+        tapes = [Tape(codec, reference) for _ in range(count)]
+        for step, numbers in steps:
+            for row, number in numbers.items():
+                tapes[number].add(step, row)
+        return cls(tape.so_far() for tape in tapes)
+
+    def column(self, name: str) -> np.ndarray:
+        return np.array([getattr(episode, name) for episode in self])
+
+    @property
+    def states(self) -> list[np.ndarray]:
+        return [np.concatenate(episode.states) for episode in self if episode.states]
 
     @property
     def success_rate(self) -> float | None:
-        return None if np.isnan(self.successes).all() else float((self.successes == 1).mean())
+        flags = self.column("success")
+        return None if np.isnan(flags).all() else float((flags == 1).mean())
 
     def distance(self, reference: Reference) -> float:
-        return reference.distance(
-            self.states, self.terminated & (self.lengths <= reference.horizon)
-        )
+        in_time = self.column("length") <= reference.horizon
+        return reference.distance(self.states, self.column("terminated") & in_time)
 
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [vars(episode) for episode in self]
 
-def episodes_of(
-    steps: Iterable[tuple[int, Step, np.ndarray]],
-    count: int,
-    codec: ObservationCodec,
-    reference: Reference | None,
-) -> Episodes:
-    """`steps` are those of `rollouts.play`."""
-    columns, states, features = [], [], []
-    for time, step, numbers in steps:
-        columns.append((numbers, step.rewards, step.terminated, step.ended, step.successes))
-        if reference and time < reference.horizon:
-            states.append((numbers, reference.features(codec, step.observations)))
-    numbers, *others = map(np.concatenate, zip(*columns, strict=True))
-    rewards, terminated, ended, successes = (_split(each, numbers, count) for each in others)
-    if states:
-        numbers, rows = map(np.concatenate, zip(*states, strict=True))
-        features = _split(rows, numbers, count)
-    return Episodes(
-        np.array([each.cumsum()[-1] for each in rewards]),
-        np.array([each.any() for each in rewards]),
-        np.array([len(each) for each in rewards]),
-        np.array([each[-1] for each in terminated]),
-        np.array([each[-1] for each in ended]),
-        np.array([np.append(np.nan, each[~np.isnan(each)])[-1] for each in successes]),
-        features,
-    )
+    @classmethod
+    def restored(cls, state: Iterable[dict[str, Any]]) -> "Episodes":
+        episodes = (Episode(**each) for each in state)
+        return cls(replace(each, states=list(map(np.asarray, each.states))) for each in episodes)
 
 
 def success_interval(rate: float | None, episodes: int) -> tuple[float, float] | None:
@@ -67,9 +98,3 @@ def success_interval(rate: float | None, episodes: int) -> tuple[float, float] |
         return None
     low, high = stats.binomtest(round(rate * episodes), episodes).proportion_ci(method="wilson")
     return float(low), float(high)
-
-
-def _split(rows: np.ndarray, numbers: np.ndarray, count: int) -> list[np.ndarray]:
-    """Each episode's rows, in order. Those with the number −1 belong to none."""
-    order = np.argsort(numbers, kind="stable")
-    return np.split(rows[order], np.searchsorted(numbers[order], np.arange(count)))[1:]

@@ -17,7 +17,7 @@ from runner.envs.spaces import Observations, parts_by_key
 from runner.envs.task import Task
 from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
 from runner.evaluation.distance import Reference
-from runner.evaluation.episodes import Episodes, episodes_of
+from runner.evaluation.episodes import Episodes
 from runner.runs.record import Baselines
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class Evaluator:
 
     baselines = Baselines()
     needs_reward = False  # so that a missing one is a fault
+    before_playing: Callable[[], None] = staticmethod(lambda: None)
 
     def __init__(
         self,
@@ -56,18 +57,20 @@ class Evaluator:
             if not all(np.isfinite(part).all() for part in parts_by_key(observations).values()):
                 raise NotFiniteError("An observation in evaluation", step, FAULTY_ENVIRONMENT)
 
+        self.before_playing()
         pool, path = self.pool.first(self.width(count)), (self.seed, *stream)
         with own_generators(derive_seed(*path), self._device):
             steps = play(pool, actor, count, max_steps, *path, check=check)
-            return episodes_of(steps, count, self.task.codec, self.reference)
+            return Episodes.of(steps, count, self.task.codec, self.reference)
 
-    def evaluate(self, actor: Actor, step: int = 0, count: int | None = None) -> Episodes:
-        """Every evaluation plays the same episodes' seeds."""
-        count, limit = count or self.config.episodes, self.config.max_episode_steps
+    def evaluate(self, actor: Actor, count: int, step: int = 0, cut: int | None = None) -> Episodes:
+        """Every evaluation plays the same episodes' seeds. `cut` limits their steps further."""
+        limit = min(self.config.max_episode_steps, cut or self.config.max_episode_steps)
         played = self.play(actor, count, limit, [Stream.EVALUATION], step)
-        if np.isinf(played.returns).any() or (self.needs_reward and np.isnan(played.returns).any()):
+        returns = played.column("total")
+        if np.isinf(returns).any() or (self.needs_reward and np.isnan(returns).any()):
             raise NotFiniteError("The environment's reward in evaluation", step, FAULTY_ENVIRONMENT)
-        if not played.ended.all():
+        if not played.column("ended").all():
             self._warn_once(
                 "cut",
                 f"Evaluation cut episodes off at {limit:,} steps. Give the environment a limit "
@@ -77,19 +80,22 @@ class Evaluator:
 
     def returns(self, played: Episodes) -> np.ndarray | None:
         """None if the environment has no reward: it gave None, NaN or nothing but zeros."""
-        silent = not (played.rewarded.any() or self.baselines.zero_is_a_return)
-        return None if silent or np.isnan(played.returns).any() else played.returns
+        returns = played.column("total")
+        silent = not (played.column("rewarded").any() or self.baselines.zero_is_a_return)
+        return None if silent or not np.isfinite(returns).all() else returns
 
     def figures(self, played: Episodes) -> dict[str, float]:
         """Named as in `Figures`. What cannot be measured is left out."""
+        if not played:
+            return {}
         figures: dict[str, Any] = {}
         if (returns := self.returns(played)) is not None:
             figures = {"return_mean": returns.mean(), "return_std": returns.std()}
             figures["score"] = self._score(played, returns.mean())
         if self.reference:
             figures["expert_distance"] = played.distance(self.reference)
-        figures["episode_length"] = played.lengths.mean()
-        figures["terminated_share"] = played.terminated.mean()
+        figures["episode_length"] = played.column("length").mean()
+        figures["terminated_share"] = played.column("terminated").mean()
         figures["success_rate"] = played.success_rate
         return {name: float(value) for name, value in figures.items() if value is not None}
 
@@ -103,10 +109,10 @@ class Evaluator:
             return None
         if self._comparable(played):
             return (mean_return - low) / (high - low)
-        experts = self.baselines.expert_longest
+        experts, longest = self.baselines.expert_longest, played.column("length").max()
         self._warn_once(
             "score",
-            f"There is no score: the policy's episodes last up to {played.lengths.max():,} steps "
+            f"There is no score: the policy's episodes last up to {longest:,} steps "
             f"and the expert's up to {experts:,}, so their returns cannot be compared. Give both "
             f"one limit: env.kwargs.max_episode_steps={experts}, and no lower "
             "eval.max_episode_steps.",
@@ -118,8 +124,8 @@ class Evaluator:
         if not (experts := self.baselines.expert_longest):
             return True
         limit = min(self.config.max_episode_steps, self.task.max_episode_steps or np.inf)
-        own, slack = played.lengths.max(), 1 + experts // 50
-        unfinished = self.baselines.expert_timed_out or not played.ended.all()
+        own, slack = played.column("length").max(), 1 + experts // 50
+        unfinished = self.baselines.expert_timed_out or not played.column("ended").all()
         return not (limit <= own < experts - slack or (own > experts + slack and unfinished))
 
     def _warn_once(self, topic: str, warning: str) -> None:

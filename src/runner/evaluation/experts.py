@@ -30,7 +30,7 @@ def record_policy(
     if not (names_a_file(policy) or deterministic):
         raise InputError("deterministic= goes only with a run or an SB3 model. Leave it out.")
     factory = EnvFactory(config.env)
-    with playing_on(config) as device, _one_environment(factory, config.seed) as (pool, task):
+    with playing_on(config) as device, _one_environment(factory) as (pool, task):
         actor = load_player(policy, task, "policy", device, deterministic).act
         limit = config.eval.max_episode_steps
         for number, episode in play_episodes(pool, actor, episodes, limit, config.seed):
@@ -53,7 +53,7 @@ def record_keyboard(
     env = EnvFactory(config.env)(render_mode="rgb_array")
     as_built = config.env.model_copy(update={"kwargs": {}, "wrappers": [], "subprocess": False})
     with (
-        _one_environment(EnvFactory(as_built, lambda: env), seed) as (pool, _),
+        _one_environment(EnvFactory(as_built, lambda: env)) as (pool, _),
         closing(Keyboard(env, name, KeyMap(env, name, keys), fps)) as keyboard,
         suppress(Stopped),
     ):
@@ -72,14 +72,13 @@ def record_keyboard(
 
 
 @contextmanager
-def _one_environment(factory: EnvFactory, seed: int) -> Iterator[tuple[EnvPool, Task]]:
+def _one_environment(factory: EnvFactory) -> Iterator[tuple[EnvPool, Task]]:
     """It is refused now if training would refuse it later."""
     with closing(EnvPool(factory, 1)) as pool:
         task = pool.ask("describe")
         ObservationCodec(task.observation_space)
         ActionCodec(task.action_space)
         task.check_steady()
-        pool.ask("check", seed)
         yield pool, task
 
 

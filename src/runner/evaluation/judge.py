@@ -11,13 +11,14 @@ from runner.config.schema import RunConfig
 from runner.demos import Demonstrations
 from runner.envs.episodic import Stream
 from runner.envs.instances import Instances
-from runner.envs.rollouts import random_actor
+from runner.envs.rollouts import Actor, random_actor
 from runner.envs.task import Task
 from runner.errors import InputError
+from runner.evaluation.budget import LONGEST_TRIAL, Budget, final_episodes
 from runner.evaluation.distance import Reference
-from runner.evaluation.episodes import Episodes, success_interval
+from runner.evaluation.episodes import Episodes, Tape, success_interval
 from runner.evaluation.evaluator import Evaluator
-from runner.evaluation.selection import Candidate, Selector, criterion, episodes_for, most_episodes
+from runner.evaluation.selection import Candidate, Selector, criterion
 from runner.nn.normaliser import Normaliser
 from runner.policy.playing import policy_actor
 from runner.runs.record import Baselines
@@ -25,6 +26,7 @@ from runner.runs.record import Baselines
 log = logging.getLogger(__name__)
 
 _INTERIM_STEPS, _LEAST_INTERIM_EPISODES = 2000, 2  # of an evaluation in the middle of a run
+_USUAL_LENGTH = 1000  # of an episode that nothing else is known of
 
 
 def baseline_settings(config: RunConfig) -> dict[str, Any]:
@@ -48,16 +50,19 @@ class Judge(Evaluator):
     ) -> None:
         limit, episodes = task.max_episode_steps, config.eval.episodes
         reference = Reference.of(demos, task.codec, normaliser, limit) if demos else None
-        self._asked = config.policy.select
+        self._asked, self._robot = config.policy.select, config.env.robot
         chosen_by = criterion(config, uses_task_reward, bool(demos))
-        length = (demos and demos.episode_length) or limit or 1000
-        tried = 0 if chosen_by == "last" else episodes_for(config, length)
+        longest = min(limit or (reference.horizon if reference else _USUAL_LENGTH), LONGEST_TRIAL)
+        self.budget = Budget(config, instances.tally, longest)
+        length = (demos and demos.episode_length) or limit or _USUAL_LENGTH
         affordable = max(_LEAST_INTERIM_EPISODES, round(_INTERIM_STEPS / length))
-        self._interim = config.eval.interim_episodes or min(episodes, affordable)
-        most = max(episodes, self._interim, most_episodes(tried))
+        self._interim = episodes and (config.eval.interim_episodes or min(episodes, affordable))
+        most = max(episodes, self._interim, final_episodes(config) * (chosen_by != "last"))
         super().__init__(config, instances, most, normaliser.mean.device, reference, each_step)
         self.task, self.needs_reward = task, uses_task_reward
-        self.selector = Selector(self, chosen_by, tried) if tried else None
+        self.selector = (
+            None if chosen_by == "last" else Selector(config, self, chosen_by, self.budget)
+        )
         self._in_full: dict[int, Episodes] = {}  # by step
         self.baselines = Baselines(
             baseline_settings=baseline_settings(config),
@@ -68,13 +73,15 @@ class Judge(Evaluator):
     def measure_chance(self, before: Baselines) -> None:
         """The random policy plays, unless it has done so `before` in the same way."""
         low, high = self.config.random_return, self.baselines.expert_return
-        if self._asked == "success" and before.baseline_settings is None:
-            self._check_flags()
         if before.baseline_settings == self.baselines.baseline_settings:
             low = before.random_return
-        elif low is None:
-            returns = self.returns(self._play_at_random(self.config.episodes))
-            low = None if returns is None else float(returns.mean())
+        elif not self._robot:
+            count = self.config.episodes if low is None and self.task.gives_reward else 0
+            actor = random_actor(self.task.action_space, self.seed, Stream.EVALUATION)
+            if count and (returns := self.returns(self.evaluate(actor, count))) is not None:
+                low = float(returns.mean())
+            elif self._asked == "success" and not count and before.baseline_settings is None:
+                self.evaluate(actor, 1)  # so that a lack of flags shows before training
         self.baselines = replace(self.baselines, random_return=low)
         if low is not None and high is not None and high <= low:
             log.warning(
@@ -83,52 +90,60 @@ class Judge(Evaluator):
                 "episode lengths are those of this environment."
             )
 
-    def _play_at_random(self, count: int) -> Episodes:
-        width = self.width(count)
-        actor = random_actor(self.task.action_space, width, self.seed, Stream.EVALUATION)
-        return self.evaluate(actor, count=count)
-
-    def _check_flags(self) -> None:
-        if self._play_at_random(1).success_rate is None:
+    def evaluate(self, actor: Actor, count: int, step: int = 0, cut: int | None = None) -> Episodes:
+        played = super().evaluate(actor, count, step, self.budget.episode if self._robot else cut)
+        if self._asked == "success" and played and played.success_rate is None and not step:
             raise InputError(
                 'policy.select=success needs info["is_success"] or info["success"], and a whole '
                 "episode of the environment gave neither. Report one of them, false as well as "
                 "true, or use policy.select=auto."
             )
+        return played
+
+    def new_tape(self) -> Tape:
+        return Tape(self.task.codec, self.reference)
 
     def remarks(self) -> Iterator[str]:
-        if self.baselines.random_return is None:
+        if self.baselines.random_return is None and self.config.episodes and not self._robot:
             yield (
                 "The environment gave no reward, so the run is judged by its distance to the "
                 "demonstrations."
             )
         if self._asked in ("auto", "closest") and not self.selector:
             yield "Without demonstrations to be close to, the last policy is the one that is saved."
+        if self.config.episodes and self.budget.evaluation < self.budget.episode:
+            yield (
+                f"An episode may take {self.budget.episode:,} steps, so total_steps may leave none "
+                "for an evaluation. Raise it, or lower env.kwargs.max_episode_steps."
+            )
 
-    def measure(self, candidate: Candidate, in_full: bool) -> dict[str, float]:
-        if in_full:
-            return self.figures(self._play_in_full(candidate))
-        return self.figures(self.evaluate(candidate.policy.player(), candidate.step, self._interim))
+    def measure(self, candidate: Candidate) -> dict[str, float]:
+        """In the middle of a run."""
+        count = self.budget.episodes(self._interim, self.budget.spare)
+        return self.figures(self.evaluate(candidate.policy.player(), count, candidate.step))
 
-    def conclude(self, last: Candidate) -> tuple[Candidate, dict[str, object], np.ndarray | None]:
-        """The policy to save, its fields of the result, and the states of its evaluation."""
-        chosen, steps = self.selector.choose() if self.selector else (last, 0)
-        played = self._play_in_full(chosen)
-        how = self.selector.criterion if self.selector else "last"
+    def play_in_full(self, candidate: Candidate, is_saved: bool = False) -> Episodes:
+        """With all episodes, and as policy.zip acts. No policy plays them twice."""
+        if (step := candidate.step) not in self._in_full:
+            steps = self.budget.left if is_saved else min(self.budget.evaluation, self.budget.spare)
+            count = self.budget.episodes(self.config.episodes, steps)
+            self._in_full[step] = self.evaluate(
+                policy_actor(candidate.policy.exported()), count, step
+            )
+        return self._in_full[step]
+
+    def conclude(self, chosen: Candidate, step: int) -> tuple[dict[str, object], np.ndarray | None]:
+        """The saved policy's fields of the result, and the states of its evaluation."""
+        played = self.play_in_full(chosen, is_saved=True)
         choice: dict[str, object] = {
             "policy_step": chosen.step,
-            "selection_steps": steps,
-            "selected_by": how,
+            "selection_steps": self.selector.steps(step) if self.selector else 0,
+            "selected_by": self.selector.criterion if self.selector else "last",
+            "eval_episodes": len(played),
+            "success_interval": success_interval(played.success_rate, len(played)),
         }
-        choice["success_interval"] = success_interval(played.success_rate, len(played.lengths))
         states = np.concatenate(played.states) if played.states else None
-        return chosen, {**self.figures(played), **choice}, states
-
-    def _play_in_full(self, candidate: Candidate) -> Episodes:
-        """With all episodes, and as policy.zip acts."""
-        if (step := candidate.step) not in self._in_full:
-            self._in_full[step] = self.evaluate(policy_actor(candidate.policy.exported()), step)
-        return self._in_full[step]
+        return {**self.figures(played), **choice}, states
 
 
 def _of_the_expert(demos: Demonstrations, reference: Reference) -> dict[str, Any]:

@@ -18,9 +18,8 @@ def play_episodes(
 ) -> Iterator[tuple[int, Step]]:
     """Each episode's number and its steps, as soon as it has ended or has been cut off."""
     played: dict[int, list[Step]] = defaultdict(list)
-    for _, step, numbers in play(pool, actor, count, max_steps, seed, Stream.RECORDING, *seed_path):
-        for row in np.flatnonzero(numbers >= 0):
-            number = int(numbers[row])
+    for step, numbers in play(pool, actor, count, max_steps, seed, Stream.RECORDING, *seed_path):
+        for row, number in numbers.items():
             played[number].append(Step(*(take(field, row) for field in step)))
             if step.ended[row] or len(played[number]) == max_steps:
                 episode = Step._make(map(stack, zip(*played.pop(number), strict=True)))

@@ -39,6 +39,7 @@ from runner.runs.record import Figures
 from runner.system.files import Output
 
 _TASK = ("id", "kwargs", "wrappers")  # the env settings that change what is played
+_EPISODES = 20  # for a run that played none
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,18 @@ class SavedPolicy:
 
     def evaluate(self, episodes: int | None = None, deterministic: bool = True) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
-        config = self.config.changed({} if episodes is None else {"eval.episodes": episodes})
-        info = upgraded_info(self.folder.read_info(), {}, self.folder.read_result())
-        file, count = self.folder.states_file, config.eval.episodes
+        if episodes is not None and episodes < 1:
+            raise InputError(f"episodes={episodes} leaves nothing to measure. Give 1 or more.")
+        config, result = self.config, self.folder.read_result()
+        count = episodes or (result and result.eval_episodes) or config.eval.episodes or _EPISODES
+        info, file = upgraded_info(self.folder.read_info(), {}, result), self.folder.states_file
         reference = Reference.load(file) if file.exists() else None
         with (
             closing(Instances(self.factory)) as instances,
             closing(Evaluator(config, instances, count, self.device, reference)) as evaluator,
         ):
             evaluator.task, evaluator.baselines = self._check_fit(evaluator.task), info
-            played = evaluator.evaluate(policy_actor(self.policy, deterministic))
+            played = evaluator.evaluate(policy_actor(self.policy, deterministic), count)
         returns, figures, interval = evaluator.returns(played), evaluator.figures(played), None
         if returns is not None and count > 1:
             margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns))

@@ -4,6 +4,8 @@ An imitator goes by the environment's flags of success, and then by its distance
 demonstrations. It never reads the episodes' rewards.
 """
 
+import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,22 +13,22 @@ import numpy as np
 from runner.config.schema import RunConfig
 from runner.envs.episodic import Stream
 from runner.errors import FAULTY_ENVIRONMENT, NotFiniteError
+from runner.evaluation import budget
+from runner.evaluation.episodes import Episodes
 from runner.evaluation.evaluator import Evaluator
 from runner.policy.policy import Policy
 
-_FINALISTS = 3
-_FINAL_FACTOR = 2  # a finalist plays this many times a candidate's episodes, on other seeds
-_LEAST_STEPS, _SHARE_OF_RUN = 4000, 1 / 20  # what a candidate plays by default
-# The start stays unless the winner succeeds more often, is closer by this share, or has a higher
-# return. Unless it is this many times as far already, the two play again, on fresh seeds.
-_MARGIN, _HOPELESS, _REMATCH = 0.05, 1.5, 20
-_UNLIMITED_STEPS = 1000  # that count towards a return, of an episode with no step limit
+_BEFORE_THE_FINAL = 1 / 2  # of selection's steps, where training's episodes cannot serve
+_MOST_STEPS = 4000  # that a candidate then plays, in up to MOST_FINAL_EPISODES
+# The start stays unless another succeeds more often, is closer by this share, or has a higher
+# return. A finalist that is this many times as far as the best plays no more.
+_MARGIN, _HOPELESS = 0.05, 1.5
 
 
 class Candidate(NamedTuple):
     step: int
     policy: Policy
-    cost: float = 0.0  # the distance, or minus the return
+    cost: float = math.inf  # the distance, or minus the return
     success: float = 0.0  # the share of its episodes, if those are what it is chosen by
 
 
@@ -43,69 +45,109 @@ def criterion(config: RunConfig, uses_task_reward: bool, has_demos: bool) -> str
     return "success" if select == "auto" else select
 
 
-def episodes_for(config: RunConfig, episode_length: float) -> int:
-    steps = min(max(_LEAST_STEPS, _SHARE_OF_RUN * config.total_steps), config.total_steps)
-    return config.policy.episodes or int(np.clip(steps / episode_length, 4, 20))
-
-
-def most_episodes(episodes: int) -> int:
-    """That one policy plays at a time, if a candidate plays `episodes`."""
-    return max(_FINAL_FACTOR * episodes, min(_REMATCH, 5 * episodes))
-
-
 class Selector:
-    """Every candidate plays the same seeds, so that the luck of a start favours none."""
+    """The best candidate meets the last policy and the start in a final."""
 
-    def __init__(self, evaluator: Evaluator, criterion: str, episodes: int) -> None:
-        self._evaluator, self._criterion, self._episodes = evaluator, criterion, episodes
-        self._by_return = criterion == "return"
-        self._best: list[Candidate] = []
+    def __init__(
+        self, config: RunConfig, evaluator: Evaluator, criterion: str, steps: budget.Budget
+    ) -> None:
+        self._config, self._evaluator, self._budget = config, evaluator, steps
+        self._criterion, self._by_return = criterion, criterion == "return"
+        self._best: Candidate | None = None
         self.start: Candidate | None = None  # the clone, or the policy in init_from
         self._saw_flags = False
         self.considered_at = -1
-        self.steps = 0  # taken in the environment
+        self._steps = 0  # that candidates have played apart from training
+        # Its "step", its "steps", its "winner", and the episodes of the "last" policy.
+        self._final: dict[str, Any] | None = None
+
+    def steps(self, step: int) -> int:
+        """Those that went into selection alone, up to that step of training."""
+        final = self._final
+        return self._steps + (final["steps"] if final and final["step"] == step else 0)
 
     @property
     def criterion(self) -> str:
         """What has really decided."""
+        if self._final and self._final["winner"] is None:
+            return "last"
         blind = self._criterion == "success" and not self._saw_flags
         return "closest" if blind else self._criterion
 
-    def consider(self, candidate: Candidate, is_start: bool) -> None:
-        candidate, steps = self._measure(candidate, self._episodes, 0)
-        self.considered_at, self.steps = candidate.step, self.steps + steps
-        if is_start:
+    def note(self, candidate: Candidate, played: Episodes) -> None:
+        candidate = self._rated(candidate, played)
+        if self.start and not candidate.step:
             self.start = candidate
         else:
-            self._best = sorted([*self._best, candidate], key=_best_then_latest)[:_FINALISTS]
+            self._best = min(filter(None, [self._best, candidate]), key=self._rank)
 
-    def choose(self) -> tuple[Candidate, int]:
-        """The policy to save, and the steps that selection took in all."""
-        finalists, total, start = [], self.steps, self.start
-        for first in self._best:
-            again, steps = self._measure(first, _FINAL_FACTOR * self._episodes, 1)
-            both = [(each.cost, each.success) for each in (first, again)]
-            cost, success = np.average(both, axis=0, weights=[1, _FINAL_FACTOR]).tolist()
-            finalists.append(first._replace(cost=cost, success=round(success, 9)))
-            total += steps
-        if start and not finalists:
-            return start, total
-        winner = min(finalists, key=_best_then_latest)
-        if start is None or (self.criterion == "closest" and start.cost > _HOPELESS * winner.cost):
-            return winner, total
-        rematch = (self._measure(c, most_episodes(self._episodes), 2) for c in (winner, start))
-        (new, new_steps), (old, old_steps) = rematch
-        to_beat = old.cost if self._by_return else (1 - _MARGIN) * old.cost
-        wins = (-new.success, new.cost) < (-old.success, to_beat)
-        return winner if wins else start, total + new_steps + old_steps
+    def consider(self, candidate: Candidate) -> Episodes:
+        """It plays apart from training. All play the same seeds, so that luck favours none."""
+        config, episode = self._config, self._budget.episode
+        usual = min(max(_MOST_STEPS // episode, 4), budget.MOST_FINAL_EPISODES)
+        so_far = min(1, (candidate.step + 1) / budget.training_steps(config))
+        allowed = _BEFORE_THE_FINAL * so_far * budget.selection_steps(config) - self._steps
+        count = self._budget.episodes(
+            config.policy.episodes or usual, min(allowed, self._budget.spare)
+        )
+        played = self._play(candidate, count, 0)
+        self.considered_at, self._steps = candidate.step, self._steps + _steps(played)
+        if played:
+            self.note(candidate, played)
+        return played
+
+    def choose(
+        self, last: Candidate, unjudged: Iterable[tuple[Candidate, Episodes]]
+    ) -> tuple[Candidate, Episodes]:
+        """The policy to save, and what `last` played in the final. One final is held at a step."""
+        rated = [self._rated(*each) for each in unjudged]
+        start = self.start and next((each for each in rated if not each.step), self.start)
+        others = (each for each in (self._best, *rated) if each and (each.step or not start))
+        best = min(others, key=self._rank, default=None)
+        entrants = {each.step: each for each in (last, start, best) if each}  # by precedence
+        if not self._final or self._final["step"] != last.step:
+            winner, played = self._hold_final(list(entrants.values()))
+            own = played.get(last.step, Episodes()).state_dict()
+            steps = sum(map(_steps, played.values()))
+            self._final = {"step": last.step, "steps": steps, "winner": winner, "last": own}
+        return entrants.get(self._final["winner"], last), Episodes.restored(self._final["last"])
+
+    def _hold_final(self, entrants: list[Candidate]) -> tuple[int | None, dict[int, Episodes]]:
+        """Rounds on fresh seeds, after each of which the worst of three drops out.
+
+        With no steps for that, earlier episodes decide. The winner is None if there were none.
+        """
+        most, played = budget.final_episodes(self._config), {c.step: Episodes() for c in entrants}
+        steps = min(budget.selection_steps(self._config) - self._steps, self._budget.spare)
+        alive, done = entrants[: self._budget.episodes(len(entrants), steps)], 0
+        if len(alive) < 2:
+            alive = sorted((c for c in entrants if c.cost < math.inf), key=self._rank)[:1]
+        while len(alive) > 1:
+            left = steps - sum(map(_steps, played.values()))
+            if not (count := self._budget.episodes(most - done, left / len(alive))):
+                break
+            count = count if done else math.ceil(count / 2)
+            for each in alive:
+                played[each.step] += self._play(each, count, 1 + done)
+            alive = sorted((self._rated(each, played[each.step]) for each in alive), key=self._rank)
+            alive, done = alive[: 1 if self._is_hopeless(*alive[:2]) else 2], done + count
+        return alive[0].step if alive else None, played
+
+    def _is_hopeless(self, leader: Candidate, other: Candidate) -> bool:
+        return self.criterion == "closest" and other.cost > _HOPELESS * leader.cost
+
+    def forget(self) -> None:
+        """All that was measured, once there are other demonstrations to be close to."""
+        self._best, self.start = None, self.start and Candidate(0, self.start.policy)
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "best": [_stored(candidate) for candidate in self._best],
+            "best": [_stored(self._best)] if self._best else [],
             "cloned": self.start and _stored(self.start),
             "saw_flags": self._saw_flags,
             "considered_at": self.considered_at,
-            "steps": self.steps,
+            "steps": self._steps,
+            "final": self._final,
         }
 
     def load_state_dict(self, state: dict[str, Any], like: Policy) -> None:
@@ -113,28 +155,38 @@ class Selector:
             policy = like.copy(stored["weights"])
             return Candidate(stored["step"], policy, stored["distance"], stored["success"])
 
-        self._best = list(map(restored, state["best"]))
+        self._best = next(map(restored, state["best"]), None)
         self.start = state["cloned"] and restored(state["cloned"])
-        self._saw_flags = state["saw_flags"]
-        self.considered_at, self.steps = state["considered_at"], state["steps"]
+        self._saw_flags, self._final = state["saw_flags"], state["final"]
+        self.considered_at, self._steps = state["considered_at"], state["steps"]
 
-    def _measure(self, candidate: Candidate, episodes: int, stage: int) -> tuple[Candidate, int]:
-        evaluator, path = self._evaluator, (Stream.SELECTION, stage)
-        reference = None if self._by_return else evaluator.reference
-        limit = reference.horizon if reference else evaluator.task.max_episode_steps
-        limit = limit or _UNLIMITED_STEPS
-        played = evaluator.play(candidate.policy.player(), episodes, limit, path, candidate.step)
-        cost = -float(played.returns.mean()) if self._by_return else 0.0
-        cost = played.distance(reference) if reference else cost
+    def _play(self, candidate: Candidate, count: int, stage: int) -> Episodes:
+        actor, path = candidate.policy.player(), (Stream.SELECTION, stage)
+        return self._evaluator.play(actor, count, self._budget.episode, path, candidate.step)
+
+    def _rated(self, candidate: Candidate, played: Episodes) -> Candidate:
+        cost = -float(played.column("total").mean()) if self._by_return else 0.0
+        if not self._by_return and self._evaluator.reference:
+            cost = played.distance(self._evaluator.reference)
         if not np.isfinite(cost):
             raise NotFiniteError("The environment's reward", candidate.step, FAULTY_ENVIRONMENT)
         success = played.success_rate if self._criterion == "success" else None
         self._saw_flags |= success is not None
-        return candidate._replace(cost=cost, success=success or 0.0), int(played.lengths.sum())
+        return candidate._replace(cost=cost, success=success or 0.0)
+
+    def _rank(self, candidate: Candidate) -> tuple[float, float, int]:
+        """The best is the least. Of equals, the start comes first and then the latest."""
+        if self.start and not candidate.step:
+            return (
+                -candidate.success,
+                candidate.cost * (1 if self._by_return else 1 - _MARGIN),
+                -(2**63),
+            )
+        return -candidate.success, candidate.cost, -candidate.step
 
 
-def _best_then_latest(candidate: Candidate) -> tuple[float, float, int]:
-    return -candidate.success, candidate.cost, -candidate.step
+def _steps(played: Episodes) -> int:
+    return sum(episode.length for episode in played)
 
 
 def _stored(candidate: Candidate) -> dict[str, Any]:

@@ -22,17 +22,14 @@ _HISTORY_HELPS = 0.6  # if it brings the held-out error down to this share
 def advice(
     result: Result, rows: Sequence[Row], resume: str, search: CloneSearch | None = None
 ) -> list[str]:
-    """`resume` is the command that goes on with the run."""
+    """`resume` is the command that trains the run for twice as long."""
     good, pieces = is_expert_like(result), list(_shortfalls(result))
     history = _helpful_history(search) if search and not good else None
     stalled = result.cloned_start is not None and not _beats(
         result, vars(result), result.cloned_start
     )
     if not (good or stalled) and _is_improving(result, rows):
-        pieces.append(
-            "The policy was still improving at the end. To train on: "
-            f"{resume} total_steps={2 * result.steps}"
-        )
+        pieces.append(f"The policy was still improving at the end. To train on: {resume}")
     accuracy = _curve(rows, "disc/accuracy", since=0.75 * result.steps)
     if not good and len(accuracy) and accuracy.mean() >= _SATURATED_ACCURACY:
         pieces.append(

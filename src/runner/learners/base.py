@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from runner.config.schema import LearnerSettings
 from runner.data.buffer import Buffer
+from runner.devices.transfer import to_device
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
@@ -44,6 +45,8 @@ class Learner(ABC):
         self.steps = 0  # a chunk counts once here,
         self._further_steps = 0  # and its other steps here
         self.rounds = 0  # calls of `update`
+        self.owed = 0  # rounds that are due, and wait for a robot's episode to end
+        self._checked: Observations | None = None
         self._updated = False  # in this process, so that the updater has metrics
 
     @property
@@ -88,7 +91,9 @@ class Learner(ABC):
     def clone_start(self, each_step: Callable[[], None]) -> None:
         """What algo=bc does in that many steps. `each_step` may raise to stop."""
         assert self.objective.cloning is not None
-        steps = min(self.objective.cloning.start_steps, self.setup.total_steps)
+        steps = min(
+            self.objective.cloning.start_steps, max(self.setup.total_steps, self.setup.clone.steps)
+        )
         cloning = Cloning(self.objective.cloning.expert, sparsity=self.setup.clone.sparsity)
         cloner = self.cloner(cloning, steps=1)
         for step in range(steps):
@@ -102,10 +107,21 @@ class Learner(ABC):
 
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""
-        self.buffer.add(self.step(envs, self.checked(self.explore(envs.observations))))
+        self.buffer.add(self.step(envs, self.checked(self.explore(self.observe(envs)))))
         if self.objective.arrival_reward:
             newest = self.buffer.newest(len(envs))
             newest.reward.copy_(self.objective.arrival_reward(newest))
+
+    def observe(self, envs: EnvPool) -> Observations:
+        """What to act on, checked."""
+        self._check_observations(observations := envs.observations)
+        return observations
+
+    def cut(self, rows: np.ndarray) -> None:
+        """The episodes of these environments were abandoned, so their latest steps end them."""
+        if self.buffer.size and rows.any():
+            ended = self.buffer.newest(len(rows)).ended
+            ended.masked_fill_(to_device(rows, ended.device), 1)
 
     def checked(self, samples: np.ndarray) -> np.ndarray:
         """The policy's samples as the environment's actions."""
@@ -117,10 +133,7 @@ class Learner(ABC):
         step = envs.step(actions)
         self.steps += len(envs)
         self._further_steps += envs.taken - len(envs)
-        observed = self.encoder.observations.vector(step.next_observations)
-        if envs.observations is not step.next_observations:
-            observed = np.append(observed, self.encoder.observations.vector(envs.observations))
-        self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
+        self._check_observations(step.next_observations)
         if self.objective.success_goes_on and step.terminated.any():
             step = step._replace(terminated=step.terminated & (step.successes != 1))
         if self.objective.uses_task_reward:
@@ -165,6 +178,7 @@ class Learner(ABC):
             "steps": self.steps,
             "further_steps": self._further_steps,
             "rounds": self.rounds,
+            "owed": self.owed,
             "policy": self.policy.weights(),
             "updater": self.updater.state_dict(),
             "buffer": self.buffer.state_dict(),
@@ -172,10 +186,15 @@ class Learner(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.rounds = state["steps"], state["rounds"]
-        self._further_steps = state["further_steps"]
+        self._further_steps, self.owed = state["further_steps"], state["owed"]
         self.policy.network.load_state_dict(state["policy"])
         self.updater.load_state_dict(state["updater"])
         self.buffer.load_state_dict(state["buffer"])
+
+    def _check_observations(self, observations: Observations) -> None:
+        if observations is not self._checked:
+            observed, self._checked = self.encoder.observations.vector(observations), observations
+            self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
 
     def _check(self, quantity: str, values: np.ndarray, remedy: str) -> None:
         if not np.isfinite(values).all():

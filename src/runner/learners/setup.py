@@ -24,7 +24,8 @@ class Setup:
     graphs: Graphs
     generator: torch.Generator  # for every random draw on the device
     n_envs: int
-    total_steps: int
+    total_steps: int  # of training
+    robot: bool  # it gets no random action, and no update holds up an episode
     pretrained: bool  # the actor starts from a saved policy
     clone: Clone  # how it is cloned, if it is
     reward: nn.Module | None  # an earlier run's

@@ -20,20 +20,21 @@ def upgraded(checkpoint: State, algorithm: Any) -> State:
     state = checkpoint["algorithm"]
     if checkpoint["format_version"] == 1:
         state = _from_format_1(state, algorithm)
-    state = state | {"learner": {"further_steps": 0, "trusted": None} | state["learner"]}
+    state = state | {"learner": {"further_steps": 0, "trusted": None, "owed": 0} | state["learner"]}
     # An expert that is asked for actions may have no hash yet. The present one is then trusted.
     experts = {name: part for name, part in vars(algorithm).items() if hasattr(part, "sha256")}
     state = {name: expert.state_dict() for name, expert in experts.items()} | state
     position = {key: value for key, value in checkpoint["position"].items() if key != "evaluation"}
     selector = checkpoint.get("selector") and _with_successes(checkpoint["selector"])
-    return checkpoint | {"algorithm": state, "position": position, "selector": selector}
+    parts = {"algorithm": state, "position": position, "selector": selector}
+    return {"trials": None} | checkpoint | parts
 
 
 def _with_successes(selector: State) -> State:
     """Candidates that were measured by their distance alone."""
     best, start = selector["best"], selector["cloned"]
     best, start = [{"success": 0.0} | each for each in best], start and {"success": 0.0} | start
-    return {"saw_flags": False} | selector | {"best": best, "cloned": start}
+    return {"saw_flags": False, "final": None} | selector | {"best": best, "cloned": start}
 
 
 def _from_format_1(state: State, algorithm: Any) -> State:

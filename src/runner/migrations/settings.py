@@ -19,7 +19,7 @@ _BEFORE_THE_CLONED_START = {
 }
 OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("demos", None): {"demos.repair": False},
-    ("policy", None): {"policy.select": "last"},
+    ("policy", None): {"policy.select": "last", "policy.share": 0.0},
     ("algo", "gail"): _BEFORE_THE_CLONED_START,
     ("algo", "airl"): _BEFORE_THE_CLONED_START | {"algo.temperature": 1.0, "algo.stray_share": 0.0},
     ("learner", "ppo"): {"learner.clone_search": False},

@@ -14,6 +14,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from runner.config.registry import import_subclass
+from runner.envs.limits import Limits
 from runner.envs.spaces import ObservationCodec, Space
 from runner.envs.window import Window
 from runner.errors import InputError, described
@@ -41,6 +42,7 @@ class Architecture:
     features_extractor_kwargs: dict[str, Any]
     flat_images: bool = True  # see ObservationCodec; descriptions that lack it are of such networks
     window: Window | None = None  # if the spaces are those of a history or of chunks
+    limits: Limits | None = None  # that whoever plays it must apply
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
@@ -64,7 +66,11 @@ class Architecture:
         policy = _MODELS[self.learner].policy_aliases[self._policy_name](
             self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
         )
-        policy.flat_images, policy.window = self.flat_images, self.window
+        policy.flat_images, policy.window, policy.limits = (
+            self.flat_images,
+            self.window,
+            self.limits,
+        )
         return policy.to(device)
 
     @property
@@ -93,3 +99,7 @@ class Architecture:
 def window_of(policy: BasePolicy) -> Window | None:
     """A policy that stock SB3 saved has none."""
     return getattr(policy, "window", None)
+
+
+def limits_of(policy: BasePolicy) -> Limits | None:
+    return getattr(policy, "limits", None)

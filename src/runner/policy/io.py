@@ -12,6 +12,7 @@ from runner.config.schema import LearnerSettings
 from runner.data.encoder import Encoder
 from runner.data.transitions import Obs
 from runner.devices.transfer import to_device, to_numpy
+from runner.envs.limits import Limits
 from runner.envs.spaces import WHOLE, Space, as_chw, categories, channels_first, has_pixels
 from runner.envs.window import Window
 from runner.policy.architecture import Architecture
@@ -41,6 +42,7 @@ class PolicyIo:
         settings: LearnerSettings,
         encoder: Encoder,
         window: Window | None = None,
+        limits: Limits | None = None,
     ) -> None:
         self.encoder = encoder
         self._codec = codec = encoder.observations
@@ -61,6 +63,7 @@ class PolicyIo:
                 settings.features_extractor_kwargs,
                 codec.flat_images,
                 window,
+                limits,
             )
 
         trained, exported = dict(codec.parts), dict(codec.parts)

@@ -57,8 +57,8 @@ def load_expert(
     expert = load_player(name, task.plain, setting, device, deterministic)
     if isinstance(expert.act, Remembering):
         raise InputError(
-            f"{expert.setting} has a policy.history or policy.chunk, so it cannot be asked about "
-            "single states. `record` it, and imitate that with algo=gail."
+            f"{expert.setting} has a history, chunks or a robot's limits, so it cannot be asked "
+            "about single states. `record` it, and imitate that with algo=gail."
         )
     return expert
 

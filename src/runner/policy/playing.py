@@ -6,15 +6,14 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.envs.pool import stack
-from runner.envs.rollouts import Actor, stepwise
+from runner.envs.rollouts import Actor, Recall, recalled_step, stepwise
 from runner.envs.spaces import Observations, parts_by_key
-from runner.envs.window import Memory, Window
-from runner.policy.architecture import window_of
+from runner.policy.architecture import limits_of, window_of
 
 
 def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
     """The policy's most likely action, or else a sampled one."""
-    return stepwise(predictor(policy, deterministic), window_of(policy))
+    return stepwise(predictor(policy, deterministic), window_of(policy), limits_of(policy))
 
 
 def predictor(policy: BasePolicy, deterministic: bool = True) -> Actor:
@@ -31,25 +30,26 @@ def predictor(policy: BasePolicy, deterministic: bool = True) -> Actor:
 class PolicyWithMemory:
     """It has the environment's spaces, and follows SB3's convention for recurrent policies."""
 
-    def __init__(self, policy: BasePolicy, window: Window) -> None:
-        self.policy, self._window = policy, window
-        self.observation_space, self.action_space = window.observation_space, window.action_space
+    def __init__(self, policy: BasePolicy) -> None:
+        self.policy, self.window, self.limits = policy, window_of(policy), limits_of(policy)
+        own = self.window or policy
+        self.observation_space, self.action_space = own.observation_space, own.action_space
 
     def predict(
         self,
         observation: Any,
-        state: Memory | None = None,
+        state: Recall | None = None,
         episode_start: Any = None,
         deterministic: bool = False,
-    ) -> tuple[np.ndarray, Memory]:
+    ) -> tuple[np.ndarray, Recall]:
         """For one observation or a batch. Pass the state that it returns to the next call."""
         key, part = next(iter(parts_by_key(observation).items()))
         space: Any = self.observation_space
         single = np.ndim(part) == len((space[key] if key else space).shape)
         batch = stack([observation]) if single else observation
         starts = np.broadcast_to(episode_start, 1 if single else len(part)).astype(bool)
-        act = predictor(self.policy, deterministic)
-        actions, state = self._window.step(act, batch, state, starts)
+        parts = predictor(self.policy, deterministic), self.window, self.limits
+        actions, state = recalled_step(*parts, batch, state or Recall(), starts)
         return actions[0] if single else actions, state
 
 

@@ -17,6 +17,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.devices.transfer import to_numpy
+from runner.envs.limits import Limits
 from runner.envs.spaces import Space
 from runner.envs.window import Window
 from runner.errors import InputError
@@ -46,8 +47,11 @@ def save_policy(policy: Policy, step: int, path: Path) -> None:
 def describe_policy(policy: Policy) -> dict[str, Any]:
     """The exported policy's architecture as plain data."""
     values = _with_spaces_described(policy.io.exported)
-    window = values.pop("window")
-    return values | ({"window": _with_spaces_described(window)} if window else {})
+    if window := values.pop("window"):
+        values["window"] = _with_spaces_described(window)
+    if limits := values.pop("limits"):
+        values["limits"] = limits.described()
+    return values
 
 
 def _with_spaces_described(holder: Architecture | Window) -> dict[str, Any]:
@@ -74,9 +78,9 @@ def build_policy(
     description: Mapping[str, Any], weights: Mapping[str, torch.Tensor], device: torch.device
 ) -> BasePolicy:
     rebuilt = dict(zip(_SPACES, described_spaces(description), strict=True))
-    policy = Architecture(
-        **{**description, **rebuilt, "window": described_window(description)}
-    ).policy(device)
+    limits = (stored := description.get("limits")) and Limits.from_description(stored)
+    extras = {"window": described_window(description), "limits": limits}
+    policy = Architecture(**{**description, **rebuilt, **extras}).policy(device)
     policy.load_state_dict(weights)
     return policy
 

@@ -73,10 +73,13 @@ class Record:
         return str(self.settings.get("notes") or "")
 
     def curve(self, figure: str) -> list[tuple[int, float, float]]:
-        """The step, the training time and the value of each evaluation that has `figure`."""
+        """For each evaluation that has `figure`: all steps that shaped the policy so far, the
+        training time and the value."""
         name = f"eval/{figure}"
         rows = (row for row in self.evaluations if row.get(name) is not None)
-        return [(row["step"], row["train_seconds"], row[name]) for row in rows]
+        return [
+            (row.get("shaping_steps", row["step"]), row["train_seconds"], row[name]) for row in rows
+        ]
 
 
 def read_records(roots: Sequence[Path]) -> list[Record]:
@@ -143,6 +146,8 @@ def _fill(record: Record, folder: RunFolder) -> None:
         if info.env_function:
             record.settings["env.id"] += f"#{info.env_function[:_SHORT_HASH]}"
         data = info.demos_sha256 if settings.get("demos.subsample") == 1 else info.data_sha256
+        if info.demos_added:
+            record.settings["demos.added_at"] = [each.step for each in info.demos_added]
         record.data = data and data[:_SHORT_HASH]
     elif not record.overrides and typed.is_file():
         record.overrides = checked(list[str], yaml.safe_load(typed.read_text()), typed)
@@ -155,7 +160,12 @@ def _fill(record: Record, folder: RunFolder) -> None:
         return
     if outcome.status == "finished" and not record.settings:
         raise InputError(f"{folder.config_file} is missing. Restore it from a copy.")
-    if outcome.status == "finished" and outcome.return_mean is outcome.episode_length is None:
+    played = outcome.eval_episodes != 0
+    if (
+        outcome.status == "finished"
+        and played
+        and outcome.return_mean is outcome.episode_length is None
+    ):
         raise InputError(f"{folder.result_file} has no figures. Restore it from a copy.")
     record.outcome, record.status, record.note = outcome, outcome.status, outcome.error or ""
     if outcome.status == "interrupted" and not record.note:
@@ -164,7 +174,7 @@ def _fill(record: Record, folder: RunFolder) -> None:
     if outcome.status == "finished":
         file, names = folder.metrics_file, {f"eval/{name}" for name in FIGURES}
         latest = {row["step"]: row for row in folder.read_metrics() if not names.isdisjoint(row)}
-        if not latest:
+        if played and not latest:
             raise InputError(f"{file} is missing or holds no evaluation.")
         record.evaluations = [
             checked(_Evaluation, latest[step], file).model_dump() for step in sorted(latest)

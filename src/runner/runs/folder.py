@@ -81,6 +81,8 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.states_file = self.path / "states.npz"
         self.probe_file = self.path / "probe.npz"
+        self.calls_file = self.path / "calls.json"
+        self.episodes_file = self.path / "episodes.txt"
         self.info_file = self.path / "run.json"
         self.result_file = self.path / "result.json"
         self.metrics_file = self.path / "metrics.jsonl"
@@ -104,7 +106,13 @@ class RunFolder:
 
     def check_unused(self) -> None:
         """Of a folder with no run. A start that was killed leaves an empty metrics.jsonl."""
-        own = self.policy_file, self.states_file, self.probe_file, self.result_file
+        own: tuple[Path, ...] = (
+            self.policy_file,
+            self.states_file,
+            self.probe_file,
+            self.result_file,
+        )
+        own += self.calls_file, self.episodes_file
         taken = [
             path for path in (*own, self.metrics_file) if path.exists() and path.stat().st_size
         ]

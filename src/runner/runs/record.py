@@ -70,7 +70,10 @@ class Result(Scale, Figures):
     signal: int | None = None
     format_version: int = FORMAT_VERSION
     policy_step: int | None = None  # the step of training that policy.zip is from
-    selection_steps: int | None = None  # environment steps that choosing it took
+    selection_steps: int | None = None  # environment steps that served only to choose it
+    env_steps: int | None = None  # all that the environments took, for any reason, across resumes
+    env_resets: int | None = None
+    eval_episodes: int | None = None  # that the figures are from
     selected_by: str | None = None  # what chose it: success, closest, return or last
     cloning: bool | None = None  # whether the policy was trained on the expert's actions
     success_interval: tuple[float, float] | None = None  # Wilson's 95% interval
@@ -119,6 +122,15 @@ class CloneSearch:
     chosen: Clone | None = None
 
 
+@dataclass(frozen=True)
+class Addition:
+    """Demonstrations that a resume added."""
+
+    step: int
+    episodes: int
+    demos_sha256_before: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunInfo(Baselines):
     """run.json: how the run was started, and under which conditions it last trained."""
@@ -141,6 +153,8 @@ class RunInfo(Baselines):
     demos_sha256: str | None = None
     data_sha256: str | None = None  # of subsampled demonstrations, the same for every seed
     demos_reading: int | None = None  # the version of the reader that gave those two
+    demos_added: list[Addition] = field(default_factory=list)
+    most_env_steps: int | None = None  # as the run announced
     env_function: str | None = None
     versions: dict[str, str | None] | None = None
     git: dict[str, Any] | None = None

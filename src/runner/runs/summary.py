@@ -58,7 +58,7 @@ def verdict_table(result: Result) -> list[list[str]]:
     }
     names = [name for name in FIGURES if getattr(result, name) is not None]
     columns = {k: v for k, v in columns.items() if any(v.get(name) is not None for name in names)}
-    table = [["", *columns]]
+    table = [["", *columns]] if names else []
     for name in names:
         label, form = FIGURES[name]
         figures = (column.get(name) for column in columns.values())
@@ -78,12 +78,18 @@ def summary(result: Result, folder: Path) -> str:
         lines.append("The policy was trained on the environment's reward.")
     if result.expert_queries:
         lines.append(f"The expert was asked for {result.expert_queries:,} actions.")
-    if result.selection_steps:
-        merit = _MERITS[result.selected_by or "closest"]
+    if result.env_steps is not None:
+        lines.append(
+            f"In all, the environment took {result.env_steps:,} steps and "
+            f"{result.env_resets:,} resets."
+        )
+    if merit := _MERITS.get(result.selected_by or ("closest" if result.selection_steps else "")):
         lines.append(
             f"The saved policy is that of step {result.policy_step:,}, which {merit}. "
             f"Choosing it took {result.selection_steps:,} further steps."
         )
+    if result.eval_episodes == 0:
+        lines.append("It was not evaluated.")
     for label, *cells in verdict_table(result):
         lines.append(f"  {label:<16}{''.join(f'{cell:>14}' for cell in cells)}".rstrip())
     if result.success_interval:

@@ -72,7 +72,9 @@ def result_tags(result: Result) -> dict[str, str]:
 
 def result_metrics(result: Result) -> dict[str, float]:
     """Of the saved policy. The last point of `eval/...` is that of the last policy instead."""
-    values = {f"result/{name}": getattr(result, name) for name in (*FIGURES, "policy_step")}
+    values = {
+        f"result/{name}": getattr(result, name) for name in (*FIGURES, "policy_step", "env_steps")
+    }
     for start in ("cloned_start", "start"):
         values |= {
             f"{start}/{name}": value for name, value in (getattr(result, start) or {}).items()

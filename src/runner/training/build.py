@@ -18,6 +18,7 @@ from runner.envs.spaces import SMALLEST_IMAGE, ActionCodec, has_pixels
 from runner.envs.task import Task
 from runner.envs.windowed import windowed_task
 from runner.errors import InputError
+from runner.evaluation.budget import training_steps
 from runner.learners.base import Learner
 from runner.learners.cloning import first_layer
 from runner.learners.precision import cloning_weight
@@ -31,6 +32,7 @@ from runner.runs.record import Clone
 from runner.training.checks import room_for_networks
 from runner.training.normalisation import run_normaliser, warn_of_lost_precision
 from runner.training.prepare import Inputs
+from runner.training.robot import check_start
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ def build_algorithm(inputs: Inputs, clone: Clone | None = None) -> Algorithm:
             "The environment's reward is None, and it must be one number, because these settings "
             "train on it. Give the environment a reward, or imitate demonstrations with algo=gail."
         )
+    check_start(config, algorithm)
     if algorithm.step_unit == "environment":
         _warn_of_idle_settings(config, algorithm.first_update)
     return algorithm
@@ -94,7 +97,7 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
     kind: type[Learner] = plugin_class("learner", config.learner.target)
     sb3_class = kind.sb3_class_for(encoder.actions)
     path = choose_path(settings, encoder, plugin_class("algo", config.algo.target), kind)
-    io = PolicyIo(sb3_class, settings, encoder, task.window)
+    io = PolicyIo(sb3_class, settings, encoder, task.window, task.limits)
     policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
     if inputs.start:
         load_actor(policy, inputs.start)
@@ -103,7 +106,8 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
     return Setup(
         *(task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
         Graphs(encoder.device if path.graphed else None),
-        *(device_generator(encoder.device), config.env.n_envs, config.total_steps),
+        *(device_generator(encoder.device), config.env.n_envs, training_steps(config)),
+        robot=config.env.robot,
         pretrained=bool(config.init_from),
         clone=clone,
         reward=reward,
@@ -131,6 +135,8 @@ def remarks(setup: Setup) -> Iterator[str]:
     frames = any(has_pixels(part.space, axes) for part in codec.vectors.values() for axes in (2, 3))
     if frames and not (io.is_custom or codec.flat_images):
         yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
+    if setup.task.limits:
+        yield str(setup.task.limits)
     on_gpu = io.encoder.device.type == "cuda"
     if setup.learner.cuda_graph and not on_gpu:
         yield "learner.cuda_graph has no effect without a GPU."
@@ -139,7 +145,7 @@ def remarks(setup: Setup) -> Iterator[str]:
 
 
 def _warn_of_idle_settings(config: RunConfig, first_update: int) -> None:
-    if first_update > config.total_steps:
+    if first_update > training_steps(config):
         log.warning(
             f"The first update comes at step {first_update:,}, after the run's end, "
             "so the policy will be untrained. Raise total_steps."

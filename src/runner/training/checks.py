@@ -1,6 +1,6 @@
 """What is checked before training: the environment, and that the networks fit in memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -13,7 +13,7 @@ from runner.config.registry import plugin_class
 from runner.config.schema import RunConfig, flatten
 from runner.devices.generators import own_generators
 from runner.devices.resolve import free_memory
-from runner.envs.episodic import Stream, derive_seed
+from runner.envs.episodic import Stream
 from runner.envs.instances import Instances
 from runner.envs.pool import EnvPool
 from runner.envs.rollouts import random_actor
@@ -25,21 +25,46 @@ from runner.system.memory import available_memory, format_bytes, is_out_of_memor
 
 _ONE_INSTANCE = "Set env.instances=1 to train and evaluate on a single instance."
 _SIGNS_OF_SHARING = 24  # so many that chance gives them less than once in a million runs
+_TRACED_STEPS = 4
 
 
-def checked_task(config: RunConfig, instances: Instances, seed: int, device: torch.device) -> Task:
-    """These checks need no demonstrations, so their messages come first."""
+def most_checking_steps(config: RunConfig) -> int:
+    """Of a new run: one random step, the test for shared state, and the probe."""
+    trials = 2 * _SIGNS_OF_SHARING - _SIGNS_OF_SHARING // 2
+    sharing = trials * 4 * _TRACED_STEPS if config.env.instances is None else 0
+    return 0 if config.env.robot else 1 + sharing + config.env.probe_steps
+
+
+def checked_task(
+    config: RunConfig,
+    instances: Instances,
+    device: torch.device,
+    announce: Callable[[Task], None],
+    is_new: bool,
+) -> Task:
+    """These checks need no demonstrations, so their messages come first.
+
+    `announce` comes before any step. A robot takes none here, and nor does a run that has passed.
+    """
+    seed = config.seed or 0
     with own_generators(seed, device), ExitStack() as opened:
         first = opened.enter_context(instances.pool(1))
-        task = first.ask("describe")
+        task: Task = first.ask("describe")
         ObservationCodec(task.observation_space)
         _check_actions(config, task)
-        task = replace(task, gives_reward=first.ask("check", derive_seed(seed, Stream.CHECKS)))
+        announce(task)
+        if config.env.robot or not is_new:
+            return task
+        first.start(seed, Stream.CHECKS)
+        first.step(random_actor(task.action_space, seed, Stream.CHECKS)(first.observations))
+        first.note_state()
+        task = replace(task, gives_reward=first.ask("describe").gives_reward)
         if instances.limit == 1:
             return task
         try:
             second = opened.enter_context(instances.pool(1))
             second.start(seed, Stream.CHECKS)
+            _ = second.observations
         except Exception as error:  # every robot and game refuses in a way of its own
             cause = str(error).strip().rpartition("\n")[2] or type(error).__name__
             raise InputError(
@@ -91,20 +116,20 @@ def _share_state(
     episodes do not repeat, if it makes `first` go on from where `second` is.
     """
 
-    def steps(pool: EnvPool, count: int, *path: int) -> Iterator[np.ndarray]:
+    def steps(pool: EnvPool, *path: int) -> Iterator[np.ndarray]:
         pool.start(seed, Stream.CHECKS, *path)
-        act = random_actor(task.action_space, 1, seed, Stream.CHECKS, *path)
-        for _ in range(count):
+        act = random_actor(task.action_space, seed, Stream.CHECKS, *path)
+        for _ in range(_TRACED_STEPS):
             pool.step(act(pool.observations))
             yield _numbers(pool.observations)
 
     def trace(trial: int, disturbed: bool) -> _Trace:
         with own_generators(trial, device):
-            episode = steps(first, 4, trial, 1)
+            episode = steps(first, trial, 1)
             before = next(episode)
             if disturbed:
                 with own_generators(trial + 1, device):  # the global generators may be shared
-                    list(steps(second, 4, trial, 2))
+                    list(steps(second, trial, 2))
             return _Trace(before, np.array(list(episode)))
 
     signs = trial = 0

@@ -16,20 +16,26 @@ from runner.devices.determinism import flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.threads import default_threads, threads
 from runner.envs.probe import save_probe
-from runner.errors import InputError, RunError
+from runner.envs.tally import Tally
+from runner.envs.task import Task
+from runner.errors import EnvironmentFailure, InputError, RunError
+from runner.evaluation import budget
 from runner.evaluation.judge import Judge, baseline_settings
+from runner.evaluation.selection import Candidate
 from runner.evaluation.verdict import advice
 from runner.policy.policy_file import save_policy, weights_sha256
 from runner.runs import provenance
 from runner.runs.disk import recording
 from runner.runs.folder import RunFolder, run_name
-from runner.runs.record import Clone, CloneSearch, Result, RunInfo, Status
+from runner.runs.record import Addition, Clone, CloneSearch, Result, RunInfo, Status
 from runner.runs.summary import resume_command
 from runner.system.console import log_level, run_log
+from runner.system.files import atomic_path
 from runner.system.signals import Hung, Interrupted
 from runner.training import resuming
 from runner.training.build import build_algorithm, plain_normaliser, remarks, work
 from runner.training.callbacks import Callbacks
+from runner.training.checks import most_checking_steps
 from runner.training.clone_search import Search, described, has_search
 from runner.training.loop import Trainer
 from runner.training.prepare import Inputs, Launch, prepare
@@ -76,12 +82,17 @@ def resume(folder: RunFolder, changes: Mapping[str, Any], launch: Launch) -> Res
         if config.name != saved.name:
             info = replace(info, name=_name(config, launch))
         result = folder.read_result()
-        if result and result.status == "finished" and result.steps >= config.total_steps:
+        if result and result.status == "finished" and _has_used_up(result, config):
             log.warning(f"{folder.path} has already finished. To train on, raise total_steps.")
             return _described_anew(folder, saved, config, info, result)
         resuming.check_nothing_is_lost(folder)
         resuming.warn_of_job_settings(info.source, launch.source)
         return Experiment(config, folder, launch, info).run()
+
+
+def _has_used_up(result: Result, config: RunConfig) -> bool:
+    on_robot = config.env.robot and budget.acts(config)
+    return ((on_robot and result.env_steps) or result.steps) >= budget.training_steps(config)
 
 
 def _described_anew(
@@ -113,10 +124,14 @@ class Experiment:
         self._trainer: Trainer | None = None  # once training has begun
         self._tracker: tracking.Tracker | None = None
         self._recording = False
+        # A run that began before its calls were counted has no true count.
+        self._counts = folder.calls_file.exists() or not info.device
+        self._tally = Tally.read(folder.calls_file) if folder.calls_file.exists() else Tally()
 
     def run(self) -> Result:
         stop = self._launch.stop
         with run_log() as self._open_log, stop.guarded(), suppress(Hung), ExitStack() as resources:
+            resources.callback(self._tally.close)
             result = self._outcome(resources)  # it stands, even if closing an environment hangs
         return result
 
@@ -132,20 +147,41 @@ class Experiment:
         except (Exception, SystemExit) as error:
             known = isinstance(error, RunError)
             message = tracking.redact(str(error) if known else f"{type(error).__name__}: {error}")
-            log.error(message, exc_info=not known)
+            if failed := isinstance(error, EnvironmentFailure):
+                message += f"\nTo go on: {resume_command(self._folder.path)}"
+            log.error(message, exc_info=error.__cause__ if failed else not known)
             return self._close("failed", error=message)
         return self._close("finished", **found)
 
     def _perform(self, resources: ExitStack) -> dict[str, Any]:
         """It gives the fields of the result that only a finished run has."""
-        inputs = prepare(self._config, self._folder, self._info, self._launch, resources)
+        if self._folder.calls_file.exists():
+            with recording("the record", self._folder.path):
+                self._tally.keep_in(self._folder.calls_file)
+        begun = self._config, self._folder, self._info, self._launch
+        inputs = prepare(*begun, resources, self._tally, self._announce)
         trainer, conditions = self._build(inputs, resources)
         self._begin(inputs, trainer, conditions)
         del inputs  # the demonstrations and the checkpoint, which may be large
-        steps = trainer.algorithm.steps, self._config.total_steps
+        steps = trainer.algorithm.steps, budget.training_steps(self._config)
         with RunProgress(*steps, self._info, self._launch.progress_bar) as progress:
-            trainer.train(progress)
-        return self._finish(trainer)
+            chosen = trainer.train(progress)
+        return self._finish(trainer, chosen)
+
+    def _announce(self, task: Task) -> None:
+        """Before the first step. It goes with the result, and leaves stderr to any refusal."""
+        config, taken, limit = self._config, self._tally.steps, task.max_episode_steps
+        done = resuming.current_step(self._folder)
+        replayed = config.env.n_envs * min(done, limit or done)
+        most = most_checking_steps(config) + replayed + budget.most_steps(config, limit, done)
+        most = max(config.total_steps, taken) if config.env.robot else taken + most
+        self._info = replace(self._info, most_env_steps=most if self._counts else None)
+        if self._launch.progress_bar:
+            more = " more" * bool(taken or done)
+            print(
+                f"This run takes at most {most - taken:,}{more} steps in the environment.",
+                flush=True,
+            )
 
     def _build(self, inputs: Inputs, resources: ExitStack) -> tuple[Trainer, RunInfo]:
         """A trainer at the point that training goes on from, and the conditions that it has."""
@@ -166,7 +202,8 @@ class Experiment:
             trainer.start(sum(each.seconds for each in self._info.clone_search.tried))
         else:
             same = self._info.baseline_settings == judge.baselines.baseline_settings
-            trainer.restore(inputs.checkpoint, same_evaluation=same)
+            trainer.restore(inputs.checkpoint, same, same_demos=not inputs.added)
+        grown = Addition(algorithm.steps, inputs.added, self._info.demos_sha256)
         return trainer, replace(
             self._info,
             **vars(judge.baselines),
@@ -181,6 +218,7 @@ class Experiment:
             demos_sha256=inputs.demos_sha256,
             data_sha256=inputs.demos.data_sha256 if inputs.demos else None,
             demos_reading=resuming.READING,
+            demos_added=[*self._info.demos_added, *[grown] * bool(inputs.added and grown.step)],
             env_function=task.fingerprint,
             versions=provenance.versions(),
             git=self._git,
@@ -209,6 +247,8 @@ class Experiment:
             log.info(f"Resuming from step {algorithm.steps:,}.")
         elif folder.holds_run():
             log.info("The run has no checkpoint, so it starts over.")
+        if inputs.added:
+            log.info(f"The demonstrations have {inputs.added:,} more episodes from here on.")
         log.info(f"Run {info.name} in {folder.path}")
         log.info(f"Device: {inputs.choice.name} ({inputs.choice.reason}). Threads: {info.threads}.")
         for line in (*algorithm.learner.remarks(), *remarks(algorithm.setup), *judge.remarks()):
@@ -219,23 +259,30 @@ class Experiment:
             folder.result_file.unlink(missing_ok=True)
             trainer.rewind_folder()
             self._begin_record()
-            if judge.reference and not folder.states_file.exists():
+            if inputs.episodes:
+                with atomic_path(folder.episodes_file) as scratch:
+                    scratch.write_text("\n".join(inputs.episodes))
+            if judge.reference and (inputs.added or not folder.states_file.exists()):
                 judge.reference.save(folder.states_file)
-            if inputs.task.probe and not (inputs.checkpoint and folder.probe_file.exists()):
+            if inputs.task.probe and not folder.probe_file.exists():
                 save_probe(inputs.task.probe, folder.probe_file)
 
-    def _finish(self, trainer: Trainer) -> dict[str, Any]:
+    def _finish(self, trainer: Trainer, chosen: Candidate) -> dict[str, Any]:
         folder, algorithm, judge = self._folder, trainer.algorithm, trainer.judge
-        chosen, figures, states = judge.conclude(trainer.candidate())
+        figures, states = judge.conclude(chosen, algorithm.steps)
         is_start = not chosen.step and algorithm.learner.starts_skilled
-        start = judge.measure(chosen, in_full=True) if is_start else trainer.start_figures()
+        start = (
+            judge.figures(judge.play_in_full(chosen))
+            if is_start
+            else trainer.examiner.start_figures()
+        )
         with self._launch.stop.saving(), recording("the policy", folder.path):
             save_policy(chosen.policy, chosen.step, folder.policy_file)
             if judge.reference:
                 judge.reference.save(folder.states_file, states)
         weights = chosen.policy.exported_weights() | algorithm.weights()
         return figures | {
-            "start" if self._config.init_from else "cloned_start": start,
+            "start" if self._config.init_from else "cloned_start": start or None,
             "cloning_error": algorithm.setup.clone.error,
             "expert_queries": algorithm.expert_queries,
             "cuda_graphs": sorted(algorithm.setup.graphs.replayed) or None,
@@ -243,7 +290,7 @@ class Experiment:
         }
 
     def _begin_record(self) -> None:
-        """config.yaml comes last: once it is there, the folder can be resumed."""
+        """Once config.yaml is there, the folder can be resumed."""
         self._recording = True
         settings = self._config.tracking
         saved = {
@@ -253,12 +300,16 @@ class Experiment:
         self._open_log(self._folder.log_file)
         self._folder.write_info(self._info)
         self._folder.write_settings(self._config.changed(saved).model_dump())
+        if self._counts:
+            self._tally.keep_in(self._folder.calls_file)
         if settings.enabled and settings.uri:
             self._tracker = tracking.Tracker(self._folder, settings.uri, settings.experiment)
 
     def _close(self, status: Status, **details: Any) -> Result:
         config, info = self._config, self._info
         result = Result(status, seed=config.seed, device=config.device, **details)
+        if self._counts:
+            result = replace(result, env_steps=self._tally.steps, env_resets=self._tally.resets)
         if (trainer := self._trainer) and info.device:
             result = replace(
                 result,
@@ -270,7 +321,11 @@ class Experiment:
                 uses_task_reward=info.uses_task_reward,
             )
         if status == "finished":
-            rows, command = self._folder.read_metrics(), resume_command(self._folder.path)
+            rows, longer = (
+                self._folder.read_metrics(),
+                2 * ((config.env.robot and config.total_steps) or result.steps),
+            )
+            command = f"{resume_command(self._folder.path)} total_steps={longer}"
             result = replace(result, advice=advice(result, rows, command, info.clone_search))
         if not self._recording and self._folder.holds_run():
             if info.clone_search.tried and not info.device:

@@ -1,5 +1,6 @@
 """The first stage of a run: from its settings to a device, an environment and demonstrations."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir, closing
 from dataclasses import dataclass, field, replace
@@ -19,16 +20,19 @@ from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
 from runner.envs.pool import Step
 from runner.envs.probe import load_probe, take_probe
+from runner.envs.tally import Tally
 from runner.envs.task import Task
 from runner.learners.update import is_small_mlp
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.runs.record import RunInfo
+from runner.system.console import log_level
 from runner.system.signals import StopRequest
 from runner.training.callbacks import Callback
 from runner.training.checks import checked_task
-from runner.training.resuming import check_same_demonstrations
+from runner.training.resuming import added_episodes, stored_episodes
 from runner.training.reuse import inheritance
+from runner.training.robot import action_limits
 
 _CPU = Choice(torch.device("cpu"), "a network this small trains faster there than on a GPU")
 
@@ -43,7 +47,7 @@ class Launch:
     sweep: dict[str, Any] | None = None  # "path" and "parent_run_id"
     source: Source = field(default_factory=Source)
     callbacks: Sequence[Callback] = ()  # besides those that the settings name
-    progress_bar: bool = True
+    progress_bar: bool = True  # False for a run that is one of many
     env_function: Callable[..., Env] | None = None  # in place of env.id
     demo_arrays: Any = None  # in place of demos.path
     reread: bool = False  # accept another reading of the demonstrations than an earlier reader's
@@ -60,10 +64,18 @@ class Inputs:
     checkpoint: dict[str, Any] | None = None
     start: BasePolicy | None = None  # from init_from
     stored: Mapping[str, Any] | None = None  # a normaliser and a reward, as in a checkpoint
+    episodes: Sequence[str] = ()  # the digests of the demonstrations',
+    added: int = 0  # and how many of them this resume brings
 
 
 def prepare(
-    config: RunConfig, folder: RunFolder, info: RunInfo, launch: Launch, resources: ExitStack
+    config: RunConfig,
+    folder: RunFolder,
+    info: RunInfo,
+    launch: Launch,
+    resources: ExitStack,
+    tally: Tally,
+    announce: Callable[[Task], None],
 ) -> Inputs:
     """Whatever it changes in the process is put back when `resources` close."""
     seed, enter = config.seed or 0, resources.enter_context
@@ -74,11 +86,11 @@ def prepare(
         config = config.changed({"demos.path": anchored(config.demos.path)})
         enter(chdir(folder.path))
 
-    instances = enter(closing(Instances(EnvFactory(config.env, launch.env_function))))
-    task = checked_task(config, instances, seed, choice.device)
+    instances = enter(closing(Instances(EnvFactory(config.env, launch.env_function), tally)))
+    task = checked_task(config, instances, choice.device, announce, is_new=not info.device)
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
     config, task, start, stored = inheritance(config, task, checkpoint)
-    if checkpoint is not None and folder.probe_file.exists():
+    if info.device and folder.probe_file.exists():
         probe: Step | None = load_probe(folder.probe_file)
     else:
         probe = take_probe(instances, task, seed, config.algo.learns_from_probe())
@@ -87,14 +99,40 @@ def prepare(
         choice = automatic_device(config, task, info.device and info.device["name"])
         enter(own_generators(seed, choice.device))
 
-    # On a resume, the hash settles which action goes with which row.
-    settled = info.demos_sha256 and not (config.demos.actions or launch.reread)
-    reading = config.changed({"demos.actions": "current"}) if settled else config
-    demos = load_demonstrations(reading, task, choice.device, launch.demo_arrays)
-    sha256 = None if demos is None else demos.sha256()
-    if info.device and not launch.reread:
-        check_same_demonstrations(info, sha256, config)
-    return Inputs(config, choice, instances, task, demos, sha256, checkpoint, start, stored)
+    demos, sha256, added = _demonstrations(config, task, choice.device, folder, info, launch)
+    task = replace(task, limits=action_limits(config.env, task.action_space, demos))
+    episodes = demos.episode_digests() if demos else []
+    if demos and config.policy.history == config.policy.chunk == 1:
+        demos = replace(demos, whole=None)
+    found = demos, sha256, checkpoint, start, stored, episodes, added
+    return Inputs(config, choice, instances, task, *found)
+
+
+def _demonstrations(
+    config: RunConfig,
+    task: Task,
+    device: torch.device,
+    folder: RunFolder,
+    info: RunInfo,
+    launch: Launch,
+) -> tuple[Demonstrations | None, str | None, int]:
+    """With their hash, and the number of episodes that a resume adds."""
+
+    def load(config: RunConfig, settled: bool, arrays: Any) -> tuple[Any, str | None]:
+        """A hash that is `settled` also settles which action goes with which row."""
+        if settled and not config.demos.actions:
+            config = config.changed({"demos.actions": "current"})
+        demos = load_demonstrations(config, task, device, arrays)
+        return demos, None if demos is None else demos.sha256()
+
+    known = bool(info.device and not launch.reread)
+    demos, sha256 = load(config, known, launch.demo_arrays)
+    if not known or sha256 == info.demos_sha256:
+        return demos, sha256, 0
+    before = stored_episodes(folder, info, lambda saved: load(saved, True, None))
+    added = added_episodes(before, demos, info, sha256, config)
+    with log_level("runner", logging.ERROR):  # it has all been said
+        return *load(config, False, launch.demo_arrays), added
 
 
 def automatic_device(config: RunConfig, task: Task, before: Any) -> Choice:
@@ -120,5 +158,5 @@ def load_demonstrations(
         need_actions="actions" in config.algo.needs(),
         device_bytes=free_memory(device) if arrays is None else None,
         arrays=arrays,
-        for_windows=config.policy.history * config.policy.chunk > 1,
+        keep_whole=True,
     )

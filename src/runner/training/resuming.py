@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,14 @@ from typing import Any
 from runner import tracking
 from runner.config.paths import moved
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
+from runner.demos import Demonstrations
 from runner.envs.task import Task
 from runner.errors import InputError
 from runner.policy.policy_file import described_spaces, has_flat_images
 from runner.runs.checkpoints import Checkpoints, step_of
 from runner.runs.folder import RunFolder
 from runner.runs.record import RunInfo
+from runner.system.console import log_level
 
 log = logging.getLogger(__name__)
 
@@ -122,10 +126,37 @@ def as_begun(task: Task, checkpoint: Mapping[str, Any]) -> Task:
     return task.laid_out_like(trained, has_flat_images(description))
 
 
-def check_same_demonstrations(info: RunInfo, sha256: str | None, config: RunConfig) -> None:
-    if (saved := info.demos_sha256) == sha256:
-        return
-    remedy = "Point demos.path at the original data, or start a new run."
+def stored_episodes(
+    folder: RunFolder,
+    info: RunInfo,
+    load: Callable[[RunConfig], tuple[Demonstrations | None, str | None]],
+) -> list[str]:
+    """The digests of those that the run has had. A run that kept none has its files read again."""
+    if folder.episodes_file.exists():
+        return folder.episodes_file.read_text(errors="replace").split()
+    with suppress(InputError), log_level("runner", logging.ERROR):
+        demos, sha256 = load(folder.read_config())
+        if demos and sha256 == info.demos_sha256:
+            return demos.episode_digests()
+    return []
+
+
+def added_episodes(
+    before: list[str],
+    demos: Demonstrations | None,
+    info: RunInfo,
+    sha256: str | None,
+    config: RunConfig,
+) -> int:
+    """Of demonstrations with another hash than the run's. Any change but an addition is refused."""
+    old, new = Counter(before), Counter(demos.episode_digests() if demos else [])
+    if old and old < new:
+        return new.total() - old.total()
+    remedy = (
+        "Point demos.path at the original data, with any new files after it, or start a new run."
+    )
+    if lost := (old - new).total():
+        remedy = f"{lost:,} of its {old.total():,} episodes are missing or changed. {remedy}"
     if info.demos_reading != READING:
         remedy += (
             " If the data is unchanged, the release that began this run read it otherwise. "
@@ -133,5 +164,5 @@ def check_same_demonstrations(info: RunInfo, sha256: str | None, config: RunConf
         )
     raise InputError(
         f"The demonstrations (demos.path={config.demos.path}) are not those that this run "
-        f"began with: their hash is {str(sha256)[:12]}, not {str(saved)[:12]}. {remedy}"
+        f"began with: their hash is {str(sha256)[:12]}, not {str(info.demos_sha256)[:12]}. {remedy}"
     )

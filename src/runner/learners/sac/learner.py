@@ -113,7 +113,7 @@ class Sac(Learner):
 
     def explore(self, observations: Observations) -> np.ndarray:
         # A new actor for Discrete actions gives all of them the same chance.
-        at_random = self._continuous and not self.starts_skilled
+        at_random = self._continuous and not (self.starts_skilled or self.setup.robot)
         if at_random and self.steps < self.settings.learning_starts:
             return to_numpy(self.noise.uniform_(-1, 1, generator=self.setup.generator))
         return super().explore(observations)

@@ -30,13 +30,15 @@ class Task(NamedTuple):
     words: tuple[str, ...] = ()
     demos: str | None = None  # None is the file that is named after the environment
     measure: str = "score"  # see `scores`
+    env: str = "custom"
 
 
 TASKS = {
-    # A module `tasks` on the path registers the first four.
+    # A module `tasks` on the path registers the first five.
     "reach": Task("tasks:Reach-v0", "sac", 10_000, measure="success"),
     "pick": Task("tasks:Pick-v0", "sac", 30_000, measure="success"),
     "arm": Task("tasks:Arm-v0", "sac", 10_000, measure="success"),
+    "robot": Task("tasks:Arm-v0", "sac", 5000, measure="success", env="robot"),
     "blind-pole": Task("tasks:BlindPole-v0", "sac", 20_000, ("policy.history=4",)),
     "pusht-chunks": Task(PUSHT, "sac", 50_000, CHUNKS, measure="best"),
     "pusht": Task(PUSHT, "sac", 50_000, measure="best"),
@@ -83,7 +85,7 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
     }
     if name == "walker2d":
         own["plain"] += WALKER
-    env = f"env={name}" if variant == "plain" else "env=custom"
+    env = f"env={name}" if variant == "plain" else f"env={task.env}"
     words = [env, f"env.id={task.env_id}", f"demos.path={path}", f"learner={task.learner}"]
     return [*words, *task.words, *own[variant], "tracking.enabled=false"]
 
@@ -97,7 +99,8 @@ def measure(path: Path, words: list[str], by: str) -> dict[str, Any]:
         if status:
             raise SystemExit(f"This failed: {' '.join(command(path, words))}")
         result = RunFolder(path).read_result()
-        figures = scores(RunFolder(path), by) | {"selection_steps": result.selection_steps}
+        counts = {key: getattr(result, key) for key in ("selection_steps", "env_steps")}
+        figures = scores(RunFolder(path), by) | counts
         note.write_text(json.dumps(figures | {"seconds": usage.ru_utime + usage.ru_stime}))
     return json.loads(note.read_text())
 
@@ -133,7 +136,8 @@ def main() -> None:
             for name in arguments.tasks
             for variant in arguments.variants
         }
-        header("Task", "Variant", "Saved", "Range", "Cloned start", "Last", "Seconds", "Selection")
+        costs = {"seconds": "Seconds", "selection_steps": "Selection", "env_steps": "All steps"}
+        header("Task", "Variant", "Saved", "Range", "Cloned start", "Last", *costs.values())
         rows = []
         for (name, variant), futures in jobs.items():
             runs = [future.result() for future in futures]
@@ -144,7 +148,7 @@ def main() -> None:
             row(
                 *(name, variant, median(runs, "saved"), f"{min(saved):.2f} to {max(saved):.2f}"),
                 *(median(runs, key) for key in ("cloned_start", "last")),
-                *(median(runs, key, ",.0f") for key in ("seconds", "selection_steps")),
+                *(median(runs, key, ",.0f") for key in costs),
             )
     write_csv(arguments.out / "recipe.csv", rows)
 

@@ -10,6 +10,9 @@ from stable_baselines3 import PPO, SAC
 
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
+from runner.envs.limits import Limits
+from runner.policy.architecture import limits_of
+from runner.policy.policy_file import load_policy
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.build import build_setup, encoded, usual_clone
@@ -29,10 +32,11 @@ def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
     kind = SAC if checkpoint["policy"]["description"]["learner"] == "sac" else PPO
     model = kind.load(folder.policy_file, device="cpu")
+    limits = limits_of(load_policy(folder.policy_file, torch.device("cpu")))
 
     def figure() -> float:
-        window = config.policy.history, config.policy.chunk
-        found = [each for seeds in FRESH_SEEDS for each in _play(model, envs, seeds, *window)]
+        habits = config.policy.history, config.policy.chunk, limits
+        found = [each for seeds in FRESH_SEEDS for each in _play(model, envs, seeds, *habits)]
         if measure == "success":
             return float(np.mean([episode[-1][1]["is_success"] for episode in found]))
         total = max if measure == "best" else sum
@@ -64,12 +68,17 @@ def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Ten
 
 
 def _play(
-    model: Any, envs: list[gymnasium.Env], seeds: np.ndarray, history: int, chunk: int
+    model: Any,
+    envs: list[gymnasium.Env],
+    seeds: np.ndarray,
+    history: int,
+    chunk: int,
+    limits: Limits | None,
 ) -> list[list[tuple[float, dict[str, Any]]]]:
     """Each episode's rewards and infos."""
     firsts = (env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=True))
     seen = {i: deque([first] * history, history) for i, first in enumerate(firsts)}
-    episodes = [[] for _ in envs]
+    episodes, last = [[] for _ in envs], [np.nan] * len(envs)
     while seen:
         windows = [np.array(each) if history > 1 else each[0] for each in seen.values()]
         if isinstance(windows[0], dict):
@@ -78,6 +87,8 @@ def _play(
             batch = np.array(windows)
         for i, actions in zip(list(seen), model.predict(batch, deterministic=True)[0], strict=True):
             for action in actions if chunk > 1 else [actions]:
+                if limits:
+                    action = last[i] = limits.applied(action, last[i])
                 observation, reward, terminated, truncated, info = envs[i].step(action)
                 seen[i].append(observation)
                 episodes[i].append((reward, info))

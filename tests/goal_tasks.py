@@ -1,5 +1,6 @@
 """Tasks of the kinds that people demonstrate. Use them as `goal_tasks:Name-v0`."""
 
+import json
 from pathlib import Path
 
 import gymnasium
@@ -16,11 +17,23 @@ class Arm(gymnasium.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (8,), np.float32)
     action_space = spaces.Box(-3, 3, (2,), np.float32)
 
-    def __init__(self, sent=None):
-        self.sent = sent  # a file, to which the size of every action is appended
+    def __init__(self, log=None):
+        self.log = log and Path(log)  # every call is a line there
+
+    def note(self, call):
+        """With a file `log`.fault, the call that would be that line raises, once."""
+        if not self.log:
+            return
+        fault = self.log.with_suffix(".fault")
+        if fault.exists() and len(calls(self.log)) >= int(fault.read_text()):
+            fault.unlink()
+            raise RuntimeError("protective stop")
+        with self.log.open("a") as file:
+            file.write(json.dumps(call) + "\n")
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.note("reset")
         self.joints, self.rates = self.np_random.normal([0.2, 1.4], 0.05), np.zeros(2)
         self.goal = hand(self.np_random.uniform([-0.3, 0.9], [0.9, 1.9]))
         return self.observe(), {}
@@ -29,10 +42,8 @@ class Arm(gymnasium.Env):
         return np.float32([*self.joints, *self.rates, *self.goal, *self.goal - hand(self.joints)])
 
     def step(self, action):
+        self.note(action.tolist())
         self.rates, self.joints = action, self.joints + 0.1 * action
-        if self.sent:
-            with Path(self.sent).open("a") as file:
-                print(np.abs(action).max(), file=file)
         arrived = np.linalg.norm(self.goal - hand(self.joints)) < 0.02
         return self.observe(), None, False, False, {"is_success": arrived}
 
@@ -40,6 +51,25 @@ class Arm(gymnasium.Env):
         slopes = [(hand(self.joints + 1e-4 * e) - hand(self.joints)) / 1e-4 for e in np.eye(2)]
         rates = 2 * np.linalg.solve(np.transpose(slopes), self.goal - hand(self.joints))
         return np.float32(rates * min(1, 0.5 / np.abs(rates).max()))
+
+
+def calls(log):
+    """What an arm has been through: "reset", or an action."""
+    lines = Path(log).read_text().splitlines() if Path(log).exists() else []
+    return list(map(json.loads, lines))
+
+
+def episodes_in(log):
+    """The (T, 2) actions after each reset. The arm must have been the only one."""
+    episodes = []
+    for call in calls(log):
+        episodes.append([]) if call == "reset" else episodes[-1].append(call)
+    return [np.reshape(each, (-1, 2)) for each in episodes]
+
+
+def counts_in(log):
+    resets = (all_calls := calls(log)).count("reset")
+    return len(all_calls) - resets, resets
 
 
 def hand(joints):
@@ -95,10 +125,10 @@ for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9)):
     gymnasium.register(f"{_kind.__name__}-v0", _kind, max_episode_steps=_limit)
 
 
-def recorded(name, episodes, **kwargs):
+def recorded(name, episodes, first_seed=0, **kwargs):
     """Settings for that task, with its expert's demonstrations in the current folder."""
     env, rows = gymnasium.make(f"{name}-v0", disable_env_checker=True, **kwargs), []
-    for seed in range(episodes):
+    for seed in range(first_seed, first_seed + episodes):
         now, ended = env.reset(seed=seed)[0], False
         while not ended:
             action = env.unwrapped.expert()
@@ -107,6 +137,10 @@ def recorded(name, episodes, **kwargs):
             now, ended = then, terminated or truncated
     names = "observations", "actions", "next_observations", "terminals", "timeouts"
     columns = zip((*names, "rewards", "successes"), zip(*rows, strict=True), strict=True)
-    path = Path(f"{name}.npz").resolve()
+    path = Path(f"{name}{first_seed or ''}.npz").resolve()
     demos.save(path, **{key: np.array(column) for key, column in columns if column[0] is not None})
     return ["env=custom", f"env.id=goal_tasks:{name}-v0", f"demos.path={path}"]
+
+
+def resting(observation):
+    return np.zeros(2)

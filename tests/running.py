@@ -99,7 +99,7 @@ def composed(words):
 
 
 def train(folder, *words, stop=None):
-    launch = experiment.Launch(stop or StopRequest())
+    launch = experiment.Launch(stop or StopRequest(), progress_bar=False)
     return experiment.start(composed(words), RunFolder(folder), launch)
 
 
@@ -110,7 +110,7 @@ def finish(folder, *words):
 
 
 def resume(folder, stop=None, **changes):
-    launch = experiment.Launch(stop or StopRequest())
+    launch = experiment.Launch(stop or StopRequest(), progress_bar=False)
     return experiment.resume(RunFolder.existing(folder), changes, launch)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import runner
-from goal_tasks import recorded
+from goal_tasks import calls, recorded
 from runner.cli.main import main
 from runner.evaluation.verdict import is_expert_like
 from runner.runs.folder import RunFolder
@@ -19,12 +19,12 @@ SMALL = [*BRIEF, "learner.net_arch=[64,64]"]
 
 def test_the_arm_is_learned_and_never_thrown_about(tmp_path):
     words = [*recorded("Arm", 10), *BRIEF, "total_steps=4000", "policy.select=last"]
-    result = finish("run", *words, f"env.kwargs.sent={tmp_path / 'sent'}")
+    result = finish("run", *words, f"env.kwargs.log={tmp_path / 'log'}")
     assert min(result.success_rate, result.cloned_start["success_rate"]) >= 0.85
     assert is_expert_like(result) == (result.success_rate >= 0.95)
     evaluation = 40 * 40
-    training = np.loadtxt(tmp_path / "sent")[-4000 - evaluation : -evaluation]
-    assert np.quantile(training, 0.99) <= 2 * 0.5
+    training = [call for call in calls("log") if call != "reset"][-4000 - evaluation : -evaluation]
+    assert np.quantile(np.abs(training).max(1), 0.99) <= 2 * 0.5
 
 
 def test_an_arm_that_never_arrives_is_not_called_good_for_its_distance():

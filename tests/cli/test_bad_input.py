@@ -63,7 +63,7 @@ CASES = [
 def test_is_refused_in_one_message(words, cause, remedy, capsys, tmp_path):
     assert main(words.split()) == 2
     out, err = capsys.readouterr()
-    assert out == ""
+    assert all(line.startswith("This run takes at most") for line in out.splitlines())
     assert err.startswith("Error: ")
     assert err.count("\n") == 1
     assert cause in err

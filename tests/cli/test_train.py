@@ -89,7 +89,7 @@ def test_divergence_fails_the_run_by_name(learner, fast):
 @pytest.mark.parametrize("after", [5, 600])
 def test_an_environment_that_crashes_leaves_its_traceback_in_the_log(after):
     result = faulty("gail", "crash", f"env.kwargs.after={after}")
-    assert result.error == "ZeroDivisionError: the simulator broke"
+    assert "raised ZeroDivisionError: the simulator broke" in result.error
     assert RunFolder("run").read_result().status == "failed"
     assert "tasks.py" in Path("run/train.log").read_text()
 

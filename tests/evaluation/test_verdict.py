@@ -23,7 +23,7 @@ def test_no_advice_without_a_cause():
 
 
 def test_still_improving_gives_the_command():
-    assert given(RISING).endswith("RESUME total_steps=1000")
+    assert given(RISING).endswith("To train on: RESUME")
     assert "improving" in given(RISING[::-1], cloned=2.0, name="expert_distance")
     assert given(RISING, cloned=2.0, name="expert_distance") == ""
 

@@ -143,8 +143,8 @@ def test_other_conditions_are_pointed_out(whole, caplog):
 def test_demonstrations_may_move_but_not_change():
     train("run", *tiny(), *custom("Hover", 3), stop=StopAfter(50))
     Path("Hover.npz").rename("moved.npz")
-    custom("Hover", 4)
-    with pytest.raises(InputError, match=r"demos\.path.*hash"):
+    custom("Hover", 2)
+    with pytest.raises(InputError, match=r"demos\.path.*hash.*1 of its 3 episodes are missing"):
         resume("run")
     assert resume("run", **{"demos.path": "moved.npz"}).status == "finished"
 

@@ -54,14 +54,14 @@ def test_closest_rescues_a_collapse_and_last_does_not():
     "word", ["env.wrappers=[tasks.Negated]", "eval.episodes=7", "eval.every=30"]
 )
 def test_neither_reward_nor_evaluation_picks_the_policy(word, monkeypatch):
-    seen, measure = [], Selector._measure
+    seen, rated = [], Selector._rated
 
     def watched(*arguments):
-        candidate, steps = measure(*arguments)
-        seen.append((candidate.cost, steps))
-        return candidate, steps
+        candidate = rated(*arguments)
+        seen.append((candidate.step, candidate.cost))
+        return candidate
 
-    monkeypatch.setattr(Selector, "_measure", watched)
+    monkeypatch.setattr(Selector, "_rated", watched)
     assert run("usual").weights_sha256 == run("other", word).weights_sha256
     assert seen[: len(seen) // 2] == seen[len(seen) // 2 :] != []
 

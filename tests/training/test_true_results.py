@@ -51,7 +51,8 @@ def test_the_return_picks_no_policy_that_imitates():
     learned = finish("learned", *by_default(*tiny("rl")), "reward_from=first")
     assert learned.selected_by == "last"
     for n, words in enumerate([[*tiny("rl"), "reward_from=first"], tiny("gail")]):
-        assert finish(f"auto{n}", *words, "policy.select=auto").selected_by == "closest"
+        result = finish(f"auto{n}", *words, "policy.select=auto", "policy.episodes=1")
+        assert result.selected_by == "closest"
 
 
 @pytest.mark.slow

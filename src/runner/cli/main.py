@@ -39,7 +39,7 @@ Usage:
 Choices (the default first):
   algo          gail, airl, bc, rl, pwil, sqil, iq, dagger
   learner       sac, ppo
-  env           pendulum, cartpole, lander, hopper, halfcheetah, walker2d, custom (needs env.id)
+  env           pendulum, cartpole, lander, hopper, halfcheetah, walker2d, custom or robot (env.id)
   device        auto, cpu, cuda, cuda:N, simulated
   determinism   seeded, strict, fast
   sweep         seeds, learners, algorithms, determinism, demos; methods, mujoco (need sweep.demos)

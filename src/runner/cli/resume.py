@@ -5,7 +5,8 @@ Usage: python -m runner resume=RUN_OR_SWEEP_DIR [key=value ...]
 A resume may change total_steps, device, threads, callbacks, env.subprocess, learner.fast,
 learner.cuda_graph, the eval, checkpoint, log and tracking settings, and name, tags and notes.
 It may change where demonstrations and algo.expert are, and how the former are read, if they come
-out the same. reread=true accepts another reading of a file than an earlier release gave.
+out the same. 'demos.path=[OLD,NEW]' adds demonstrations to all those that the run has.
+reread=true accepts another reading of a file than an earlier release gave.
 A run also takes hydra.job.env_set and hydra.job.chdir, and a sweep takes hydra/launcher and
 hydra.launcher. It needs no --config-dir. With --cfg job it shows a run's stored settings.
 A search takes trials, parallel, out, overwrite, device, threads, and the tracking and launcher

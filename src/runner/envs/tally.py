@@ -1,6 +1,7 @@
 """The count of all the calls that a run's environments have answered."""
 
 import json
+import os
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -33,8 +34,7 @@ class Tally:
     def note(self) -> None:
         """The text never gets shorter, so it is written over the last."""
         if self._file:
-            self._file.seek(0)
-            self._file.write(self._text())
+            os.pwrite(self._file.fileno(), self._text(), 0)
 
     def close(self) -> None:
         if self._file:

@@ -58,7 +58,7 @@ def most_steps(config: RunConfig, limit: int | None, done: int) -> int:
         total += int(selection_steps(config))
     in_full = 1 + (acts(config) or bool(config.init_from)) + (evaluation.random_return is None)
     interim = 2 + left // evaluation.every if evaluation.every and evaluation.episodes else 0
-    episodes = in_full * evaluation.episodes
+    episodes = in_full * evaluation.episodes + (config.policy.select == "success")  # a first look
     episodes += interim * (evaluation.interim_episodes or evaluation.episodes)
     return total + episodes * min(
         limit or evaluation.max_episode_steps, evaluation.max_episode_steps

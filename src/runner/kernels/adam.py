@@ -48,8 +48,8 @@ def fill(vector: Vector, value: Float) -> None:
 @subroutine
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     """Into the start of `target`. Both are vectors, or matrices of one width."""
-    into, values = target.reshape(target.size), source.reshape(source.size)
-    for i in range(len(values)):
+    into, values = target.flat, source.flat  # `reshape` would be a call into C
+    for i in range(source.size):
         into[i] = values[i]
 
 

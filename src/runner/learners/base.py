@@ -134,7 +134,7 @@ class Learner(ABC):
         self.steps += len(envs)
         self._further_steps += envs.taken - len(envs)
         self._check_observations(step.next_observations)
-        if self.objective.success_goes_on and step.terminated.any():
+        if self.objective.success_goes_on and np.count_nonzero(step.terminated):
             step = step._replace(terminated=step.terminated & (step.successes != 1))
         if self.objective.uses_task_reward:
             self._check("The environment's reward", step.rewards, FAULTY_ENVIRONMENT)
@@ -197,7 +197,7 @@ class Learner(ABC):
             self._check("The environment's observation", observed, FAULTY_ENVIRONMENT)
 
     def _check(self, quantity: str, values: np.ndarray, remedy: str) -> None:
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:  # `all` takes twice as long
             raise NotFiniteError(quantity, self.total, remedy)
 
     @property

@@ -72,11 +72,17 @@ class CompiledSacUpdate(SacUpdate):
             shared(self.losses),
         )
 
-    @torch.enable_grad()
     def train_on_batches(self, first: int) -> None:
-        """Where the objective has a term of its own, the kernel pauses for autograd to add it."""
-        objective, count, done = self.objective, len(self.sampler.batches), 0
-        for index in range(count):
+        objective = self.objective
+        has_terms = objective.critic_loss or objective.value_penalty or objective.actor_loss
+        done = self._train_with_terms(first) if has_terms else 0
+        self._kernel(first, done, len(self.sampler.batches) * sac.STAGES)
+
+    @torch.enable_grad()
+    def _train_with_terms(self, first: int) -> int:
+        """The kernel pauses for autograd to add the objective's own. It gives the stages done."""
+        objective, done = self.objective, 0
+        for index in range(len(self.sampler.batches)):
             if objective.critic_loss or objective.value_penalty:
                 self._kernel(first, done, done := index * sac.STAGES + sac.CRITICS + 1)
                 for term in self.critic_terms(index):
@@ -85,4 +91,4 @@ class CompiledSacUpdate(SacUpdate):
             if objective.actor_loss and (first + index) % self.settings.actor_every == 0:
                 self._kernel(first, done, done := index * sac.STAGES + sac.ACTOR + 1)
                 self.actor.flat.add_gradient(*objective.actor_terms())
-        self._kernel(first, done, count * sac.STAGES)
+        return done

@@ -51,7 +51,7 @@ def ours(seed: int) -> tuple[dict[str, float], dict[str, object]]:
     }
     return {
         "seconds": last["train_seconds"],
-        "steps": last["step"],
+        "steps": last["shaping_steps"],
         "reached": bool(reached),
     }, terms
 

@@ -1,4 +1,4 @@
-"""Imitation learning experiments: `train`, `resume`, and the base classes of plug-ins."""
+"""Imitation learning experiments: a function for each command, and the base classes of plug-ins."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,10 +8,21 @@ from runner.errors import RunError as RunError
 
 if TYPE_CHECKING:
     from runner.algos.base import Algorithm as Algorithm
-    from runner.api import Run as Run
-    from runner.api import load_reward as load_reward
-    from runner.api import resume as resume
-    from runner.api import train as train
+    from runner.api.inspection import inspect as inspect
+    from runner.api.recording import record as record
+    from runner.api.reporting import report as report
+    from runner.api.run import Run as Run
+    from runner.api.run import evaluate as evaluate
+    from runner.api.run import export as export
+    from runner.api.run import load as load
+    from runner.api.run import load_reward as load_reward
+    from runner.api.services import doctor as doctor
+    from runner.api.services import sync as sync
+    from runner.api.services import ui as ui
+    from runner.api.sweeping import search as search
+    from runner.api.sweeping import sweep as sweep
+    from runner.api.training import resume as resume
+    from runner.api.training import train as train
     from runner.config.schema import AlgorithmSettings as AlgorithmSettings
     from runner.config.schema import Count as Count
     from runner.config.schema import CountOrZero as CountOrZero
@@ -28,7 +39,13 @@ if TYPE_CHECKING:
 
 # They are imported on first use, because they need torch, which `--help` must not wait for.
 _MODULES = {
-    **dict.fromkeys(("train", "resume", "load_reward", "Run"), "api"),
+    **dict.fromkeys(("train", "resume"), "api.training"),
+    **dict.fromkeys(("Run", "load", "load_reward", "evaluate", "export"), "api.run"),
+    **dict.fromkeys(("sweep", "search"), "api.sweeping"),
+    **dict.fromkeys(("doctor", "sync", "ui"), "api.services"),
+    "record": "api.recording",
+    "inspect": "api.inspection",
+    "report": "api.reporting",
     **dict.fromkeys(("AlgorithmSettings", "LearnerSettings"), "config.schema"),
     **dict.fromkeys(("Count", "CountOrZero"), "config.schema"),
     "Algorithm": "algos.base",

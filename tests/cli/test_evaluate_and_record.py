@@ -111,7 +111,7 @@ def test_python_evaluates_under_other_settings():
     with pytest.raises(runner.InputError, match="total_steps cannot be changed"):
         run.evaluate(settings={"total_steps": 3})
     with pytest.raises(runner.InputError, match=r"cannot be called with env\.kwargs"):
-        runner.Run(run.folder, run.result, lambda: make()).evaluate(settings=short)
+        runner.load(run.folder, lambda: make()).evaluate(settings=short)
 
 
 def test_the_pickles_in_a_policy_are_never_opened(capsys):

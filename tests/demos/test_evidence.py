@@ -18,8 +18,8 @@ from gymnasium import spaces
 from demos.played import LIMIT, POLE, SWING, done, ids, last_steps, play, probed, settings_of
 from demos.samples import TASK, assert_holds, flat, join, read, record, save_zarr
 from demos.test_never_wrong import episode_of, task_of
-from runner.cli.overrides import read_changes
 from runner.config.compose import CommandLine
+from runner.config.overrides import read_changes
 from runner.config.schema import with_changes
 from runner.demos.formats import read_pickle
 from runner.envs.factory import EnvFactory

@@ -7,9 +7,9 @@ import torch
 from runner.algos.adversarial import Adversarial
 from runner.cli.main import main
 from runner.devices.resolve import resolve_device
-from runner.doctor.checks import Examination
-from runner.doctor.diagnosis import Finding, advise
-from runner.doctor.draws import DrawnOnCpu
+from runner.diagnostics.checks import Examination
+from runner.diagnostics.diagnosis import Finding, advise
+from runner.diagnostics.draws import DrawnOnCpu
 from runner.training import loop
 from running import ACCELERATORS, command, marked, options
 

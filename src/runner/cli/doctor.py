@@ -14,9 +14,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from runner.api.services import doctor
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Section
-from runner.system.signals import Interrupted, stop_on
 
 _SHOWN = {"ok": "ok", "failed": "FAILED", "skipped": "-"}
 
@@ -30,13 +30,7 @@ class Arguments(Section):
 
 def main(words: list[str]) -> int:
     arguments = parse_arguments("doctor", Arguments, words)
-    from runner.doctor.diagnosis import diagnose  # only now: it imports torch
-
-    with stop_on() as stop:
-        try:
-            diagnosis = diagnose(arguments.device, arguments.algo, arguments.learner, stop)
-        except Interrupted:
-            return 128 + (stop.signal or 0)
+    diagnosis = doctor(arguments.device, arguments.algo, arguments.learner)
     if arguments.as_json:
         print(json.dumps(asdict(diagnosis), indent=2))
         return 0 if diagnosis.ok else 1

@@ -12,9 +12,9 @@ what=reward writes the reward that the run learned, from its latest checkpoint.
 from pathlib import Path
 from typing import Literal
 
+from runner.api.run import export
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Section
-from runner.system.files import Output
 
 
 class Arguments(Section):
@@ -26,17 +26,5 @@ class Arguments(Section):
 
 
 def main(words: list[str]) -> int:
-    arguments = parse_arguments("export", Arguments, words)
-    out = Output(arguments.out, arguments.overwrite)
-    from runner.evaluation.saved_policy import open_policy  # only now: it imports torch
-
-    with open_policy(arguments.run, checkpoint=arguments.checkpoint) as policy:
-        exported = policy.export(out, arguments.what)
-    print(
-        f"Exported {policy if arguments.what == 'policy' else 'the learned reward'}, to {out.path}"
-    )
-    for label, tensors in (("Input", exported.inputs), ("Output", exported.outputs)):
-        for name, form in tensors.items():
-            print(f"{label:<8}{name}: {form}")
-    print(f"On random inputs, it differs from the original by at most {exported.difference:.1g}.")
+    print(export(**dict(parse_arguments("export", Arguments, words))))
     return 0

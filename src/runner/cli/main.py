@@ -30,7 +30,7 @@ Usage:
   python -m runner record run=RUN_DIR episodes=N out=FILE.npz
   python -m runner record policy=ZIP|module.function|keyboard env=... out=FILE.npz
   python -m runner export run=RUN_DIR out=FILE.onnx|FILE.pt2
-  python -m runner inspect demos.path=PATH env=... [json=true]
+  python -m runner inspect demos.path=PATH env=... [json=true] [plot=FILE.png]
   python -m runner sync run=RUN_DIR                       send MLflow what it missed
   python -m runner report runs=SWEEP_DIR out=FILE.html
   python -m runner ui                                     open MLflow on this folder's runs
@@ -81,8 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
     except _Terminated:
         return 128 + signal.SIGTERM
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    except KeyboardInterrupt as error:
+        return 128 + getattr(error, "signal", signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, before)
 

@@ -15,20 +15,16 @@ Opening a stock SB3 model can run code, so name only one that you trust.
 """
 
 from argparse import ArgumentParser
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from runner.api.recording import record
+from runner.api.run import load
 from runner.cli.arguments import parse_arguments
-from runner.cli.overrides import read_changes, split_env_words
 from runner.config.compose import CommandLine
-from runner.config.registry import parse_common
+from runner.config.overrides import read_changes, split_env_words
 from runner.config.schema import Count, Positive, Section
 from runner.errors import InputError
-from runner.system.files import Output
-
-if TYPE_CHECKING:
-    from runner.evaluation.recorder import Recorder
 
 
 class Arguments(Section):
@@ -51,67 +47,19 @@ def main(words: list[str]) -> int:
     found, words = flags.parse_known_args(words)
     about_env, words = split_env_words(words)
     arguments = parse_arguments("record", Arguments, words, also="the env settings")
-    _check(arguments, about_env)
-    out = Output(arguments.out, arguments.overwrite)
-    line = CommandLine(about_env + [f"--config-dir={found.config_dir}"] * bool(found.config_dir))
-    from runner.evaluation.recorder import Recorder
-
-    recorder = Recorder(out)
-    try:
-        with closing(recorder):
-            (_record_run if arguments.run else _record_expert)(arguments, line, recorder)
-    finally:
-        if recorder.saved:
-            mean = recorder.return_mean()
-            paid = "no rewards" if mean is None else f"a mean return of {mean:.1f}"
-            print(f"Recorded {recorder.saved} episodes with {paid} in {out.path}")
-    if not recorder.saved:
-        print("No episode was kept, so nothing was written.")
-    return 0
-
-
-def _check(arguments: Arguments, about_env: list[str]) -> None:
     if bool(arguments.run) == bool(arguments.policy):
         raise InputError(
             "`record` needs either run=RUN_DIR or policy=FILE.zip|module.function|keyboard."
         )
-    if arguments.out.suffix != ".npz":
-        raise InputError(f"out={arguments.out}: `record` writes npz files. End the name in .npz.")
-    if arguments.policy and not about_env:
-        raise InputError("policy= needs an environment. Add env=NAME, or env=custom env.id=ID.")
-    keyboard = arguments.policy == "keyboard"
-    for key, wanted, given in (
-        ("checkpoint", "run=", arguments.run),
-        ("keys", "policy=keyboard", keyboard),
-        ("fps", "policy=keyboard", keyboard),
-        ("deterministic", "a run or an SB3 model", not keyboard),
-    ):
-        if key in arguments.model_fields_set and not given:
-            raise InputError(f"{key}= goes only with {wanted}. Leave it out.")
-
-
-def _record_run(arguments: Arguments, line: CommandLine, recorder: "Recorder") -> None:
-    from runner.evaluation.saved_policy import open_policy  # only now: it imports torch
-
-    assert arguments.run is not None
-    run, device, seed, changes = arguments.run, arguments.device, arguments.seed, read_changes(line)
-    with open_policy(run, device, seed, checkpoint=arguments.checkpoint, changes=changes) as policy:
-        policy.record(arguments.episodes, recorder, arguments.deterministic)
-    print(f"Played {policy}.")
-
-
-def _record_expert(arguments: Arguments, line: CommandLine, recorder: "Recorder") -> None:
-    assert arguments.policy is not None
-    own = {"device": arguments.device, "seed": arguments.seed or 0}
-    config = parse_common(line.settings(line.compose(), own))
-    keys = _keys(arguments.keys) if arguments.keys else None
-    from runner.evaluation.experts import record_keyboard, record_policy
-
-    if arguments.policy == "keyboard":
-        record_keyboard(config, arguments.episodes, recorder, keys, arguments.fps)
-    else:
-        policy, deterministic = arguments.policy, arguments.deterministic
-        record_policy(policy, config, arguments.episodes, recorder, deterministic)
+    record(
+        None,
+        load(arguments.run) if arguments.run else arguments.policy,
+        **arguments.model_dump(exclude={"run", "policy", "keys"}),
+        settings=about_env,
+        keys=_keys(arguments.keys) if arguments.keys else None,
+        config_dir=found.config_dir,
+    )
+    return 0
 
 
 def _keys(text: str) -> dict[Any, Any]:

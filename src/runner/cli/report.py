@@ -10,10 +10,10 @@ with overwrite=true.
 import os
 from pathlib import Path
 
+from runner.api.reporting import report
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Section
 from runner.errors import InputError
-from runner.reports import write_report
 
 
 class ReportArguments(Section):
@@ -25,9 +25,8 @@ class ReportArguments(Section):
 
 def main(words: list[str]) -> int:
     arguments = parse_arguments("report", ReportArguments, words)
-    roots = _folders(arguments.runs)
-    out = arguments.out or roots[0] / "report.html"
-    for path in write_report(roots, out, arguments.plot, arguments.overwrite):
+    written = report(_folders(arguments.runs), arguments.out, arguments.plot, arguments.overwrite)
+    for path in filter(None, vars(written).values()):
         print(f"Wrote {path}")
     return 0
 

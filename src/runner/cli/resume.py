@@ -19,8 +19,8 @@ from collections.abc import Sequence
 import yaml
 from hydra.core.utils import env_override
 
-from runner.cli.overrides import read_changes
 from runner.config.compose import CommandLine, resolved, source_of
+from runner.config.overrides import read_changes
 from runner.config.schema import with_changes
 from runner.errors import InputError, require
 from runner.runs.folder import RunFolder

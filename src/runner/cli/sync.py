@@ -3,13 +3,11 @@
 Usage: python -m runner sync run=RUN_OR_SWEEP_DIR [tracking.uri=URI] [tracking.experiment=NAME]
 """
 
-from pathlib import Path
-
 from pydantic import Field
 
+from runner.api.services import sync
 from runner.cli.arguments import parse_arguments
 from runner.config.schema import Section
-from runner.tracking.sync import sync
 
 
 class Arguments(Section):
@@ -19,7 +17,5 @@ class Arguments(Section):
 
 
 def main(words: list[str]) -> int:
-    arguments = parse_arguments("sync", Arguments, words)
-    for line in sync(Path(arguments.run), arguments.uri, arguments.experiment):
-        print(line)
+    sync(**dict(parse_arguments("sync", Arguments, words)))
     return 0

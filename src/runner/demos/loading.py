@@ -22,6 +22,8 @@ from runner.envs.task import Task
 
 log = logging.getLogger(__name__)
 
+ARRAYS = "The demonstration data"  # in messages, in place of a file's name
+
 
 def load(
     config: DemosConfig,
@@ -35,7 +37,7 @@ def load(
 ) -> Demonstrations:
     """Read `config.path`, or else `arrays` and share their memory. `device_bytes` are free."""
     context = Context(config, task)
-    where = str(config.path) if arrays is None else "The demonstration data"
+    where = str(config.path) if arrays is None else ARRAYS
     with in_memory(where):
         if arrays is None:
             blocks = within_room(find_sources(context), context, device_bytes)

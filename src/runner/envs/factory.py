@@ -44,6 +44,15 @@ class EnvFactory:
                 ) from None
         return env
 
+    def rendering(self) -> Env:
+        """One whose `render` gives frames. A function need not take `render_mode` for that."""
+        parameters = inspect.signature(self.function or gymnasium.make).parameters.values()
+        if any(each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters):
+            return self(render_mode="rgb_array")
+        env = self()
+        env.unwrapped.render_mode = "rgb_array"
+        return env
+
     def describe(self) -> Task:
         with closing(self()) as env:
             return self.task_of(env)

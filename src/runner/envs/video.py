@@ -27,9 +27,9 @@ _INSTALL = "Install the video extra: pip install '.[video]' in gail-runner's fol
 
 def prefer_offscreen_rendering() -> None:
     """Call this before MuJoCo is imported, which is when it picks its OpenGL."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
             if ctypes.util.find_library(library):
                 os.environ.setdefault("MUJOCO_GL", backend)
@@ -41,7 +41,7 @@ def write_video(factory: EnvFactory, actor: Actor, seed: int, max_steps: int, ou
     require("imageio_ffmpeg", "video", "Writing a video")
     import imageio_ffmpeg
 
-    with factory(render_mode="rgb_array") as env:
+    with factory.rendering() as env:
         observation, _ = env.reset(seed=seed)
         height, width = first_frame(env, factory.config.id).shape[:2]
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-f", "rawvideo"]

@@ -17,21 +17,32 @@ from runner.envs.task import Task
 from runner.errors import InputError, require
 from runner.evaluation.recorder import Recorder, play_episodes
 from runner.evaluation.saved_policy import playing_on
-from runner.policy.named_expert import load_player, names_a_file
+from runner.policy.named_expert import actor_of, load_player, names_a_file
 
 
 def record_policy(
-    policy: str, config: CommonConfig, episodes: int, recorder: Recorder, deterministic: bool
+    policy: Any,
+    config: CommonConfig,
+    factory: EnvFactory,
+    episodes: int,
+    recorder: Recorder,
+    deterministic: bool,
 ) -> None:
-    """`policy` is a zip file or module.function. Episodes are played one after another."""
+    """`policy` is a function, an SB3 model, or the name of one. Its episodes come one by one."""
     assert config.seed is not None
-    if Path(policy).expanduser().is_dir():
-        raise InputError(f"policy={policy} is a folder. For a run's policy, write run={policy}.")
-    if not (names_a_file(policy) or deterministic):
+    is_name = isinstance(policy, str)
+    if is_name and Path(policy).expanduser().is_dir():
+        raise InputError(
+            f"policy={policy} is a folder. For a run's policy, write run={policy}, or pass "
+            "runner.load(folder) in Python."
+        )
+    if not (deterministic or (names_a_file(policy) if is_name else hasattr(policy, "predict"))):
         raise InputError("deterministic= goes only with a run or an SB3 model. Leave it out.")
-    factory = EnvFactory(config.env)
     with playing_on(config) as device, _one_environment(factory) as (pool, task):
-        actor = load_player(policy, task, "policy", device, deterministic).act
+        if is_name:
+            actor = load_player(policy, task, "policy", device, deterministic).act
+        else:
+            actor = actor_of(policy, task, deterministic)
         limit = config.eval.max_episode_steps
         for number, episode in play_episodes(pool, actor, episodes, limit, config.seed):
             recorder.add(number, episode)
@@ -39,6 +50,7 @@ def record_policy(
 
 def record_keyboard(
     config: CommonConfig,
+    factory: EnvFactory,
     episodes: int,
     recorder: Recorder,
     keys: Mapping[Any, Any] | None,
@@ -50,7 +62,7 @@ def record_keyboard(
 
     assert config.seed is not None
     name, seed, limit = config.env.id, config.seed, config.eval.max_episode_steps
-    env = EnvFactory(config.env)(render_mode="rgb_array")
+    env = factory.rendering()
     as_built = config.env.model_copy(update={"kwargs": {}, "wrappers": [], "subprocess": False})
     with (
         _one_environment(EnvFactory(as_built, lambda: env)) as (pool, _),

@@ -39,6 +39,11 @@ class Recorder:
     def __len__(self) -> int:
         return len(self._episodes)
 
+    def __str__(self) -> str:
+        mean = self.return_mean()
+        paid = "no rewards" if mean is None else f"a mean return of {mean:.1f}"
+        return f"Recorded {self.saved} episodes with {paid} in {self._output.path}"
+
     def add(self, number: int, episode: Step) -> None:
         self._episodes[number] = episode
         if self._seconds_saving < 1 + (time.monotonic() - self._start) / 2:

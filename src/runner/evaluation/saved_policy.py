@@ -27,22 +27,23 @@ from runner.evaluation.evaluator import Evaluator
 from runner.evaluation.recorder import Recorder, play_episodes
 from runner.evaluation.saved_reward import Reward, reward_checkpoint
 from runner.migrations.records import upgraded_info
-from runner.policy.architecture import window_of
+from runner.policy.architecture import limits_of, window_of
 from runner.policy.fit import as_seen_by
-from runner.policy.graph_file import Exported, export
+from runner.policy.graph_file import About, Exported, export
 from runner.policy.playing import policy_actor, predictor
 from runner.policy.policy_file import build_policy, load_policy, policy_step
-from runner.policy.standalone import StandalonePolicy, may_be_laid_out
+from runner.policy.standalone import StandalonePolicy, may_be_laid_out, metadata_of
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.runs.record import Figures
+from runner.runs.summary import FIGURES, interval_text
 from runner.system.files import Output
 
 _TASK = ("id", "kwargs", "wrappers")  # the env settings that change what is played
 _EPISODES = 20  # for a run that played none
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation(Figures):
     """What cannot be measured is None. Without a reward, `returns` is empty."""
 
@@ -53,6 +54,27 @@ class Evaluation(Figures):
     episodes: int
     expert: dict[str, float | None]  # the expert's values of these figures
     env_changed: bool  # the score's scale and the expert's figures are then another environment's
+    origin: str  # the file that the policy is from
+
+    def __repr__(self) -> str:
+        policy = _named(self.policy_step, self.origin)
+        lines = [f"Played {policy} (episodes: {self.episodes})."]
+        intervals = {"return_mean": self.interval, "success_rate": self.success_interval}
+        for name, (label, form) in FIGURES.items():
+            if (value := getattr(self, name)) is not None:
+                line, own = f"{label.capitalize()} {value:{form}}", self.expert.get(name)
+                if interval := intervals.get(name):
+                    line += f", {interval_text(interval, form)}"
+                lines.append(line if own is None else f"{line} (expert {own:{form}})")
+        if self.env_changed:
+            lines.append(
+                "The score's scale and the expert's figures are from the run's own environment."
+            )
+        return "\n".join(lines)
+
+
+def _named(step: int, origin: str) -> str:
+    return f"the policy of step {step:,}, from {origin}"
 
 
 @dataclass(frozen=True)
@@ -68,8 +90,6 @@ class SavedPolicy:
 
     def evaluate(self, episodes: int | None = None, deterministic: bool = True) -> Evaluation:
         """With the run's own seed and number of episodes, this repeats its final evaluation."""
-        if episodes is not None and episodes < 1:
-            raise InputError(f"episodes={episodes} leaves nothing to measure. Give 1 or more.")
         config, result = self.config, self.folder.read_result()
         count = episodes or (result and result.eval_episodes) or config.eval.episodes or _EPISODES
         info, file = upgraded_info(self.folder.read_info(), {}, result), self.folder.states_file
@@ -92,11 +112,12 @@ class SavedPolicy:
             episodes=count,
             env_changed=self.env_changed,
             expert=info.experts(),
+            origin=self.origin,
             **figures,
         )
 
     def __str__(self) -> str:
-        return f"the policy of step {self.step:,}, from {self.origin}"
+        return _named(self.step, self.origin)
 
     def film(self, out: Output, deterministic: bool = True) -> None:
         self._check_fit(self.factory.describe())
@@ -123,10 +144,14 @@ class SavedPolicy:
             self._check_fit(task)
             window = window_of(self.policy)
             space = space if window and window.history > 1 else task.observation_space
+        run = {"run_name": self.folder.read_info().name}
         if what == "reward":
-            return Reward(reward_checkpoint(self.folder.path)).export(out, space)
+            return Reward(reward_checkpoint(self.folder.path)).export(out, space, run)
+        limits = limits_of(self.policy)
+        remark = f"The file applies no limits, so apply the run's own. {limits}" if limits else ""
+        about = About(str(self), run | {"step": str(self.step)} | metadata_of(self.policy), remark)
         module, actor = StandalonePolicy(self.policy), predictor(self.policy)
-        return export(module, {"observation": space}, "action", actor, out)
+        return export(module, {"observation": space}, "action", actor, out, about)
 
     def _check_fit(self, task: Task) -> Task:
         if self.env_changed:

@@ -23,7 +23,7 @@ from runner.envs.task import Task
 from runner.errors import InputError
 from runner.nn.normaliser import Normaliser
 from runner.policy.fit import check_fit
-from runner.policy.graph_file import Exported, export
+from runner.policy.graph_file import About, Exported, export
 from runner.policy.policy_file import described_spaces, described_window, has_flat_images
 from runner.policy.standalone import laid_out
 from runner.runs.checkpoints import Checkpoints
@@ -99,7 +99,7 @@ class Reward:
     def check_fit(self, task: Task) -> None:
         check_fit(self, task, "the learned reward")
 
-    def export(self, out: Output, observation_space: Space) -> Exported:
+    def export(self, out: Output, observation_space: Space, metadata: dict[str, str]) -> Exported:
         """`observation_space` is the environment's, whose layout may differ from the policy's."""
         inputs = {
             "observation": observation_space,
@@ -107,7 +107,8 @@ class Reward:
             "next_observation": observation_space,
             "terminated": spaces.Discrete(2),
         }
-        return export(_StandaloneReward(self._network, self._encoder), inputs, "reward", self, out)
+        module = _StandaloneReward(self._network, self._encoder)
+        return export(module, inputs, "reward", self, out, About("the learned reward", metadata))
 
 
 def _batch(values: Any, space: Space, name: str, size: int | None = None) -> Any:

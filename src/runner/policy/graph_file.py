@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import logging
 import warnings
 from collections.abc import Callable, Mapping
@@ -23,14 +24,30 @@ from runner.system.files import Output
 Function = Callable[..., np.ndarray]  # of NumPy batches, or dicts of them
 
 TOLERANCE = 1e-4  # times the size of the outputs, where that is above 1
+OPSET = 18  # of ONNX
 BATCH_SIZES = (1, 3, 64)
 _LARGEST_SAMPLE = 1e9  # a wider bound stands for none
 
 
+class About(NamedTuple):
+    subject: str
+    metadata: dict[str, str]  # it goes into the file
+    remark: str = ""
+
+
 class Exported(NamedTuple):
+    path: Path
+    about: About
     inputs: dict[str, str]  # each one's type and shape, by its name
     outputs: dict[str, str]
     difference: float  # the largest that the check found
+
+    def __repr__(self) -> str:
+        lines = [f"Exported {self.about.subject}, to {self.path}"]
+        for label, tensors in (("Input", self.inputs), ("Output", self.outputs)):
+            lines += [f"{label:<8}{name}: {form}" for name, form in tensors.items()]
+        check = f"On random inputs, it differs from the original by at most {self.difference:.1g}."
+        return "\n".join(filter(None, [*lines, check, self.about.remark]))
 
 
 def _check_path(path: Path) -> None:
@@ -41,7 +58,12 @@ def _check_path(path: Path) -> None:
 
 
 def export(
-    module: nn.Module, inputs: Mapping[str, Space], output: str, original: Function, out: Output
+    module: nn.Module,
+    inputs: Mapping[str, Space],
+    output: str,
+    original: Function,
+    out: Output,
+    about: About,
 ) -> Exported:
     """`inputs` are the module's arguments. `out` is written only if it agrees with `original`."""
     _check_path(out.path)
@@ -51,7 +73,8 @@ def export(
     quiet = log_level("torch.onnx", logging.ERROR)
     with out.open() as scratch, quiet, warnings.catch_warnings(action="ignore"):
         try:
-            written = _WRITERS[scratch.suffix](_trace(module, batches), scratch, names, output)
+            write = _WRITERS[scratch.suffix]
+            written = write(_trace(module, batches), scratch, names, output, about.metadata)
         except (RuntimeError, ValueError, TypeError) as error:
             cause = str(error).strip().split("\n")[0]
             raise RunError(
@@ -60,7 +83,7 @@ def export(
             ) from None
         difference = _compare(written, original, batches)
     forms = dict(zip(names, map(_form, tree_leaves(batches)), strict=True))
-    return Exported(forms, {output: _form(original(*batches))}, difference)
+    return Exported(out.path, about, forms, {output: _form(original(*batches))}, difference)
 
 
 def _form(batch: np.ndarray) -> str:
@@ -100,21 +123,28 @@ def _trace(module: nn.Module, batches: tuple[Any, ...]) -> torch.export.Exported
     return torch.export.export(module.eval().requires_grad_(False), example, dynamic_shapes=shapes)
 
 
-def _write_pt2(program: Any, path: Path, names: list[str], output: str) -> Function:
+def _write_pt2(
+    program: Any, path: Path, names: list[str], output: str, metadata: dict[str, str]
+) -> Function:
     program.example_inputs = None  # torch.export.load would unpickle them
     file = io.BytesIO()  # torch would report a full disk as a fault of its own
-    torch.export.save(program, file)
+    torch.export.save(program, file, extra_files={"metadata.json": json.dumps(metadata)})
     path.write_bytes(file.getvalue())
     file.seek(0)
     module = torch.export.load(file).module()
     return lambda *batches: module(*tree_map(torch.tensor, batches)).numpy()
 
 
-def _write_onnx(program: Any, path: Path, names: list[str], output: str) -> Function:
+def _write_onnx(
+    program: Any, path: Path, names: list[str], output: str, metadata: dict[str, str]
+) -> Function:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    model: Any = torch.onnx.export(program, input_names=names, output_names=[output], verbose=False)
+    model: Any = torch.onnx.export(
+        program, input_names=names, output_names=[output], opset_version=OPSET, verbose=False
+    )
+    model.model.metadata_props.update(metadata)
     graph = model.model.graph
     for value in [*graph.initializers.values(), *(each for node in graph for each in node.outputs)]:
         if value.name in names:  # a Dict's key, such as "linear", is also one of the graph's names

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.registry import import_name, make_importable
 from runner.envs.controls import FunctionActor
@@ -15,7 +18,7 @@ from runner.envs.task import Task
 from runner.errors import InputError
 from runner.policy.architecture import window_of
 from runner.policy.fit import check_fit
-from runner.policy.playing import policy_actor
+from runner.policy.playing import PolicyWithMemory, policy_actor
 from runner.policy.policy_file import load_policy, weights_sha256
 from runner.policy.sb3_file import load_named_policy
 from runner.runs.folder import RunFolder
@@ -81,3 +84,18 @@ def load_player(
     check_fit(window_of(policy) or policy, task, name)
     sha256 = weights_sha256(policy.state_dict())
     return NamedExpert(policy_actor(policy, deterministic), sha256, typed)
+
+
+def actor_of(expert: Any, task: Task, deterministic: bool) -> Actor:
+    """For an object of the user's: a function of one observation, or an SB3 model or policy."""
+    if isinstance(expert, BaseAlgorithm | PolicyWithMemory):
+        expert = expert.policy
+    if isinstance(expert, BasePolicy):
+        check_fit(window_of(expert) or expert, task, "the model")
+        return policy_actor(expert, deterministic)
+    if not callable(expert):
+        raise InputError(
+            f"`policy` is a {type(expert).__name__}. Give a function from one observation to an "
+            "action, a Run, an SB3 model or its file, or 'keyboard'."
+        )
+    return FunctionActor(expert, getattr(expert, "__name__", "The policy"), task.action_space)

@@ -53,6 +53,11 @@ class PolicyWithMemory:
         return actions[0] if single else actions, state
 
 
+def for_users(policy: BasePolicy) -> BasePolicy | PolicyWithMemory:
+    """What acts in the environment itself, one step at a time."""
+    return PolicyWithMemory(policy) if window_of(policy) or limits_of(policy) else policy
+
+
 def _with_axes(observations: Any, space: Any) -> Any:
     """The policy takes a Box of shape () as one of shape (1,)."""
     if isinstance(observations, dict):

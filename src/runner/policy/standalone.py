@@ -1,7 +1,9 @@
 """A policy as one torch module, from raw observations to actions in the environment's units."""
 
+import json
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
@@ -9,6 +11,7 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import Tensor, nn
 
 from runner.envs.spaces import Space, categories
+from runner.policy.architecture import limits_of, window_of
 
 
 class StandalonePolicy(nn.Module):
@@ -60,3 +63,18 @@ def laid_out(observation: Any, space: Space) -> Any:
     if observation.shape[1:] == space.shape:
         return observation
     return observation.permute(0, 3, 1, 2) if observation.ndim == 4 else observation[:, None]
+
+
+def metadata_of(policy: BasePolicy) -> dict[str, str]:
+    """What is needed to drive the exported policy, with JSON values. Bounds are of one action."""
+    window, limits = window_of(policy), limits_of(policy)
+    space: Any = (window or policy).action_space
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    else:
+        low = np.zeros(space.shape, int)
+        high = np.reshape(categories(space) or low + 2, space.shape) - 1
+    values = {"action_low": low.tolist(), "action_high": high.tolist()}
+    values |= {"history": window.history if window else 1, "chunk": window.chunk if window else 1}
+    values |= {"action_limits": limits.described()} if limits else {}
+    return {key: json.dumps(value) for key, value in values.items()}

@@ -18,13 +18,20 @@ def cautions(comparison: Comparison) -> Iterator[str]:
         if counts["failed"] and groups:
             text += " A setting whose bad runs fail looks better than it is."
         yield text
-    if notes := [run.note.rstrip(".") for g in groups for run in g.runs if not run.evaluations]:
+    if notes := [run.note.rstrip(".") for g in groups for run in g.runs if run.note]:
         yield f"Some runs count in the tables but have no curve: {_some(notes)}."
 
     if mixed := [g.label for g in groups if g.runs[0].task_reward_weight]:
         yield (
             "Not pure imitation, because algo.task_reward_weight mixes in the environment's own "
             f"reward: {_some(list(dict.fromkeys(mixed)))}."
+        )
+
+    if idle := [g for g in groups if g.unimproved]:
+        counted = [f"{g.unimproved} of {len(g.runs)} for {g.label} on {g.env}" for g in idle]
+        yield (
+            "Training added nothing to the runs that saved the policy of step 0, which is the "
+            f"cloned start or that of init_from: {_some(counted)}."
         )
 
     if picked := [g.label for g in groups if g.runs[0].saw_success]:

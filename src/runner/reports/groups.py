@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from runner.config.schema import DESCRIPTIVE, within
 from runner.reports.labels import DEFAULT, differences, show
@@ -44,10 +45,20 @@ class Group:
     def counts_gradient_steps(self) -> bool:
         return self.runs[0].info.step_unit == "gradient"
 
+    def median(self, name: str) -> float | None:
+        """None unless every run has it."""
+        values = self.figures(name)
+        return float(np.median(values)) if len(values) == len(self.runs) else None
+
+    def start(self, figure: str) -> float | None:
+        """The IQM of the policies that training began with: clones, or those in init_from."""
+        values = [run.start(figure) for run in self.runs]
+        return None if None in values else float(stats.trim_mean(values, 0.25))
+
     @property
-    def median_seconds(self) -> float | None:
-        seconds = self.figures("train_seconds")
-        return float(np.median(seconds)) if seconds else None
+    def unimproved(self) -> int:
+        """The number of runs that saved the policy that they began with."""
+        return sum(run.saved_its_start for run in self.runs)
 
     @property
     def cloning(self) -> bool:

@@ -1,20 +1,23 @@
 """The report as one HTML page that needs no other file."""
 
-import base64
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from runner.reports.comparison import LEADERS, Comparison
+from runner.reports.comparison import LEADERS, Comparison, compare
 from runner.reports.groups import BOOKKEEPING, Group, result_settings
 from runner.reports.labels import show, within
 from runner.reports.plots import colours, draw_curves
+from runner.reports.records import Record, read_records
 from runner.reports.run_details import run_details
 from runner.reports.run_plot import draw_run
 from runner.reports.statistics import RESAMPLES, Estimate
-from runner.runs.summary import FIGURES
+from runner.runs.record import Result
+from runner.runs.summary import FIGURES, headline
+from runner.system import notebook
 
 _DECIMALS = dict.fromkeys(FIGURES, 3) | {
     "return_mean": None,
@@ -32,16 +35,7 @@ def is_page(path: Path) -> bool:
 
 def render_page(comparison: Comparison, title: str, cautions: Sequence[str], table: str) -> str:
     """`table` is the name of the CSV file beside the page."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("runner.reports", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"number": _number, "extent": _extent, "settings": _settings}
-    run = run_details(comparison.records[0]) if len(comparison.records) == 1 else None
-    return templates.get_template("page.html.jinja").render(
+    return _template("page").render(
         comparison=comparison,
         title=title,
         cautions=cautions,
@@ -52,13 +46,43 @@ def render_page(comparison: Comparison, title: str, cautions: Sequence[str], tab
         curves=lambda environment: _image(draw_curves(comparison, [environment], "svg")),
         labels={name: label for name, (label, _) in FIGURES.items()},
         decimals=_DECIMALS,
-        run=run,
-        run_curves=run and run.panels and _image(draw_run(run)),
+        **_of_run(comparison.records[0] if len(comparison.records) == 1 else None),
     )
 
 
+def render_run(folder: Path) -> str:
+    """One run's verdict and curves, for a notebook."""
+    record = compare(read_records([folder])[:1]).records[0]
+    about = _of_run(record)
+    html = _template("verdict").render(about) if about["run"] else ""
+    note = notebook.text(record.note) if record.note else ""
+    return f'<div class="{notebook.NO_MATH}">{html}{note}</div>'
+
+
+def _template(name: str) -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("runner.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": _number, "extent": _extent, "settings": _settings}
+    templates.filters["headline"] = _headline
+    return templates.get_template(f"{name}.html.jinja")
+
+
+def _of_run(record: Record | None) -> dict[str, Any]:
+    run = record and run_details(record)
+    return {"run": run, "run_curves": run and run.panels and _image(draw_run(run))}
+
+
 def _image(svg: bytes) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+    return notebook.data_uri(svg, "image/svg+xml")
+
+
+def _headline(figures: Result | dict[str, float] | None) -> str:
+    return headline(vars(figures) if isinstance(figures, Result) else figures or {}) or "–"
 
 
 def _number(value: float | None, decimals: int | None = None) -> str:

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from runner.errors import InputError
 from runner.reports.comparison import LEADERS, Comparison, Environment
 from runner.runs.summary import FIGURES
 
@@ -53,6 +54,13 @@ def draw_curves(comparison: Comparison, environments: Sequence[Environment], kin
         return image_of(figure, kind)
 
 
+def format_of(plot: Path) -> str:
+    if (kind := Path(plot).suffix[1:].lower()) not in FORMATS:
+        endings = " or ".join(f".{kind}" for kind in FORMATS)
+        raise InputError(f"plot={plot} has the wrong ending. Name a file that ends in {endings}.")
+    return kind
+
+
 def is_plot(path: Path) -> bool:
     """Whether a report wrote this file."""
     return _MAKER.encode() in path.read_bytes()
@@ -66,9 +74,9 @@ def plot_style(kind: str) -> Iterator[None]:
         yield
 
 
-def image_of(figure: Figure, kind: str) -> bytes:
+def image_of(figure: Figure, kind: str, dpi: int = 160) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format=kind, dpi=160, metadata=_METADATA[kind])
+    figure.savefig(image, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return image.getvalue()
 
 
@@ -101,7 +109,7 @@ def _draw_row(row: SubFigure, environment: Environment, colour_of: dict[str, str
                 line = axes.axhline(level, color="0.2", linestyle="--", linewidth=1)
         legend.append((line, "expert" if len(experts) == 1 else "expert (lowest, highest)"))
 
-    by_steps.set_xlabel("gradient steps" if only_cloning else "environment steps")
+    by_steps.set_xlabel("gradient steps" if only_cloning else "all steps that shaped the policy")
     by_steps.set_ylabel(f"{FIGURES[environment.figure][0]} (IQM, 95% interval)")
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_time.set_xlabel("training time (s)")

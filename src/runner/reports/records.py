@@ -72,6 +72,15 @@ class Record:
     def notes(self) -> str:
         return str(self.settings.get("notes") or "")
 
+    def start(self, figure: str) -> float | None:
+        """Of the clone that training began with, or of the policy in init_from."""
+        figures = self.outcome and (self.outcome.cloned_start or self.outcome.start)
+        return figures.get(figure) if figures else None
+
+    @property
+    def saved_its_start(self) -> bool:
+        return self.outcome is not None and self.outcome.policy_step == 0
+
     def curve(self, figure: str) -> list[tuple[int, float, float]]:
         """For each evaluation that has `figure`: all steps that shaped the policy so far, the
         training time and the value."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 
 from runner.errors import InputError
@@ -15,7 +16,7 @@ _DISCRIMINATOR = {
 }
 _ROWS = TypeAdapter(list[dict[str, FiniteFloat | None]], config=ConfigDict(strict=True))
 
-Curve = list[tuple[float, float]]  # step, value
+Curve = list[tuple[float, float]]  # all the steps that shaped the policy, and a value
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Panel:
     expert: float | None = None
     cloned_start: float | None = None
     start: float | None = None  # of the policy in init_from
-    saved: tuple[int, float] | None = None  # the saved policy's step and value
+    saved: tuple[float, float] | None = None  # the saved policy's step and value
 
 
 @dataclass
@@ -60,8 +61,13 @@ def _panels(record: Record) -> list[Panel]:
     result = vars(record.outcome) if record.outcome else {}
     expert, policy_step = record.info.experts(), result.get("policy_step") or 0
 
+    steps = [row["step"] or 0 for row in rows]
+    shaping = [row.get("shaping_steps") or step for row, step in zip(rows, steps, strict=True)]
+    saved_at = float(np.interp(policy_step, steps, shaping)) if rows else policy_step
+
     def curve(key: str) -> Curve:
-        return [(row["step"] or 0, value) for row in rows if (value := row.get(key)) is not None]
+        points = zip(shaping, (row.get(key) for row in rows), strict=True)
+        return [(step, value) for step, value in points if value is not None]
 
     panels = [
         Panel(
@@ -70,7 +76,7 @@ def _panels(record: Record) -> list[Panel]:
             expert.get(name),
             (result.get("cloned_start") or {}).get(name),
             (result.get("start") or {}).get(name),
-            None if result.get(name) is None else (policy_step, result[name]),
+            None if result.get(name) is None else (saved_at, result[name]),
         )
         for name, (label, _) in FIGURES.items()
         if name != "score"  # it is the return, rescaled

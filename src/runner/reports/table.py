@@ -14,9 +14,10 @@ from runner.runs.summary import FIGURES
 COLUMNS = (
     *("kind", "env", "setting", "versus", "metric", "value", "low", "high", "runs"),
     *("step", "train_seconds", "seed", "status", "folder", "note", "cloning", "policy_step"),
-    *("name", "tags", "notes", "task_reward_weight"),
+    *("name", "tags", "notes", "task_reward_weight", "cloned_start", "env_steps"),
 )
 _FIGURES = list(dict.fromkeys(["return_mean", *FIGURES]))
+_COSTS = ("train_seconds", "policy_step", "env_steps")
 
 Row = dict[str, Any]
 
@@ -55,10 +56,11 @@ def _rows(comparison: Comparison) -> Iterator[Row]:
         for group in environment.groups:
             row = {"kind": "iqm", "env": env, "setting": group.label, "runs": len(group.runs)}
             row["cloning"] = group.cloning
-            if env:  # times cannot be compared across environments
-                row["train_seconds"] = group.median_seconds
+            if env:  # costs cannot be compared across environments
+                row |= {name: group.median(name) for name in _COSTS}
             for figure in filter(group.finals.__contains__, figures):
-                yield row | {"metric": _metric(figure)} | asdict(group.finals[figure])
+                own = {"metric": _metric(figure), "cloned_start": group.start(figure)}
+                yield row | own | asdict(group.finals[figure])
         for (x, y), estimate in environment.improvements.items():
             row = {"kind": "improvement", "env": env, "setting": x, "versus": y}
             yield row | {"metric": _metric(environment.figure)} | asdict(estimate)
@@ -86,8 +88,8 @@ def _run_rows(record: Record) -> Iterator[Row]:
     if settings := record.settings:
         row |= {"env": record.task, "seed": settings["seed"]}
     if outcome := record.outcome:
-        row |= {"step": outcome.steps, "train_seconds": outcome.train_seconds}
-        row["policy_step"] = outcome.policy_step
+        row |= {"step": outcome.steps} | {name: getattr(outcome, name) for name in _COSTS}
     for figure in _FIGURES:
         if (value := getattr(outcome, figure, None)) is not None or figure == "return_mean":
-            yield row | {"metric": _metric(figure), "value": value}
+            start = record.start(figure)
+            yield row | {"metric": _metric(figure), "value": value, "cloned_start": start}

@@ -8,7 +8,7 @@ from runner.errors import InputError
 from runner.reports.cautions import cautions
 from runner.reports.comparison import Comparison, compare
 from runner.reports.page import is_page, render_page
-from runner.reports.plots import FORMATS, draw_curves, is_plot
+from runner.reports.plots import draw_curves, format_of, is_plot
 from runner.reports.records import read_records
 from runner.reports.table import is_table, render_table
 from runner.system.files import Output
@@ -20,12 +20,16 @@ def write_report(
     roots: Sequence[Path], out: Path, plot: Path | None = None, overwrite: bool = False
 ) -> list[Path]:
     """Report on the runs below `roots`. Returns the page, the CSV beside it, and any `plot`."""
-    _check_ending(out, "out", ("html", "htm"))
+    if Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"out={out} has the wrong ending. Name a file that ends in .html or .htm.")
     if plot:
-        _check_ending(plot, "plot", FORMATS)
+        format_of(plot)
     comparison = compare(read_records(roots))
     warnings, table = list(cautions(comparison)), Path(out).with_suffix(".csv")
-    title = ", ".join(Path(root).expanduser().resolve().name for root in roots)
+    folders = [Path(root).expanduser().resolve() for root in roots]
+    # A sweep's jobs have numbers for names.
+    names = (each.parent.name if each.name.isdigit() else each.name for each in folders)
+    title = ", ".join(dict.fromkeys(names))
     texts = {
         Output(out, overwrite, is_page): render_page(comparison, title, warnings, table.name),
         Output(table, overwrite, is_table): render_table(comparison),
@@ -43,7 +47,7 @@ def write_report(
 
 def save_curves(roots: Sequence[Path], plot: Path, overwrite: bool = False) -> Path:
     """Save only the learning curves of the runs below `roots`, as PNG, SVG or PDF."""
-    _check_ending(plot, "plot", FORMATS)
+    format_of(plot)
     output = Output(plot, overwrite, is_plot)
     output.write(_plot(compare(read_records(roots)), plot))
     return output.path
@@ -55,10 +59,4 @@ def _plot(comparison: Comparison, path: Path) -> bytes:
             "No run has finished, so there is no curve to plot. "
             "Without plot=, the report lists the runs and what became of them."
         )
-    return draw_curves(comparison, comparison.environments, Path(path).suffix[1:].lower())
-
-
-def _check_ending(path: Path, key: str, kinds: Sequence[str]) -> None:
-    if Path(path).suffix[1:].lower() not in kinds:
-        endings = " or ".join(f".{kind}" for kind in kinds)
-        raise InputError(f"{key}={path} has the wrong ending. Name a file that ends in {endings}.")
+    return draw_curves(comparison, comparison.environments, format_of(path))

@@ -9,16 +9,17 @@ from runner.config.schema import RunConfig, flatten, with_changes
 from runner.errors import InputError
 from runner.sweeps import slurm
 from runner.sweeps.plan import Plan, SweepFolder
+from runner.sweeps.supplied import Supplied
 from runner.training.resuming import check_not_below, moved_paths, resumed_config
 
 
-def check_plan(sweep: SweepFolder, plan: Plan) -> None:
+def check_plan(sweep: SweepFolder, plan: Plan, supplied: Supplied | None = None) -> None:
     """A mistake that only some jobs have is left to fail those jobs."""
     on_cluster = plan.launcher.name == "submitit_slurm"  # its nodes have their own GPUs and disks
-    errors = []
+    errors, has_arrays = [], supplied is not None and supplied.arrays is not None
     for job in plan.jobs:
         try:
-            _check_job(sweep.config_of(job).changed(plan.changes), runs_here=not on_cluster)
+            _check_job(sweep.config_of(job).changed(plan.changes), not on_cluster, has_arrays)
             break
         except InputError as error:
             errors.append(error)
@@ -62,10 +63,11 @@ def changed_plan(
     return plan.model_copy(update=update), uri
 
 
-def _check_job(config: RunConfig, runs_here: bool) -> None:
+def _check_job(config: RunConfig, runs_here: bool, has_arrays: bool) -> None:
     path, device = config.demos.path, config.device
-    config.check_demos_path()
-    if runs_here and path:
+    if not has_arrays:
+        config.check_demos_path()
+    if runs_here and path and not has_arrays:
         locate(path)
     if runs_here and device.startswith("cuda"):
         import torch

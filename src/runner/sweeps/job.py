@@ -16,6 +16,7 @@ from runner.runs.record import Result
 from runner.sweeps.outcomes import record_failure
 from runner.sweeps.plan import Job, Plan, SweepFolder
 from runner.sweeps.search.folder import SearchFolder
+from runner.sweeps.supplied import Supplied, received
 from runner.system.garbage import collect_less_often
 from runner.system.signals import stop_on
 
@@ -30,7 +31,7 @@ def main(path: str, number: str, parent_run_id: str | None = None) -> int:
     for stop_signal in STOP_SIGNALS:
         signal.signal(stop_signal, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    threading.Thread(target=_stop_if_orphaned, args=[os.dup(0)], daemon=True).start()
+    pipe = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # code that reads stdin must not hang on the pipe
     faulthandler.enable()
     logging.getLogger("runner").addHandler(logging.NullHandler())  # stderr is train.log too
@@ -41,23 +42,29 @@ def main(path: str, number: str, parent_run_id: str | None = None) -> int:
     plan = sweep.read_plan()
     job = plan.jobs[int(number)]
     try:
-        result = _run(sweep, plan, job, parent_run_id)
+        supplied = received(pipe)
+        threading.Thread(
+            target=_stop_if_orphaned, args=[os.dup(pipe.fileno())], daemon=True
+        ).start()
+        result = _run(sweep, plan, job, parent_run_id, supplied)
     except InputError as error:
         record_failure(sweep, plan, job, str(error), bad_input=True)
         return RECORDED_FAILURE
     return RECORDED_FAILURE if result.status == "failed" else result.exit_status
 
 
-def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) -> Result:
+def _run(
+    sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None, supplied: Supplied
+) -> Result:
     folder, config = sweep.of(job), sweep.config_of(job)
     from runner.training import experiment  # only now: it imports torch
     from runner.training.resuming import current_step
 
-    callbacks = []
+    callbacks = list(supplied.callbacks)
     if sweep.search_file.exists():
         from runner.sweeps.search.study import pruning_callbacks
 
-        callbacks = pruning_callbacks(SearchFolder(sweep.path), plan, job)
+        callbacks += pruning_callbacks(SearchFolder(sweep.path), plan, job)
 
     with stop_on(STOP_SIGNALS) as stop:
         launch = experiment.Launch(
@@ -68,6 +75,8 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
             source=job.source,
             callbacks=callbacks,
             progress_bar=False,
+            env_function=supplied.env_function,
+            demo_arrays=supplied.arrays,
         )
         changes = dict(plan.changes)
         if not folder.holds_run():
@@ -78,7 +87,7 @@ def _run(sweep: SweepFolder, plan: Plan, job: Job, parent_run_id: str | None) ->
 
 
 def _stop_if_orphaned(pipe: int) -> None:
-    os.read(pipe, 1)  # nothing is ever written: this returns when the supervisor is gone
+    os.read(pipe, 1)  # nothing more is written, so this returns when the supervisor is gone
     os.kill(os.getpid(), signal.SIGTERM)
 
 

@@ -16,6 +16,8 @@ from runner.sweeps.plan import SweepFolder
 _COLUMNS = {
     "steps": ("steps", ","),
     **{name: FIGURES[name] for name in ("return_mean", *FIGURES)},
+    "policy_step": ("saved step", ","),
+    "env_steps": ("all steps", ","),
     "train_seconds": ("train s", ".1f"),
 }
 

@@ -6,7 +6,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ class Supervisor:
     path: Path
     parent_run_id: str | None
     allocation: Allocation
+    parcel: bytes = field(repr=False)  # from `supplied.packed`
 
     def checkpoint(self, number: int) -> Any:
         """What submitit queues again when a job runs out of time."""
@@ -77,6 +79,12 @@ class Supervisor:
                 env=os.environ | variables,
             ) as process,
         ):
+            assert process.stdin is not None
+            with (
+                suppress(BrokenPipeError),
+                open(process.stdin.fileno(), "wb", closefd=False) as pipe,
+            ):
+                pipe.write(self.parcel)
             while process.poll() is None:
                 if not stopping and (signals or not sweep.go_file.exists()):
                     stopping = True

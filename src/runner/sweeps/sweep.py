@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,44 +24,50 @@ from runner.sweeps.plan import Launcher, Plan, SweepFolder
 from runner.sweeps.progress import SweepProgress
 from runner.sweeps.summary import print_summary
 from runner.sweeps.supervisor import Supervisor
-from runner.system.signals import StopRequest, blocked, stop_on
+from runner.sweeps.supplied import Supplied, packed
+from runner.system.signals import GuestStopRequest, StopRequest, blocked, stop_on
 
 log = logging.getLogger(__name__)
 
 
-def start(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
+def start(sweep: SweepFolder, plan: Plan, uri: str | None, supplied: Supplied | None = None) -> int:
     """Returns the exit status. `uri` is the plan's tracking URI with its secrets."""
-    check_plan(sweep, plan)
+    check_plan(sweep, plan, supplied)
     with sweep.locked():
         sweep.check_unused(plan)
-        return _conduct(sweep, plan, uri)
+        return _conduct(sweep, plan, uri, supplied)
 
 
-def resume(sweep: SweepFolder, changes: Mapping[str, Any], launcher: Launcher) -> int:
+def resume(
+    sweep: SweepFolder,
+    changes: Mapping[str, Any],
+    launcher: Launcher,
+    supplied: Supplied | None = None,
+) -> int:
     """Skip the jobs that have finished and go on with the rest. `changes` has dotted keys."""
     with sweep.locked():
         slurm.check_none_queued(sweep)
         plan, uri = changed_plan(sweep, sweep.read_plan(), changes)
         plan = plan.model_copy(update={"launcher": launcher})
         if _unfinished(sweep, plan):
-            check_plan(sweep, plan)
-        return _conduct(sweep, plan, uri)
+            check_plan(sweep, plan, supplied)
+        return _conduct(sweep, plan, uri, supplied)
 
 
-def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
+def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None, supplied: Supplied | None) -> int:
     uri = uri if plan.tracking.enabled else None
     experiment = plan.tracking.experiment
     numbers = _unfinished(sweep, plan)
     allocation = allocation_for(plan, numbers)
-    trouble = None
+    trouble, parcel = None, packed(supplied, plan)
     logging.getLogger("runner").setLevel(logging.INFO)
 
-    with stop_on() as stop, env_override(secret_variables(plan, uri)):
+    with stop_request(supplied) as stop, env_override(secret_variables(plan, uri)):
         sweep.write_plan(plan)
         _announce(sweep, plan, numbers, allocation)
         parent = tracking.open_parent(sweep.path, uri, experiment, plan.name) if uri else None
         if numbers and stop.signal is None:
-            supervisor = Supervisor(sweep.path, parent, allocation)
+            supervisor = Supervisor(sweep.path, parent, allocation, parcel)
             progress = SweepProgress(sweep, len(plan.jobs))
             trouble = launch(sweep, plan, numbers, supervisor, stop, progress)
         stopped_by = stop.signal
@@ -79,6 +85,11 @@ def _conduct(sweep: SweepFolder, plan: Plan, uri: str | None) -> int:
     if all(outcome.bad_input for outcome in outcomes):
         return 2
     return 0 if status == "finished" else 1
+
+
+def stop_request(supplied: Supplied | None) -> AbstractContextManager[StopRequest]:
+    """A sweep from Python leaves the caller's process alive."""
+    return stop_on(kind=GuestStopRequest if supplied else StopRequest)
 
 
 def secret_variables(plan: Plan, uri: str | None) -> dict[str, str]:

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
 
+from runner.system import notebook
+
 log = logging.getLogger("runner")
 
 
@@ -15,8 +17,12 @@ class _Stderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.capitalize()}: "
+        if getattr(record, "in_bar", False):
+            return
+        # A notebook paints stderr red.
+        file = sys.stdout if not label and notebook.is_running() else sys.stderr
         try:
-            print(label + self.format(record), file=sys.stderr, flush=True)
+            print(label + self.format(record), file=file, flush=True)
         except OSError:  # a closed terminal must not end the run
             self.handleError(record)
 

@@ -27,6 +27,13 @@ class Interrupted(BaseException):
     """It is no Exception, so that an environment which catches those lets it through."""
 
 
+class Stopped(KeyboardInterrupt):
+    """What a Python function raises where its command would end with 128 + `signal`."""
+
+    def __init__(self, number: int | None) -> None:
+        self.signal = number or signal.SIGINT
+
+
 class Hung(Interrupted):
     """Raised inside a function that `may_hang`, when that still runs long after a signal."""
 

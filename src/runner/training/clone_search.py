@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from operator import attrgetter
@@ -23,7 +24,7 @@ from runner.runs.record import Clone, CloneSearch
 from runner.system.progress import Bar, Progress
 from runner.training.build import build_setup, encoded, usual_clone
 from runner.training.checks import room_for_networks
-from runner.training.prepare import Inputs, Launch
+from runner.training.prepare import Inputs
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +63,16 @@ def has_search(inputs: Inputs) -> bool:
 class Search:
     """`record` grows with each candidate. Those that it holds already are not trained again."""
 
-    def __init__(self, inputs: Inputs, record: CloneSearch, launch: Launch) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        record: CloneSearch,
+        check_stop: Callable[[], None],
+        progress: Progress,
+    ) -> None:
         assert inputs.demos is not None
         self._inputs, self._config, self._demos = inputs, inputs.config, inputs.demos
-        self._record, self._check_stop = record, launch.stop.check
-        self._progress = Progress(launch.progress_bar)
+        self._record, self._check_stop, self._progress = record, check_stop, progress
         self._usual = usual_clone(self._config)
         self._encoded = cache(
             lambda scaling, history: encoded(inputs, Clone((), 0, 0, scaling, history))

@@ -31,6 +31,7 @@ from runner.runs.record import Addition, Clone, CloneSearch, Result, RunInfo, St
 from runner.runs.summary import resume_command
 from runner.system.console import log_level, run_log
 from runner.system.files import atomic_path
+from runner.system.progress import Progress
 from runner.system.signals import Hung, Interrupted
 from runner.training import resuming
 from runner.training.build import build_algorithm, plain_normaliser, remarks, work
@@ -123,7 +124,7 @@ class Experiment:
         self._demos_path, self._git = anchored(config.demos.path), provenance.git_state()
         self._trainer: Trainer | None = None  # once training has begun
         self._tracker: tracking.Tracker | None = None
-        self._recording = False
+        self._recording, self._progress = False, Progress(launch.progress_bar)
         # A run that began before its calls were counted has no true count.
         self._counts = folder.calls_file.exists() or not info.device
         self._tally = Tally.read(folder.calls_file) if folder.calls_file.exists() else Tally()
@@ -164,8 +165,8 @@ class Experiment:
         self._begin(inputs, trainer, conditions)
         del inputs  # the demonstrations and the checkpoint, which may be large
         steps = trainer.algorithm.steps, budget.training_steps(self._config)
-        with RunProgress(*steps, self._info, self._launch.progress_bar) as progress:
-            chosen = trainer.train(progress)
+        with self._progress:
+            chosen = trainer.train(RunProgress(self._progress, *steps, self._info))
         return self._finish(trainer, chosen)
 
     def _announce(self, task: Task) -> None:
@@ -235,7 +236,7 @@ class Experiment:
         if record.demos_sha256 != inputs.demos_sha256:
             record = CloneSearch(inputs.demos_sha256)
         self._info = replace(self._info, clone_search=record)
-        chosen = Search(inputs, record, self._launch).run()
+        chosen = Search(inputs, record, self._launch.stop.check, self._progress).run()
         self._info = replace(self._info, clone_search=replace(record, chosen=chosen))
         log.info(f"The clone has {described(chosen)}. Its held-out error is {chosen.error:.3g}.")
         return chosen

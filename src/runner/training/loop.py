@@ -190,7 +190,7 @@ class Trainer:
         row = {"step": step, "train_seconds": position.seconds, **position.losses}
         if step:
             row["time/steps_per_second"] = step / position.seconds
-        if figures and self.algorithm.step_unit == "environment":
+        if self.algorithm.step_unit == "environment":
             row["shaping_steps"] = self.examiner.shaping_steps()
         return row | {f"eval/{name}": value for name, value in figures.items()}
 

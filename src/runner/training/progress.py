@@ -9,9 +9,9 @@ from runner.runs.summary import FIGURES
 from runner.system.progress import Bar, Progress
 
 
-class RunProgress(Progress):
-    def __init__(self, first_step: int, total_steps: int, scale: Scale, bar: bool) -> None:
-        super().__init__(bar)
+class RunProgress:
+    def __init__(self, display: Progress, first_step: int, total_steps: int, scale: Scale) -> None:
+        self._display = display
         self._first_step, self._total, self._began = first_step, total_steps, time.monotonic()
         self._expert = scale.experts()
 
@@ -28,4 +28,5 @@ class RunProgress(Progress):
         if self._first_step < step < total:
             left = (time.monotonic() - self._began) * (total - step) / (step - self._first_step)
             parts.append(f"{timedelta(seconds=round(left))} left")
-        self.show({"": Bar(step, total, parts[0])}, " | ".join(parts), "eval/episode_length" in row)
+        always = "eval/episode_length" in row or step >= total
+        self._display.show({"": Bar(step, total, parts[0])}, " | ".join(parts), always)

@@ -22,8 +22,9 @@ from runner.sweeps.search.folder import Search, SearchFolder, check_job, trial_j
 from runner.sweeps.search.verdict import verdict
 from runner.sweeps.summary import print_table
 from runner.sweeps.supervisor import Supervisor
+from runner.sweeps.supplied import Supplied, packed
 from runner.system.files import Output
-from runner.system.signals import Interrupted, StopRequest, stop_on
+from runner.system.signals import Interrupted, StopRequest
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +32,28 @@ _QUEUED_AT_ONCE = 4  # trials, under a launcher that starts all that it is given
 _MAY_CHANGE = ("trials", "parallel", "out", "overwrite", "device", "threads", "tracking")
 
 
-def start(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) -> int:
+def start(
+    folder: SearchFolder,
+    search: Search,
+    plan: Plan,
+    uri: str | None,
+    supplied: Supplied | None = None,
+) -> int:
     """`plan` has one job, with the starting settings. Returns the exit status."""
-    check_plan(folder, plan)
+    check_plan(folder, plan, supplied)
     jobs = [check_job(plan.jobs[0], "start", seed) for seed in search.check_seeds]
     plan = plan.model_copy(update={"jobs": jobs})
     with folder.locked():
         folder.check_unused(plan)
-        return _conduct(folder, search, plan, uri)
+        return _conduct(folder, search, plan, uri, supplied)
 
 
-def resume(folder: SearchFolder, changes: Mapping[str, Any], launcher: Launcher) -> int:
+def resume(
+    folder: SearchFolder,
+    changes: Mapping[str, Any],
+    launcher: Launcher,
+    supplied: Supplied | None = None,
+) -> int:
     changes = flatten(changes)
     if refused := [key for key in changes if not within(key, _MAY_CHANGE)]:
         raise InputError(
@@ -59,15 +71,17 @@ def resume(folder: SearchFolder, changes: Mapping[str, Any], launcher: Launcher)
             search = search.model_copy(update={"replaces": files.sha256(Path(search.out))})
         plan, uri = changed_plan(folder, folder.read_plan(), changes)
         plan = plan.model_copy(update={"launcher": launcher})
-        check_plan(folder, plan)
-        return _conduct(folder, search, plan, uri)
+        check_plan(folder, plan, supplied)
+        return _conduct(folder, search, plan, uri, supplied)
 
 
-def _conduct(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) -> int:
+def _conduct(
+    folder: SearchFolder, search: Search, plan: Plan, uri: str | None, supplied: Supplied | None
+) -> int:
     uri, experiment = uri if plan.tracking.enabled else None, plan.tracking.experiment
-    out = files.config_output(folder, search)
+    out, parcel = files.config_output(folder, search), packed(supplied, plan)
     logging.getLogger("runner").setLevel(logging.INFO)
-    with stop_on() as stop, env_override(sweep.secret_variables(plan, uri)):
+    with sweep.stop_request(supplied) as stop, env_override(sweep.secret_variables(plan, uri)):
         folder.write_search(search)
         folder.write_plan(plan)
         log.info(f"Search of {search.trials} trials by {search.objective} in {folder.path}")
@@ -76,7 +90,9 @@ def _conduct(folder: SearchFolder, search: Search, plan: Plan, uri: str | None) 
         parent = tracking.open_parent(folder.path, uri, experiment, plan.name) if uri else None
         status: Status = "failed"
         try:
-            _Conductor(folder, search, plan, parent, stop).perform(out)
+            _Conductor(folder, search, plan, parent, stop, parcel).perform(out)
+            if not supplied:
+                print(f"To train with it:\n  {files.train_command(out.path)}")
             status = "finished"
         except Interrupted:
             status = "interrupted"
@@ -98,9 +114,10 @@ class _Conductor:
         plan: Plan,
         parent: str | None,
         stop: StopRequest,
+        parcel: bytes,
     ) -> None:
         self._folder, self._search, self._plan = folder, search, plan
-        self._parent, self._stop = parent, stop
+        self._parent, self._stop, self._parcel = parent, stop, parcel
         self._progress = SweepProgress(folder, search.trials + 2 * len(search.check_seeds))
 
     def perform(self, out: Output) -> None:
@@ -137,7 +154,7 @@ class _Conductor:
         print_table(outcomes)
         print(f"The winner is {winner.job.name} of {len(trials)}:")
         print("".join(f"  {key}={value}\n" for key, value in winner.values.items()), end="")
-        print(f"{text}\nWrote {out.path}. To train with it:\n  {files.train_command(out.path)}")
+        print(f"{text}\nWrote {out.path}.")
 
     def _usual_width(self) -> int:
         if self._plan.launcher.name.startswith("submitit"):
@@ -154,7 +171,8 @@ class _Conductor:
         due = {each.job.folder for each in outcomes if each.bad_input or not each.has_ended}
         self._stop.check()
         if numbers := [number for number, job in enumerate(listed) if job.folder in due]:
-            supervisor = Supervisor(folder.path, self._parent, sweep.allocation_for(plan, numbers))
+            allocation = sweep.allocation_for(plan, numbers)
+            supervisor = Supervisor(folder.path, self._parent, allocation, self._parcel)
             trouble = sweep.launch(folder, plan, numbers, supervisor, self._stop, self._progress)
             self._stop.check()
             if trouble:

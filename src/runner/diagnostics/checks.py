@@ -12,7 +12,7 @@ import torch
 
 from runner.config.schema import RunConfig, flatten
 from runner.devices.placement import named_tensors
-from runner.doctor.draws import DrawnOnCpu
+from runner.diagnostics.draws import DrawnOnCpu
 from runner.errors import RunError
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder

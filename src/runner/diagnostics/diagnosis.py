@@ -13,7 +13,7 @@ from typing import Any, Literal
 from runner.config.compose import compose
 from runner.config.loader import Loader
 from runner.devices.resolve import resolve_device
-from runner.doctor.checks import Examination
+from runner.diagnostics.checks import Examination
 from runner.errors import InputError, RunError
 from runner.runs import provenance
 from runner.system.console import log_level

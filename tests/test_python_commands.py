@@ -50,7 +50,7 @@ def test_any_run_opens_and_nothing_changes(status):
         Path("run/result.json").unlink()
     before, run = contents("run"), runner.load("run")
     assert run.result == (status and result) and run.name == MARKUP
-    assert run.metrics["step"].tolist() == list(range(16, result.steps + 1, 16))
+    assert run.metrics["step"].tolist() == list(range(0, result.steps + 1, 16))
     assert run.evaluate(1).policy_step == result.steps
     action, state = run.policy().predict(np.zeros(3), state=None, episode_start=True)
     assert action.shape == (1,) and state is None
@@ -117,7 +117,13 @@ def test_inspect_gives_the_commands_fields_for_arrays_too(arrays, capsys):
     capsys.readouterr()
     assert main(["inspect", "demos.path=damped.npz", *env, "json=true", "plot=d.svg"]) == 0
     typed, found = json.loads(capsys.readouterr().out), runner.inspect(arrays, pendulum)
-    own = {"path": None, "formats": [], "files": 0, "env": "pendulum()"}
+    own = {
+        "path": None,
+        "formats": [],
+        "files": 0,
+        "env": "pendulum()",
+        "unused": ["format_version"],
+    }
     assert {name: getattr(found, name) for name in typed} == typed | own
     assert (found.episodes, found.transitions, found.fits) == (3, 120, True)
     assert "observation[2]" in Path("d.svg").read_text()

@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 WORKERS ?= 2
 ARGS ?=
 
-.PHONY: install run test test-slow test-gpu gpu-report lint ui demos
+.PHONY: install run test test-slow test-gpu gpu-report lint ui demos pictures
 
 install: $(VENV)/.installed
 
@@ -41,6 +41,9 @@ lint: install
 
 ui: install
 	$(RUNNER) ui $(ARGS)
+
+pictures: install
+	$(BIN)/python examples/pictures.py docs/images
 
 # Trains the two experts again and records the bundled demonstrations from them.
 # New files have new hashes: runs begun on the old ones then resume only from a copy of those.

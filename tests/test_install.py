@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -55,8 +56,20 @@ def wheel(tmp_path_factory):
     return install("wheel", tmp_path_factory.mktemp("wheel"))
 
 
-def test_it_trains_in_an_empty_folder(tmp_path):
-    programs = install("git", tmp_path)  # the plug-in's test installs a wheel
+def assert_the_readmes_example_works(programs):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    Path("example.py").write_text(f"{code}print(run.result.score, action[0])")
+    score, action = map(float, run(programs / "python", "example.py").split()[-2:])
+    assert score > 0.9 and action > 0.5
+
+
+def test_the_readmes_example_runs_from_a_wheel(wheel):
+    assert_the_readmes_example_works(wheel)
+
+
+def test_from_a_git_url_it_trains_in_an_empty_folder(tmp_path):
+    programs = install("git", tmp_path)
+    assert_the_readmes_example_works(programs)
     (empty := tmp_path / "empty").mkdir()
     words = ["total_steps=600", "eval.every=0", "eval.episodes=2"]
     words += ["sweep=seeds", "seed=0,1"]

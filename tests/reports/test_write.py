@@ -8,6 +8,7 @@ import sys
 import pytest
 from matplotlib.image import imread
 
+import runner
 from reports.pages import Page, svg_texts
 from runner.cli.report import main
 from runner.errors import InputError
@@ -107,6 +108,37 @@ def test_the_command_imports_no_training_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def in_chromium(html, *flags):
+    """The page's DOM, once it has loaded."""
+    flags += ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
+    flags += ("--disable-background-networking", "--disable-component-update", "--dump-dom")
+    flags += ("--no-sandbox",) * (os.geteuid() == 0)
+    flags += (f"--user-data-dir={html.with_name('profile')}", "--enable-logging=stderr")
+    browser = subprocess.run(
+        ["chromium", *flags, html.as_uri()], capture_output=True, text=True, check=True, timeout=120
+    )
+    assert ":CONSOLE" not in browser.stderr
+    return Page(browser.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.parametrize("view", ["report", "run", "notebook"])
+def test_chromium_shows_what_training_added_and_users_text_as_text(view, add_run, sweep, tmp_path):
+    notes = "</td><marquee>mine</marquee><script>document.write('ran' + 'code')</script>"
+    fields = {"policy_step": 700, "env_steps": 5432, "env_resets": 9}
+    for seed in range(2):
+        folder = add_run(80, seed, typed={"notes": notes}, cloned_start={"score": 0.321}, **fields)
+    if view == "notebook":
+        (html := tmp_path / "cell.html").write_text(runner.load(folder.path)._repr_html_())
+    else:
+        html = runner.report(sweep if view == "report" else folder.path, tmp_path / "r.html").page
+    page = in_chromium(html)
+    for shown in (notes, "Cloned start", "0.321", "Saved step", "700", "All steps", "5,432"):
+        assert shown in page.text
+    assert not {"script", "marquee"} & page.tags and "rancode" not in page.text
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_chromium_draws_the_curves(add_run, sweep, tmp_path):
@@ -115,15 +147,7 @@ def test_chromium_draws_the_curves(add_run, sweep, tmp_path):
         add_run(40 + seed, seed, learner="ppo")
     html, _ = write_report([sweep], tmp_path / "report.html")
     shot = tmp_path / "shot.png"
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--enable-logging=stderr"]
-    flags += ["--window-size=1200,1200", f"--screenshot={shot}"]
-    browser = subprocess.run(
-        ["chromium", *flags, html.as_uri()], capture_output=True, text=True, check=True, timeout=120
-    )
-    assert ":CONSOLE" not in browser.stderr
+    in_chromium(html, "--window-size=1200,1200", f"--screenshot={shot}")
     pixels = imread(shot)[..., :3] * 255
     for colour in [(0x1F, 0x77, 0xB4), (0xFF, 0x7F, 0x0E)]:
         # A curve crosses most of the page; its dot in the table is 8 pixels wide.

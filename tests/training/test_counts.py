@@ -139,5 +139,12 @@ def test_demonstrations_can_be_added_and_not_taken_away():
     assert len(RunFolder("run").read_info().demos_added) == 1
 
 
+def test_added_files_that_a_limit_on_the_episodes_hides_are_pointed_out(caplog):
+    finish("run", *arm("demos.episodes=2", algo="bc"))
+    recorded("Arm", 1, first_seed=7)
+    resume("run", total_steps=9, **{"demos.path": ["Arm.npz", "Arm7.npz"]})
+    assert "No episode is added" in caplog.text
+
+
 def learner_state(name):
     return Checkpoints(RunFolder(name).checkpoints).load_latest()["algorithm"]["learner"]

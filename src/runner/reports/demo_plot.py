@@ -131,7 +131,8 @@ def _draw_figures(panel: SubFigure, episodes: Episodes, colours: dict[int, str])
         axes.scatter(numbers[shown], values[shown], color=list(colours.values()), zorder=3)
         axes.set(title=name, xlabel="episode")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    panel.suptitle(f"{len(episodes):,} episodes, of which {len(shown)} are drawn below")
+    some = f", of which {len(shown)} are drawn below" * (len(shown) < len(episodes))
+    panel.suptitle(f"Episodes: {len(episodes):,}{some}")
     lines = [Line2D([], [], color=colour, label=str(n)) for n, colour in colours.items()]
     panel.legend(handles=lines, loc="outside lower center", ncols=_EPISODES)
 
@@ -200,7 +201,8 @@ def _draw_close_up(
         own.set_ylabel(label, color=colour, fontsize="small")
         own.grid(False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    panel.suptitle(f"An action and its effect in episode {number}, which should jump together")
+    hint = "If one is always a step behind the other, the actions may be a row off."
+    panel.suptitle(f"An action and its effect in episode {number}. {hint}", fontsize="medium")
 
 
 def _draw_frames(panel: SubFigure, episodes: Episodes, key: str, numbers: list[int]) -> None:

@@ -30,7 +30,7 @@ from runner.system.console import log_level
 from runner.system.signals import StopRequest
 from runner.training.callbacks import Callback
 from runner.training.checks import checked_task
-from runner.training.resuming import added_episodes, stored_episodes
+from runner.training.resuming import added_episodes, stored_episodes, warn_of_unused_files
 from runner.training.reuse import inheritance
 from runner.training.robot import action_limits
 
@@ -128,6 +128,8 @@ def _demonstrations(
     known = bool(info.device and not launch.reread)
     demos, sha256 = load(config, known, launch.demo_arrays)
     if not known or sha256 == info.demos_sha256:
+        if known:
+            warn_of_unused_files(config, folder)
         return demos, sha256, 0
     before = stored_episodes(folder, info, lambda saved: load(saved, True, None))
     added = added_episodes(before, demos, info, sha256, config)

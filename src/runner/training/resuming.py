@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from runner import tracking
 from runner.config.paths import moved
 from runner.config.schema import MAY_CHANGE, RunConfig, Source, flatten, within
@@ -139,6 +141,16 @@ def stored_episodes(
         if demos and sha256 == info.demos_sha256:
             return demos.episode_digests()
     return []
+
+
+def warn_of_unused_files(config: RunConfig, folder: RunFolder) -> None:
+    """For demonstrations that have come out as they were."""
+    before, now = folder.read_settings()["demos"]["path"], config.demos.path
+    if config.demos.episodes and np.size(now) > np.size(before):
+        log.warning(
+            f"No episode is added, because this run has demos.episodes={config.demos.episodes}. "
+            f"To learn from more, start a new run with init_from={folder.path}."
+        )
 
 
 def added_episodes(

@@ -27,6 +27,7 @@ env:
   kwargs: {}  # passed to gymnasium.make
   wrappers: []  # innermost first; each is module.Class or {name: module.Class, kwargs: {...}}
   subprocess: false  # a process for each environment; pays when a step takes a millisecond
+  vector: false  # one batched simulator steps all the copies, as from gymnasium.make_vec
   instances: null  # at most this many are open at once; null is no limit
   probe_steps: 500  # random steps before training, which show how observations scale and move
   robot: false  # env=robot sets it: no random action, and total_steps covers every step

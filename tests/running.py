@@ -17,8 +17,7 @@ from runner.config.compose import compose
 from runner.devices.generators import seed_generators
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
-from runner.envs.instances import Instances
-from runner.envs.pool import EnvPool
+from runner.envs.instances import Instances, new_pool
 from runner.envs.probe import take_probe
 from runner.runs.folder import RunFolder
 from runner.system.signals import StopRequest
@@ -138,7 +137,7 @@ def assemble(*words):
     task = replace(task, probe=probe)
     found = load_demonstrations(config, task, choice.device)
     algorithm = build_algorithm(Inputs(config, choice, instances, task, found))
-    envs = EnvPool(factory, config.env.n_envs)
+    envs = new_pool(factory, config.env.n_envs)
     envs.start(config.seed)
     return algorithm, envs
 

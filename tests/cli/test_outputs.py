@@ -94,7 +94,7 @@ def test_a_full_disk_gets_our_message_and_leaves_the_earlier_file(name, capsys):
 def test_python_has_the_same_rule():
     Path("mine.pt2").write_bytes(MINE)
     with pytest.raises(InputError, match="overwrite=true"):
-        runner.Run(Path("run"), None).export("mine.pt2")
+        runner.load("run").export("mine.pt2")
     assert Path("mine.pt2").read_bytes() == MINE
 
 

@@ -18,7 +18,7 @@ LIMIT = 40
 def settings_of(name, **kwargs):
     rest = {"wrappers": [], "n_envs": 1, "subprocess": False, "instances": 1, "probe_steps": 500}
     rest |= {"robot": False, "action_range": None, "action_change": None, "untrained_start": False}
-    return EnvConfig(id=name, kwargs=kwargs, **rest)
+    return EnvConfig(id=name, kwargs=kwargs, vector=False, **rest)
 
 
 def probed(name, **kwargs):

@@ -71,7 +71,7 @@ def test_keys_come_from_the_command_line(path, capsys):
 
 
 def test_a_mistyped_json_value_is_refused(path):
-    with pytest.raises(InputError, match="json=true or json=false"):
+    with pytest.raises(InputError, match="json='ture' is not allowed"):
         main([path, "json=ture"])
 
 

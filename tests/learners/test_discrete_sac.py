@@ -48,7 +48,7 @@ def test_it_resumes_exactly_and_saves_a_policy_for_stock_ppo():
     assert 32 < train("broken", *words, stop=StopAfter(65)).steps < 96
     assert resume("broken").weights_sha256 == whole.weights_sha256
     stock, cells = PPO.load("whole/policy.zip", device="cpu"), np.arange(8)
-    ours = runner.Run(Path("whole"), whole).policy()
+    ours = runner.load("whole").policy()
     assert stock.predict(cells, deterministic=True)[0].tolist() == (
         ours.predict(cells, deterministic=True)[0].tolist()
     )

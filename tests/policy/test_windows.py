@@ -97,9 +97,7 @@ def check_resume(words, checks):
     whole = finish("whole", *words)
     assert 0 < train("broken", *words, stop=StopAfter(checks)).steps < whole.steps
     assert resume("broken").weights_sha256 == whole.weights_sha256
-    assert runner.Run(Path("whole"), whole).evaluate().return_mean == pytest.approx(
-        whole.return_mean, rel=1e-3
-    )
+    assert runner.load("whole").evaluate().return_mean == pytest.approx(whole.return_mean, rel=1e-3)
 
 
 @pytest.mark.slow
@@ -143,7 +141,8 @@ def test_the_saved_policy_acts_as_the_one_in_training_and_can_be_trained_on(lear
 
 
 def test_the_manuals_lines_sb3s_evaluation_and_record_all_play_the_same_policy():
-    run = runner.Run(Path("run"), finish("run", *tiny("bc"), *WINDOW))
+    finish("run", *tiny("bc"), *WINDOW)
+    run = runner.load("run")
     run.export("policy.onnx")
     page, firsts = (
         PAGE.read_text(),

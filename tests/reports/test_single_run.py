@@ -38,7 +38,7 @@ def test_a_real_run_with_no_reward_shows_all_that_it_found():
     distances = result.expert_distance, result.cloned_start["expert_distance"]
     row = "Expert distance {:.3f} {:.3f} {:.3f}".format(*distances, result.expert_own_distance)
     assert row in page.text
-    assert f"Cloning was on. The saved policy is that of step {result.policy_step}." in page.text
+    assert f"Cloning was on. The saved policy is that of step {result.policy_step}" in page.text
     assert all(f"observation[{index}] gap" in page.text for index in range(4))
     texts = set(svg_texts(page.images[0]))
     assert {"expert distance", "episode length", "terminated", "success rate"} <= texts

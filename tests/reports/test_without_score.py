@@ -41,7 +41,7 @@ def test_the_closest_setting_wins_and_the_table_has_the_saved_policy(add_unpaid,
     assert pairs(rows(kind="curve", setting="learner=ppo"), "step") == [("0", 3), ("1000", 2)]
     assert pairs(rows(kind="expert"), "metric") == [("expert_distance", 0.125)]
     page = page_of(sweep)
-    assert "#1 learner=ppo 2 0.500 [0.250, 0.750] 50 [50, 50] 10.0 off" in page.text
+    assert "#1 learner=ppo 2 0.500 [0.250, 0.750] – – – 50 [50, 50] 10.0 off" in page.text
     assert "Ranked by expert distance." in page.text and "Expert 0.125" in page.text
     assert {"expert distance (IQM, 95% interval)", "expert"} <= set(svg_texts(page.images[0]))
 

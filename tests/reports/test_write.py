@@ -27,7 +27,7 @@ def test_the_page_shows_the_figures_needs_no_other_file_and_repeats(add_run, swe
     assert capsys.readouterr().out == f"Wrote {html}\nWrote {table}\n"
 
     page = Page(html.read_text())
-    assert "#1 learner=sac 3 80.00 [60.00, 110.0] 0.800 [0.600, 1.100] 10.0" in page.text
+    assert "#1 learner=sac 3 80.00 [60.00, 110.0] – 0.800 [0.600, 1.100] – – – 10.0" in page.text
     assert "#2 learner=ppo 3 −20.00 [−40.00, 10.00]" in page.text
     assert "#1 learner=sac – 1.00 [1.00, 1.00]" in page.text
     assert "6 failed learner=sac on Pendulum-v1, seed 3 The loss is NaN." in page.text
@@ -57,7 +57,7 @@ def test_cloning_is_not_drawn_against_environment_steps(add_run, sweep):
     assert "expert" not in alone
     add_run(80)
     mixed = svg_texts(save_curves([sweep], sweep.parent / "mixed.svg").read_bytes())
-    assert {"environment steps", "1k", "algo=bc (dotted: final)"} <= set(mixed)
+    assert {"all steps that shaped the policy", "1k", "algo=bc (dotted: final)"} <= set(mixed)
     assert "8M" not in mixed
 
 

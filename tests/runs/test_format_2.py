@@ -27,7 +27,7 @@ def test_it_resumes_with_its_own_settings_and_plays(name, steps, caplog):
     assert (
         "versions.gail-runner from 0.2.0 to" in caplog.text and "holds nothing" not in caplog.text
     )
-    run = runner.Run(Path(name), result)
+    run = runner.load(name)
     assert run.evaluate().return_mean == result.return_mean
     assert not any(isinstance(module, torch.nn.Conv2d) for module in run.policy().modules())
     assert getattr(RunFolder(name).read_config().algo, "stray_share", 0) == 0
@@ -45,7 +45,7 @@ def test_a_policy_that_reads_grey_frames_as_numbers_can_be_started_from():
     words = ["env=custom", "env.id=tasks:Pixels-v0", "env.kwargs.channels=0", "demos.path=grey.npz"]
     start = finish("new", *tiny("rl", "ppo"), *words, "init_from=grey").start
     assert start["return_mean"] == pytest.approx(
-        runner.Run(Path("grey"), None).evaluate().return_mean, rel=1e-3
+        runner.load("grey").evaluate().return_mean, rel=1e-3
     )
 
 

@@ -33,9 +33,7 @@ def test_init_from_and_evaluate_match_the_parts_of_a_dict_by_key():
     first = finish("first", *tiny("bc"), *custom("Keyed", 3), "total_steps=200")
     start = finish("next", *tiny("rl"), *custom("Keyed", 3), REVERSED, "init_from=first").start
     assert start["return_mean"] == pytest.approx(first.return_mean, rel=1e-4)
-    played = runner.Run(Path("first"), first).evaluate(
-        settings={"env.wrappers": ["tasks.Reversed"]}
-    )
+    played = runner.load("first").evaluate(settings={"env.wrappers": ["tasks.Reversed"]})
     assert (played.return_mean, played.expert_distance) == (
         first.return_mean,
         first.expert_distance,
@@ -118,7 +116,8 @@ def test_a_users_extractor_gets_what_sb3_gives_it(task, kwargs, device):
 @pytest.mark.parametrize("task", ["Pixels", "Cockpit"])
 def test_grey_frames_with_no_channel_axis_are_images(task):
     words = [*tiny("airl"), *custom(task, 1, channels=0), "total_steps=36"]
-    run = runner.Run(Path("run"), finish("run", *words))
+    finish("run", *words)
+    run = runner.load("run")
     env = gymnasium.make(f"{task}-v0", channels=0)
     stock, seen = SAC.load("run/policy.zip", env=env), env.reset(seed=0)[0]
     assert any(isinstance(module, torch.nn.Conv2d) for module in stock.actor.modules())
@@ -133,6 +132,7 @@ def test_grey_frames_with_no_channel_axis_are_images(task):
 @pytest.mark.slow
 @pytest.mark.parametrize("what", ["policy", "reward"])
 def test_grey_frames_can_be_exported(what):
-    run = runner.Run(Path("run"), finish("run", *tiny(), *custom("Cockpit", 1, channels=0)))
+    finish("run", *tiny(), *custom("Cockpit", 1, channels=0))
+    run = runner.load("run")
     run.export("file.pt2", what)  # it compares the file with the run
     assert Path("file.pt2").stat().st_size

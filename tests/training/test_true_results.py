@@ -99,7 +99,7 @@ def test_returns_over_different_numbers_of_steps_give_no_score(recorded, words, 
     result = finish("run", *tiny("bc"), *path, "eval.random_return=-99", *words)
     assert result.score is None and result.expert_return > -99 and result.return_mean
     assert f"env.kwargs.max_episode_steps={recorded}" in caplog.text
-    run = runner.Run(Path("run"), result)
+    run = runner.load("run")
     assert run.evaluate().score is None
     alike = {"env.kwargs.max_episode_steps": recorded, "eval.max_episode_steps": 99}
     assert run.evaluate(settings=alike).score is not None

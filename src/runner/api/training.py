@@ -20,7 +20,8 @@ from runner.api.sweeping import resume_sweep
 from runner.config.compose import resolved, source_of
 from runner.config.paths import slug
 from runner.config.registry import parse
-from runner.errors import RunError
+from runner.envs.factory import IsBatched
+from runner.errors import InputError, RunError
 from runner.runs.folder import RunFolder
 from runner.runs.record import Result
 from runner.sweeps.plan import SweepFolder
@@ -48,12 +49,25 @@ def train(
     --config-dir. Each callback gets every row of metrics, and ends the run by returning False.
     """
     request = Request.of(env, demos, settings, config_dir)
+    try:
+        return _train(request, folder, callbacks)
+    except IsBatched as found:  # before any step, and with nothing written
+        request.changes.update({"env.vector": True, "env.n_envs": found.copies} | request.changes)
+    return _train(request, folder, callbacks)
+
+
+def _train(request: Request, folder: Place | None, callbacks: Sequence[Callback]) -> Run:
     composed, values = request.compose()
     config = parse(values)
     composed.name = config.name and slug(config.name)  # for the folder's name
     target = RunFolder(Path(folder or resolved(composed, "hydra.run.dir")))
     job, given = partial(experiment.start, config, target), (request.function, request.arrays)
-    return _run(job, target, *given, callbacks, source=source_of(composed))
+    try:
+        return _run(job, target, *given, callbacks, source=source_of(composed))
+    except InputError:
+        if not folder:
+            target.discard_if_empty()
+        raise
 
 
 def resume(

@@ -17,11 +17,12 @@ from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from runner.config.copies import for_copies
 from runner.config.defaults import completed, retargeted
 from runner.config.loader import BUILT_IN, Loader, first_line
 from runner.config.plain import escaped, to_plain
 from runner.config.registry import parse
-from runner.config.schema import PLUGINS, RunConfig, Source, flatten, most_n_envs, with_changes
+from runner.config.schema import PLUGINS, RunConfig, Source, flatten, with_changes
 from runner.errors import InputError
 
 # Mappings whose keys are the user's own. Hydra would want a + before each.
@@ -93,7 +94,7 @@ class CommandLine:
         given = self.loader.given | set(changes)
         values = retargeted(completed(values, source_of(composed)), given)
         values["env"] = to_plain(values.get("env"), "env")
-        return with_changes(values, _fewer_envs(flatten(values), given))
+        return with_changes(values, for_copies(flatten(values), given))
 
 
 def compose(words: Sequence[str]) -> RunConfig:
@@ -128,18 +129,6 @@ def source_of(composed: DictConfig) -> Source:
         choices={group: runtime.choices.get(group) for group in PLUGINS},
         hydra_job=[f"env_set.{name}" for name in job.env_set] + ["chdir"] * bool(job.chdir),
     )
-
-
-def _fewer_envs(settings: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
-    """The changes that env.instances asks for. A round of updates still follows as many steps."""
-    limit, n_envs = settings.get("env.instances"), settings.get("env.n_envs")
-    if "env.n_envs" in given or not (isinstance(limit, int) and isinstance(n_envs, int)):
-        return {}
-    changes = {"env.n_envs": min(n_envs, most_n_envs(limit))}
-    key = "learner.train_freq" if "learner.train_freq" in settings else "learner.n_steps"
-    if key not in given and isinstance(settings.get(key), int):
-        changes[key] = settings[key] * n_envs // changes["env.n_envs"]
-    return changes
 
 
 def _explain(error: OmegaConfBaseException) -> str:

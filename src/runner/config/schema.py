@@ -71,6 +71,7 @@ class EnvConfig(Section):
     wrappers: list[Annotated[WrapperConfig, _BARE_NAME]]
     n_envs: Count
     subprocess: bool
+    vector: bool
     instances: Count | None
     probe_steps: CountOrZero
     robot: bool
@@ -79,6 +80,11 @@ class EnvConfig(Section):
     untrained_start: bool
 
     def model_post_init(self, _: object) -> None:
+        if self.vector and (self.robot or self.subprocess):
+            raise InputError(
+                "A batched simulator steps all its copies itself, so env.vector does not go with "
+                "env.subprocess or env=robot. Leave one of them out."
+            )
         if self.robot and (self.instances != 1 or self.probe_steps):
             raise InputError(
                 "A robot exists once and gets no random action, so it needs env.instances=1 and "
@@ -89,7 +95,7 @@ class EnvConfig(Section):
     @classmethod
     def _enough_instances(cls, value: int | None, info: ValidationInfo) -> int | None:
         n_envs = info.data.get("n_envs", 1)
-        if value is not None and n_envs > most_n_envs(value):
+        if value is not None and n_envs > most_n_envs(value) and not info.data.get("vector"):
             raise ValueError(f"env.n_envs={n_envs} and evaluation need more, unless you lower that")
         return value
 
@@ -154,6 +160,7 @@ class LearnerSettings(PluginSettings):
     net_arch: Layers | dict[str, Layers] | Literal["auto"]
     clone_search: bool = True
     activation_fn: Activation
+    image_encoder: Literal["auto", "frozen", "separate"] = "auto"
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive
@@ -295,6 +302,11 @@ class RunConfig(CommonConfig):
 
     def model_post_init(self, _: object) -> None:
         self.algo.check_learner(self.learner)
+        if self.env.vector and self.policy.chunk > 1:
+            raise InputError(
+                "policy.chunk needs copies that can wait for each other, and those of a batched "
+                "simulator cannot. Leave out policy.chunk or env.vector."
+            )
         if self.reward_from and not self.algo.trains_on_given_reward:
             raise InputError(
                 f"reward_from gives the learner a reward, and algo={self.algo.name} does not take "

@@ -37,11 +37,30 @@ class Buffer:
 
     def add(self, step: Step) -> None:
         """A step must not run over the end of the ring."""
-        end = self.position + len(step.terminated)
-        self._store(step, slice(self.position, end))
+        self._store(step, slice(self.position, self.position + len(step.terminated)))
+        self._move_on(step.terminated)
+
+    def extend(self, transitions: Transitions, terminated: np.ndarray) -> None:
+        """The same, for what is on the device already. The host needs its own `terminated`."""
+        room = self.storage[self.position : self.position + len(terminated)]
+        for name, tensor in room.tensors.items():
+            tensor.copy_(transitions.tensors[name])
+        self._move_on(terminated)
+
+    def replace_newest(self, sources: torch.Tensor, on_host: np.ndarray) -> None:
+        """The last step's rows become copies of those in `sources`. A copy ends its episode."""
+        newest, end = self.newest(len(on_host)), self.position or self.capacity
+        for tensor in newest.tensors.values():
+            tensor.copy_(tensor[sources])
+        newest.ended.masked_fill_(sources != torch.arange(len(sources), device=sources.device), 1)
+        flags = self._terminated[end - len(on_host) : end]
+        flags[:], self._terminal_rows = flags[on_host], None
+
+    def _move_on(self, terminated: np.ndarray) -> None:
+        end = self.position + len(terminated)
         flags = self._terminated[self.position : end]
-        if np.count_nonzero(flags != step.terminated):
-            flags[:], self._terminal_rows = step.terminated, None
+        if np.count_nonzero(flags != terminated):
+            flags[:], self._terminal_rows = terminated, None
         self.position = end % self.capacity
         if end > self.size:
             self._resize(end)

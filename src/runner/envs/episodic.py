@@ -29,6 +29,7 @@ class Stream(IntEnum):
     CHECKS = 5
     SELECTION = 6
     CLONING = 7
+    ENCODER = 8
 
 
 def derive_seed(*path: int) -> int:

@@ -1,5 +1,6 @@
 """Building the environment that the settings describe."""
 
+import importlib
 import inspect
 from collections.abc import Callable
 from contextlib import closing
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit, vector
 
 from runner.config.plain import from_plain
 from runner.config.registry import import_subclass
@@ -17,6 +18,15 @@ from runner.envs.fingerprint import fingerprint
 from runner.envs.interface import OLD_API, Env, layers_of
 from runner.envs.task import Task
 from runner.errors import InputError, described
+
+
+class IsBatched(InputError):
+    def __init__(self, copies: int) -> None:
+        super().__init__(
+            "The environment function returns a batched simulator. "
+            f"Set env.vector=true env.n_envs={copies}."
+        )
+        self.copies = copies
 
 
 def function_id(function: Callable[..., Env]) -> str:
@@ -32,9 +42,27 @@ class EnvFactory:
     function: Callable[..., Env] | None = None  # stands in for gymnasium.make(env.id)
 
     def __call__(self, **kwargs: Any) -> Env:
-        env = self._make(from_plain(self.config.kwargs) | kwargs)
+        return self._wrapped(self._make(from_plain(self.config.kwargs) | kwargs), gymnasium.Wrapper)
+
+    def batched(self, size: int) -> Any:
+        """With that many copies, unless it comes from a function that takes no `num_envs`."""
+        sized = {"num_envs": size} if self._takes("num_envs") else {}
+        env = self._make(from_plain(self.config.kwargs) | sized)
+        if (wanted := size if sized else self.config.n_envs) != env.num_envs:
+            env.close()
+            raise InputError(
+                f"The batched environment has {env.num_envs} copies, and {wanted} are needed. Let "
+                f"its function take num_envs, or set env.n_envs={env.num_envs}."
+            )
+        return self._wrapped(env, gymnasium.vector.VectorWrapper)
+
+    def _takes(self, name: str) -> bool:
+        parameters = inspect.signature(self.function or gymnasium.make).parameters.values()
+        return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
+
+    def _wrapped(self, env: Any, kind: type) -> Any:
         for wrapper in self.config.wrappers:
-            wrap: Any = import_subclass(wrapper.name, gymnasium.Wrapper, "env.wrappers")
+            wrap: Any = import_subclass(wrapper.name, kind, "env.wrappers")
             try:
                 env = wrap(env, **from_plain(wrapper.kwargs))
             except Exception as error:  # every wrapper refuses in a way of its own
@@ -46,28 +74,41 @@ class EnvFactory:
 
     def rendering(self) -> Env:
         """One whose `render` gives frames. A function need not take `render_mode` for that."""
-        parameters = inspect.signature(self.function or gymnasium.make).parameters.values()
-        if any(each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters):
+        if self.config.vector:
+            raise InputError(
+                "A batched simulator cannot be drawn here. Name a single copy of it, with "
+                "env.vector=false and its env.id."
+            )
+        if self._takes("render_mode"):
             return self(render_mode="rgb_array")
         env = self()
         env.unwrapped.render_mode = "rgb_array"
         return env
 
     def describe(self) -> Task:
-        with closing(self()) as env:
+        with closing(self.batched(1) if self.config.vector else self()) as env:
             return self.task_of(env)
 
     def task_of(self, env: Env) -> Task:
-        for name in ("observation_space", "action_space"):
+        names = [
+            f"{'single_' * self.config.vector}{each}_space" for each in ("observation", "action")
+        ]
+        for name in names:
             if not hasattr(env, name):
                 raise InputError(f"The environment has no {name}. Set it in its __init__.")
         mark = None if self.function is None else fingerprint(self.function, env)
         layers = layers_of(env)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
-        facts = self.config.id, env.observation_space, env.action_space, min(limits, default=None)
+        limits = _batched_limits(layers) if self.config.vector else limits
+        facts = (
+            self.config.id,
+            getattr(env, names[0]),
+            getattr(env, names[1]),
+            min(limits, default=None),
+        )
         return Task(*facts, mark, drift=next(filter(None, map(_drift, layers)), None))
 
-    def _make(self, kwargs: dict[str, Any]) -> Env:
+    def _make(self, kwargs: dict[str, Any]) -> Any:
         name = self.config.id
         if self.function is not None:
             try:
@@ -77,7 +118,20 @@ class EnvFactory:
                     f"The environment function cannot be called with env.kwargs ({error}). "
                     "Give it a parameter for each of them, or **kwargs."
                 ) from None
-            env = self.function(**kwargs)
+            env: Any = self.function(**kwargs)
+            is_batched = isinstance(env, gymnasium.vector.VectorEnv) or getattr(
+                env, "is_vector_env", False
+            )
+            if self.config.vector and hasattr(env, "num_envs"):
+                return env
+            if is_batched:
+                env.close()
+                raise IsBatched(int(env.num_envs))
+            if self.config.vector:
+                raise InputError(
+                    f"With env.vector=true, the environment function must return a VectorEnv, and "
+                    f"it returned a {type(env).__name__}. Return one, or leave env.vector out."
+                )
             if not isinstance(env, gymnasium.Env):
                 raise InputError(
                     f"The environment function returned a {type(env).__name__}. "
@@ -91,7 +145,7 @@ class EnvFactory:
                 "and pass the same function as `env`."
             )
         try:
-            return gymnasium.make(name, **kwargs)
+            return _make_vec(name, kwargs) if self.config.vector else gymnasium.make(name, **kwargs)
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(
                 f"env.id={name} needs a package that is not installed: {error}"
@@ -107,14 +161,40 @@ class EnvFactory:
             ) from None
 
 
+def _make_vec(name: str, kwargs: dict[str, Any]) -> Any:
+    module, _, own = name.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    if gymnasium.spec(own).vector_entry_point is None:
+        raise InputError(
+            f"{name} has no vector entry point of its own. Leave out env.vector, and its copies "
+            "are stepped in turn."
+        )
+    return gymnasium.make_vec(own, vectorization_mode="vector_entry_point", **kwargs)
+
+
+def _batched_limits(layers: list[Any]) -> list[int]:
+    """Under the names that Gymnasium and Isaac Lab have for an episode's most steps."""
+    owners = [*layers, getattr(layers[0], "spec", None)]
+    names = "max_episode_steps", "max_episode_length"
+    found = (getattr(owner, name, None) for owner in owners for name in names)
+    return [limit for limit in found if isinstance(limit, int)][:1]
+
+
 def _drift(wrapper: Env) -> str | None:
-    if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean:
+    if (
+        isinstance(wrapper, NormalizeObservation | vector.NormalizeObservation)
+        and wrapper.update_running_mean
+    ):
         return (
             "The environment has Gymnasium's NormalizeObservation, so every instance scales its "
             "observations differently, and no saved policy would hold the statistics. Remove it, "
             "also when you record: gail-runner normalises observations already."
         )
-    if isinstance(wrapper, NormalizeReward) and wrapper.update_running_mean:
+    if (
+        isinstance(wrapper, NormalizeReward | vector.NormalizeReward)
+        and wrapper.update_running_mean
+    ):
         return (
             "The environment has Gymnasium's NormalizeReward, so every instance scales its rewards "
             "differently, and no two returns could be compared. Remove it, or scale them by a "

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from runner.config.plain import to_plain
 from runner.envs.interface import layers_of
@@ -24,7 +25,7 @@ def fingerprint(function: Callable[..., Any], env: gymnasium.Env[Any, Any]) -> s
     what it built. Whatever is called a seed is left out, so that a task's seeds share one."""
     facts = [*_of_function(function), repr(env.observation_space), repr(env.action_space)]
     spec = env.unwrapped.spec
-    facts += [spec.id, _settings(spec.kwargs)] if spec else []
+    facts += [spec.id, _settings(spec.kwargs)] if isinstance(spec, EnvSpec) else []
     for layer in layers_of(env):
         names = inspect.signature(type(layer).__init__).parameters
         given = {name: value for name, value in vars(layer).items() if name.lstrip("_") in names}

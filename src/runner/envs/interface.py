@@ -22,7 +22,8 @@ OLD_API = (
 
 def layers_of(env: Any) -> list[Any]:
     """The environment and all that it wraps, outermost first."""
-    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+    wraps = isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper)
+    return [env, *layers_of(env.env)] if wraps else [env]
 
 
 def checked_reset(env: Env, seed: int) -> Any:

@@ -35,6 +35,7 @@ class EnvPool:
     """
 
     limits: Limits | None = None
+    copies = 1  # that step together when a single one is asked to
     taken: int  # the environments' steps in the last call of `step`, which chunks make more,
     singles: list[tuple[Step, np.ndarray | None]]  # and those steps, with their active rows
 
@@ -56,6 +57,11 @@ class EnvPool:
     def plain(self) -> "EnvPool":
         """These environments without any history or chunks."""
         return self
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether others have played here, so that the episodes under way cannot go on."""
+        return False
 
     def first(self, count: int) -> "EnvPool":
         """A pool that borrows the first few of these environments. It is not to be closed.
@@ -82,7 +88,7 @@ class EnvPool:
     @property
     def beginning(self) -> list[bool]:
         """For each environment, whether its next step is an episode's first."""
-        return [not course.length for course in self.plain._courses]
+        return [not course.length for course in self._courses]
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         """An environment that is not `active` rests, and its last outcome is given again."""

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,10 +133,17 @@ class ObservationCodec:
     with no channel axis, and small ones that go to a features extractor of the user's.
 
     In a `history`, the vector holds each older observation's difference from the next. Normalised,
-    those show speeds, which would otherwise be lost between nearly equal inputs.
+    those show speeds, which would otherwise be lost between nearly equal inputs. The parts in
+    `features` are an encoder's, and stand for a whole history.
     """
 
-    def __init__(self, space: Space, flat_images: bool = False, history: int = 1) -> None:
+    def __init__(
+        self,
+        space: Space,
+        flat_images: bool = False,
+        history: int = 1,
+        features: Sequence[str] = (),
+    ) -> None:
         self.space, self.flat_images = space, flat_images
         self.is_dict = isinstance(space, spaces.Dict)
         self.parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
@@ -156,8 +164,8 @@ class ObservationCodec:
                 self.size = columns.stop
         pairs = [
             (column, column + part.flatten.size // history)
-            for part in self.vectors.values()
-            if history > 1 and np.dtype(part.space.dtype).kind == "f"
+            for key, part in self.vectors.items()
+            if history > 1 and np.dtype(part.space.dtype).kind == "f" and key not in features
             for column in range(
                 part.columns.start, part.columns.stop - part.flatten.size // history
             )
@@ -226,20 +234,20 @@ class ActionCodec:
         self.categories = self._flatten.categories
         self.continuous = isinstance(space, spaces.Box)
         if isinstance(space, spaces.Box):
-            self._low, self._high = (np.ravel(b).astype(float) for b in (space.low, space.high))
+            self.low, self.high = (np.ravel(b).astype(float) for b in (space.low, space.high))
             if not space.is_bounded() or not np.issubdtype(space.dtype, np.floating):
                 raise InputError(
                     f"The action space {space} must hold floats between finite bounds. "
                     "Give the environment such a space, or wrap it (env.wrappers)."
                 )
-            if np.abs([self._low, self._high]).max() > _LARGEST_BOUND:
+            if np.abs([self.low, self.high]).max() > _LARGEST_BOUND:
                 raise InputError(
                     f"The action space {space} has bounds that stand for infinity, and a policy "
                     "acts over all the range between them. Give the environment the bounds that "
                     "its actions really have, or wrap it (env.wrappers)."
                 )
-            self.centre = (self._high + self._low) / 2
-            self.radius = np.where(self._high > self._low, (self._high - self._low) / 2, 1)
+            self.centre = (self.high + self.low) / 2
+            self.radius = np.where(self.high > self.low, (self.high - self.low) / 2, 1)
 
     def vector(self, actions: np.ndarray) -> np.ndarray:
         """From the environment's units to (N, size) float32: in [-1, 1], or one-hot."""
@@ -251,5 +259,5 @@ class ActionCodec:
     def to_env(self, samples: np.ndarray) -> np.ndarray:
         """From a policy's samples (scaled and perhaps too large, or indices) to the environment."""
         if self.continuous:
-            samples = _clip(self.centre + self.radius * samples, self._low, self._high)
+            samples = _clip(self.centre + self.radius * samples, self.low, self.high)
         return samples.astype(self.space.dtype).reshape(len(samples), *(self.space.shape or ()))

@@ -23,14 +23,24 @@ class Task:
     fingerprint: str | None = None  # of an environment function, whose name says nothing
     gives_reward: bool = True  # False once a step has given None
     drift: str | None = None  # why a wrapper that rescales as it goes spoils a new run
+    on_gpu: bool = False  # whether it is a batched simulator whose tensors are on one
     flat_images: bool = False  # see ObservationCodec
     probe: "Step | None" = None
     window: Window | None = None  # if the spaces and the probe are those of a history or of chunks
     limits: Limits | None = None  # of a robot's single actions
+    # If images have become features: the observation space before that, and their keys.
+    unencoded: tuple[Space, tuple[str, ...]] | None = None
 
     @property
     def codec(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space, self.flat_images, self.history)
+        features = self.unencoded[1] if self.unencoded else ()
+        return ObservationCodec(self.observation_space, self.flat_images, self.history, features)
+
+    @property
+    def with_images(self) -> Self:
+        if not self.unencoded:
+            return self
+        return replace(self, observation_space=self.unencoded[0], probe=None, unencoded=None)
 
     @property
     def history(self) -> int:
@@ -44,9 +54,9 @@ class Task:
     def plain(self) -> Self:
         """With the environment's own spaces."""
         if not (window := self.window):
-            return self
+            return self.with_images
         own = {"observation_space": window.observation_space, "action_space": window.action_space}
-        return replace(self, **own, probe=None, window=None)  # type: ignore[arg-type]
+        return replace(self.with_images, **own, probe=None, window=None)  # type: ignore[arg-type]
 
     def check_steady(self) -> None:
         if self.drift:

@@ -62,6 +62,22 @@ class PoolWrapper(EnvPool):
     def plain(self) -> EnvPool:
         return self.pool.plain
 
+    def start(self, *seed_path: int) -> None:
+        self.pool.start(*seed_path)
+
+    def abandon(self) -> None:
+        self.pool.abandon()
+
+    def state(self) -> list[dict[str, Any]]:
+        return self.pool.state()
+
+    def restore(self, states: Sequence[Mapping[str, Any]], *seed_path: int) -> bool:
+        return self.pool.restore(states, *seed_path)
+
+    @property
+    def beginning(self) -> list[bool]:
+        return self.pool.beginning
+
 
 class WindowedPool(PoolWrapper):
     """What is left of a chunk when its episode ends is dropped."""
@@ -86,16 +102,18 @@ class WindowedPool(PoolWrapper):
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         before, frames, rewards = self.observations, self._frames, np.zeros(len(self))
         plan, playing, singles = self._window.plan(actions).copy(), np.ones(len(self), bool), []
+        taken = 0
         with self.pool.as_one_step():
             for time in range(self._window.chunk):
                 last = self.pool.step(plan[:, time].copy(), playing if time else None)
                 singles.append((last, playing))
+                taken += self.pool.taken
                 plan[playing, time] = last.actions[playing]
                 frames = where(playing, pushed(frames, last.next_observations), frames)
                 rewards[playing] += last.rewards[playing]
                 if not (playing := ~last.ended).any():
                     break
-        self.singles, self.taken = list(singles), sum(int(rows.sum()) for _, rows in singles)
+        self.singles, self.taken = list(singles), taken
         self._frames, following = frames, self._window.joined(frames)
         self._shown = None if last.ended.any() else following
         return Step(before, self._window.chunks(plan), following, rewards, *last[4:])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from runner.config.registry import plugin_class
 from runner.config.schema import RunConfig
+from runner.envs.instances import WIDTH
 from runner.envs.tally import Tally
 
 _SELECTION = 1 / 4  # of total_steps, and besides them
@@ -46,13 +47,16 @@ def final_episodes(config: RunConfig) -> int:
     return max(2 * episodes, min(MOST_FINAL_EPISODES, 5 * episodes))
 
 
-def most_steps(config: RunConfig, limit: int | None, done: int) -> int:
-    """Of training from step `done` on, of selection and of evaluation. `limit` is an episode's."""
+def most_steps(config: RunConfig, limit: int | None, done: int, copies: int) -> int:
+    """Of training from step `done` on, of selection and of evaluation. `limit` is an episode's.
+
+    A batched simulator plays up to `copies` episodes where one is asked for.
+    """
     left, evaluation = max(0, config.total_steps - done), config.eval
     total = left + config.env.n_envs * config.policy.chunk - 1 if acts(config) else 0
     if config.policy.select != "last" and (episodes := config.policy.episodes):
-        episodes *= 2 + left // candidates_every(config)
-        episodes += FINALISTS * final_episodes(config)
+        episodes = (episodes + copies - 1) * (2 + left // candidates_every(config))
+        episodes += FINALISTS * (final_episodes(config) + 2 * (copies - 1))
         total += episodes * min(limit or LONGEST_TRIAL, LONGEST_TRIAL)
     elif config.policy.select != "last":
         total += int(selection_steps(config))
@@ -60,6 +64,7 @@ def most_steps(config: RunConfig, limit: int | None, done: int) -> int:
     interim = 2 + left // evaluation.every if evaluation.every and evaluation.episodes else 0
     episodes = in_full * evaluation.episodes + (config.policy.select == "success")  # a first look
     episodes += interim * (evaluation.interim_episodes or evaluation.episodes)
+    episodes += (in_full + interim + 1) * (copies - 1)
     return total + episodes * min(
         limit or evaluation.max_episode_steps, evaluation.max_episode_steps
     )
@@ -71,7 +76,8 @@ class Budget:
 
     config: RunConfig
     tally: Tally
-    episode: int  # the most steps of one
+    episode: int  # the most steps of one,
+    copies: int = 1  # and how many are played where one is asked for
 
     @property
     def left(self) -> float:
@@ -96,4 +102,5 @@ class Budget:
 
     def episodes(self, wanted: int, steps: float) -> int:
         """As many as are sure to fit."""
-        return int(max(0, min(wanted, steps / self.episode)))
+        rounds = int(max(0, min(wanted, steps / (self.episode * self.copies))))
+        return min(wanted, rounds * min(self.copies, WIDTH))

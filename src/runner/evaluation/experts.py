@@ -11,6 +11,7 @@ import numpy as np
 from runner.config.schema import CommonConfig
 from runner.envs.controls import KeyMap
 from runner.envs.factory import EnvFactory
+from runner.envs.instances import new_pool
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, ObservationCodec
 from runner.envs.task import Task
@@ -86,7 +87,7 @@ def record_keyboard(
 @contextmanager
 def _one_environment(factory: EnvFactory) -> Iterator[tuple[EnvPool, Task]]:
     """It is refused now if training would refuse it later."""
-    with closing(EnvPool(factory, 1)) as pool:
+    with closing(new_pool(factory, 1)) as pool:
         task = pool.ask("describe")
         ObservationCodec(task.observation_space)
         ActionCodec(task.action_space)

@@ -53,13 +53,13 @@ class Judge(Evaluator):
         self._asked, self._robot = config.policy.select, config.env.robot
         chosen_by = criterion(config, uses_task_reward, bool(demos))
         longest = min(limit or (reference.horizon if reference else _USUAL_LENGTH), LONGEST_TRIAL)
-        self.budget = Budget(config, instances.tally, longest)
         length = (demos and demos.episode_length) or limit or _USUAL_LENGTH
         affordable = max(_LEAST_INTERIM_EPISODES, round(_INTERIM_STEPS / length))
         self._interim = episodes and (config.eval.interim_episodes or min(episodes, affordable))
         most = max(episodes, self._interim, final_episodes(config) * (chosen_by != "last"))
         super().__init__(config, instances, most, normaliser.mean.device, reference, each_step)
         self.task, self.needs_reward = task, uses_task_reward
+        self.budget = Budget(config, instances.tally, longest, self.pool.copies)
         self.selector = (
             None if chosen_by == "last" else Selector(config, self, chosen_by, self.budget)
         )

@@ -8,24 +8,32 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
 from runner.algos.discriminator.learned_reward import LearnedReward
 from runner.data.buffer import Buffer
 from runner.data.encoder import Encoder
+from runner.data.tensors import flat
 from runner.data.transitions import Transitions
 from runner.devices.generators import own_generators
 from runner.devices.transfer import to_numpy
 from runner.envs.factory import Env
 from runner.envs.pool import Step, stack
-from runner.envs.spaces import WHOLE, ActionCodec, Flattener, ObservationCodec, Space, as_chw
+from runner.envs.spaces import WHOLE, ActionCodec, Space, as_chw
 from runner.envs.task import Task
 from runner.errors import InputError
 from runner.nn.normaliser import Normaliser
 from runner.policy.fit import check_fit
 from runner.policy.graph_file import About, Exported, export
-from runner.policy.policy_file import described_spaces, described_window, has_flat_images
+from runner.policy.policy_file import (
+    build_policy,
+    described_spaces,
+    described_window,
+    has_flat_images,
+)
 from runner.policy.standalone import laid_out
+from runner.policy.vision import Vision
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.system.files import Output
@@ -47,14 +55,25 @@ def reward_checkpoint(run: Path | str) -> Mapping[str, Any]:
     return state
 
 
+def seeing_policy(checkpoint: Mapping[str, Any]) -> BasePolicy | None:
+    """The checkpoint's policy, if that has a frozen image encoder."""
+    if not checkpoint.get("policy", {}).get("description", {}).get("encoded_images"):
+        return None
+    with own_generators(0, _CPU):
+        return build_policy(**checkpoint["policy"], device=_CPU)
+
+
 class Reward:
     """A run's learned reward, as a function of batches in the environment's own units."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:
         description = state["policy"]["description"]
         self.observation_space, self.action_space = described_spaces(description)
-        history = window.history if (window := described_window(description)) else 1
-        self.codec = ObservationCodec(self.observation_space, has_flat_images(description), history)
+        policy, own = seeing_policy(state), (self.observation_space, self.action_space, None)
+        window = described_window(description)
+        task = Task("", *own, flat_images=has_flat_images(description), window=window)
+        self.vision = Vision.of(policy, _CPU)
+        self.codec = (self.vision.task(task) if self.vision else task).codec
         mean, deviation = (to_numpy(state["normaliser"][name]) for name in ("mean", "deviation"))
         normaliser = Normaliser(mean, deviation, _CPU)
         self._encoder = Encoder(self.codec, ActionCodec(self.action_space), normaliser, _CPU)
@@ -87,6 +106,8 @@ class Reward:
             _batch(ends, spaces.Discrete(2), "terminated", size),
             ends,
         )
+        if vision := self.vision:
+            step = step._replace(observations=vision(now), next_observations=vision(step[2]))
         buffer = Buffer(self._encoder, size)
         buffer.add(step)
         return np.concatenate([to_numpy(self._network(part)) for part in buffer.storage.chunks()])
@@ -107,7 +128,7 @@ class Reward:
             "next_observation": observation_space,
             "terminated": spaces.Discrete(2),
         }
-        module = _StandaloneReward(self._network, self._encoder)
+        module = _StandaloneReward(self._network, self._encoder, self.vision)
         return export(module, inputs, "reward", self, out, About("the learned reward", metadata))
 
 
@@ -152,8 +173,9 @@ class _StandaloneReward(nn.Module):
 
     differences: Tensor | None
 
-    def __init__(self, network: LearnedReward, encoder: Encoder) -> None:
+    def __init__(self, network: LearnedReward, encoder: Encoder, vision: Vision | None) -> None:
         super().__init__()
+        self._vision, self.encoders = vision, vision and vision.encoders
         self.network, self.normaliser = network, encoder.normaliser
         self._codec, self._actions = encoder.observations, encoder.actions
         has_history = len(self._codec.older) > 0
@@ -167,7 +189,7 @@ class _StandaloneReward(nn.Module):
         self, observation: Any, action: Tensor, next_observation: Any, terminated: Tensor
     ) -> Tensor:
         (now, images), (later, next_images) = map(self._encode, (observation, next_observation))
-        action = _flat(action, Flattener(self._actions.space))
+        action = flat(action, self._actions.categories)
         if self._actions.continuous:
             action = ((action - self.centre) / self.radius).clamp(-1, 1)
         flag = terminated.float()[:, None]
@@ -176,20 +198,15 @@ class _StandaloneReward(nn.Module):
 
     def _encode(self, observation: Any) -> tuple[list[Tensor], dict[str, Tensor]]:
         codec = self._codec
+        if self._vision:
+            seen = self._vision.on_tensors(observation if codec.is_dict else {WHOLE: observation})
+            observation = seen.get(WHOLE, seen)
         parts = laid_out(observation, codec.space)
         parts = parts if codec.is_dict else {WHOLE: parts}
-        vectors = [_flat(parts[key], part.flatten) for key, part in codec.vectors.items()]
+        vectors = [flat(parts[key], part.flatten.categories) for key, part in codec.vectors.items()]
         if self.differences is not None:
             vectors = [torch.cat(vectors, dim=1) @ self.differences]
         normalised = [self.normaliser(torch.cat(vectors, dim=1))] if vectors else []
         return normalised, {
             key: as_chw(parts[key], shape) for key, shape in codec.image_shapes.items()
         }
-
-
-def _flat(values: Tensor, flatten: Flattener) -> Tensor:
-    if not flatten.categories:
-        return values.reshape(-1, flatten.size).float()
-    columns = values.reshape(-1, len(flatten.categories)).split(1, dim=1)
-    hot = [c == torch.arange(n) for c, n in zip(columns, flatten.categories, strict=True)]
-    return torch.cat(hot, dim=1).float()

@@ -90,8 +90,9 @@ class Selector:
         count = self._budget.episodes(
             config.policy.episodes or usual, min(allowed, self._budget.spare)
         )
-        played = self._play(candidate, count, 0)
-        self.considered_at, self._steps = candidate.step, self._steps + _steps(played)
+        before, played = self._budget.tally.steps, self._play(candidate, count, 0)
+        self.considered_at = candidate.step
+        self._steps += self._budget.tally.steps - before
         if played:
             self.note(candidate, played)
         return played
@@ -106,9 +107,10 @@ class Selector:
         best = min(others, key=self._rank, default=None)
         entrants = {each.step: each for each in (last, start, best) if each}  # by precedence
         if not self._final or self._final["step"] != last.step:
+            before = self._budget.tally.steps
             winner, played = self._hold_final(list(entrants.values()))
             own = played.get(last.step, Episodes()).state_dict()
-            steps = sum(map(_steps, played.values()))
+            steps = self._budget.tally.steps - before
             self._final = {"step": last.step, "steps": steps, "winner": winner, "last": own}
         return entrants.get(self._final["winner"], last), Episodes.restored(self._final["last"])
 
@@ -119,11 +121,13 @@ class Selector:
         """
         most, played = budget.final_episodes(self._config), {c.step: Episodes() for c in entrants}
         steps = min(budget.selection_steps(self._config) - self._steps, self._budget.spare)
-        alive, done = entrants[: self._budget.episodes(len(entrants), steps)], 0
+        end, done = self._budget.tally.steps + steps, 0
+        sizes = range(len(entrants), 0, -1)
+        alive = entrants[: next((n for n in sizes if self._budget.episodes(1, steps / n)), 0)]
         if len(alive) < 2:
             alive = sorted((c for c in entrants if c.cost < math.inf), key=self._rank)[:1]
         while len(alive) > 1:
-            left = steps - sum(map(_steps, played.values()))
+            left = end - self._budget.tally.steps
             if not (count := self._budget.episodes(most - done, left / len(alive))):
                 break
             count = count if done else math.ceil(count / 2)
@@ -183,10 +187,6 @@ class Selector:
                 -(2**63),
             )
         return -candidate.success, candidate.cost, -candidate.step
-
-
-def _steps(played: Episodes) -> int:
-    return sum(episode.length for episode in played)
 
 
 def _stored(candidate: Candidate) -> dict[str, Any]:

@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from runner.config.schema import LearnerSettings
 from runner.data.buffer import Buffer
-from runner.devices.transfer import to_device
+from runner.data.transitions import Obs
+from runner.devices.transfer import to_device, to_numpy
+from runner.envs.batched_pool import BatchedPool
 from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import ActionCodec, Observations
 from runner.errors import DIVERGED, FAULTY_ENVIRONMENT, NotFiniteError
+from runner.learners.batched import TensorCollector, stand_ins
 from runner.learners.cloning import Cloner, make_cloner
 from runner.learners.objective import Cloning, Objective
 from runner.learners.setup import Setup
@@ -43,7 +48,7 @@ class Learner(ABC):
             setup.n_envs, self.encoder.actions.size
         )
         self.steps = 0  # a chunk counts once here,
-        self._further_steps = 0  # and its other steps here
+        self._further_steps = 0  # and its other steps here, less the rows that only reset
         self.rounds = 0  # calls of `update`
         self.owed = 0  # rounds that are due, and wait for a robot's episode to end
         self._checked: Observations | None = None
@@ -107,10 +112,46 @@ class Learner(ABC):
 
     def collect(self, envs: EnvPool) -> None:
         """Take one step in every environment, and store it."""
-        self.buffer.add(self.step(envs, self.checked(self.explore(self.observe(envs)))))
+        plain = envs.plain
+        if isinstance(plain, BatchedPool) and self._stays_on_device(plain):
+            self._collect_tensors(plain)
+        else:
+            self.buffer.add(self.step(envs, self.checked(self.explore(self.observe(envs)))))
+        if isinstance(plain, BatchedPool) and (count := len(plain) - plain.taken):
+            idle = plain.idle_rows.to(self.encoder.device)
+            on_host = stand_ins(to_device(plain.idle, torch.device("cpu")), count)
+            self.replace_newest(stand_ins(idle, count), to_numpy(on_host))
         if self.objective.arrival_reward:
             newest = self.buffer.newest(len(envs))
             newest.reward.copy_(self.objective.arrival_reward(newest))
+
+    def explore_tensors(self, obs: Obs) -> Tensor:
+        """`explore` for a simulator on the run's device."""
+        actor = self.policy.actor
+        noise = actor.distribution.draw(self.noise, self.setup.generator)
+        return actor.distribution.sample(actor.outputs(obs), noise)
+
+    def replace_newest(self, sources: Tensor, on_host: np.ndarray) -> None:
+        """A row that only reset its copy is no transition, so another copy's takes its place."""
+        self.buffer.replace_newest(sources, on_host)
+
+    def _stays_on_device(self, envs: BatchedPool) -> bool:
+        """A history is kept on the host, and so is an `explore` with no twin in its class."""
+        _ = envs.tensors  # only a reset shows what the simulator gives
+        owner = next(kind for kind in type(self).__mro__ if "explore" in vars(kind))
+        has_twin = "explore_tensors" in vars(owner) and not self.setup.task.window
+        return (
+            has_twin and envs.simulator.gives_tensors and envs.simulator.device == self.noise.device
+        )
+
+    @cached_property
+    def _collect_tensors(self) -> TensorCollector:
+        return TensorCollector(self)
+
+    def count(self, envs: EnvPool) -> None:
+        """The step that has just been taken."""
+        self.steps += len(envs)
+        self._further_steps += envs.taken - len(envs)
 
     def observe(self, envs: EnvPool) -> Observations:
         """What to act on, checked."""
@@ -131,8 +172,7 @@ class Learner(ABC):
     def step(self, envs: EnvPool, actions: np.ndarray) -> Step:
         """It is counted and checked, and has the environment's reward only if that is asked for."""
         step = envs.step(actions)
-        self.steps += len(envs)
-        self._further_steps += envs.taken - len(envs)
+        self.count(envs)
         self._check_observations(step.next_observations)
         if self.objective.success_goes_on and np.count_nonzero(step.terminated):
             step = step._replace(terminated=step.terminated & (step.successes != 1))

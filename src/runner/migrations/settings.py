@@ -22,9 +22,10 @@ OLD_BEHAVIOUR: dict[tuple[str, str | None], dict[str, Any]] = {
     ("policy", None): {"policy.select": "last", "policy.share": 0.0},
     ("algo", "gail"): _BEFORE_THE_CLONED_START,
     ("algo", "airl"): _BEFORE_THE_CLONED_START | {"algo.temperature": 1.0, "algo.stray_share": 0.0},
-    ("learner", "ppo"): {"learner.clone_search": False},
+    ("learner", "ppo"): {"learner.clone_search": False, "learner.image_encoder": "separate"},
     ("learner", "sac"): {
         "learner.clone_search": False,
+        "learner.image_encoder": "separate",
         "learner.keep_noise": False,
         "learner.critic_layer_norm": False,
         "learner.actor_every": 1,

@@ -19,7 +19,7 @@ from runner.envs.spaces import ObservationCodec, Space
 from runner.envs.window import Window
 from runner.errors import InputError, described
 from runner.nn.flat import ACTIVATIONS
-from runner.policy.extractor import own_extractor
+from runner.policy.extractor import encoding_extractor, own_extractor
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
 
@@ -43,6 +43,7 @@ class Architecture:
     flat_images: bool = True  # see ObservationCodec; descriptions that lack it are of such networks
     window: Window | None = None  # if the spaces are those of a history or of chunks
     limits: Limits | None = None  # that whoever plays it must apply
+    encoded_images: list[str] | None = None  # the parts that a frozen encoder reads
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
@@ -66,11 +67,8 @@ class Architecture:
         policy = _MODELS[self.learner].policy_aliases[self._policy_name](
             self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
         )
-        policy.flat_images, policy.window, policy.limits = (
-            self.flat_images,
-            self.window,
-            self.limits,
-        )
+        for name in ("flat_images", "window", "limits", "encoded_images"):
+            setattr(policy, name, getattr(self, name))
         return policy.to(device)
 
     @property
@@ -91,6 +89,8 @@ class Architecture:
                 BaseFeaturesExtractor,
                 "learner.features_extractor_class",
             )
+        elif self.encoded_images:
+            kwargs["features_extractor_class"] = encoding_extractor(self.encoded_images)
         elif extractor := own_extractor(ObservationCodec(self.observation_space, self.flat_images)):
             kwargs["features_extractor_class"] = extractor
         return kwargs

@@ -3,10 +3,13 @@
 They are local classes, which are pickled whole, so that SB3 loads policy.zip without this package.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 from stable_baselines3.common.torch_layers import (
     BaseFeaturesExtractor,
     CombinedExtractor,
@@ -15,6 +18,75 @@ from stable_baselines3.common.torch_layers import (
 from torch import Tensor, nn
 
 from runner.envs.spaces import WHOLE, ObservationCodec
+
+IMAGE_FEATURES = 16
+_LARGEST_SIDE = 32  # to which a frame is scaled down
+
+
+def image_encoder() -> Any:
+    """A small CNN, from frames of that shape with values up to 255 to features in [−1, 1]."""
+
+    class ImageEncoder(nn.Module):
+        def __init__(self, shape: Sequence[int]) -> None:
+            super().__init__()
+            shape = (1, *shape) if len(shape) == 2 else tuple(shape)
+            channels, *sides = shape if shape[0] == min(shape) else (shape[2], *shape[:2])
+            self.channels = channels
+            self.pooled = [-(-side // _LARGEST_SIDE) for side in sides]
+            sides = [side // pooled for side, pooled in zip(sides, self.pooled, strict=True)]
+            first, second = ((4, 2), (3, 2)) if min(sides) >= 16 else ((3, 1), (3, 1))
+            for kernel, stride in (first, second):
+                sides = [(side - kernel) // stride + 1 for side in sides]
+            self.register_buffer("whitening", torch.eye(channels)[:, :, None, None])
+            self.register_buffer("offset", torch.zeros(channels))
+            self.layers = nn.Sequential(
+                *(
+                    nn.Conv2d(channels, 16, *first),
+                    nn.ReLU(),
+                    nn.Conv2d(16, 32, *second),
+                    nn.ReLU(),
+                ),
+                *(nn.Flatten(), nn.Linear(32 * sides[0] * sides[1], IMAGE_FEATURES)),
+                *(nn.LayerNorm(IMAGE_FEATURES), nn.Tanh()),
+            )
+
+        def small(self, frames: Tensor) -> Tensor:
+            """(N, C, H, W), from channels that are first, last or absent."""
+            frames = frames[:, None] if frames.dim() == 3 else frames
+            frames = frames if frames.shape[1] == self.channels else frames.permute(0, 3, 1, 2)
+            return nn.functional.avg_pool2d(frames.float(), self.pooled)
+
+        def features(self: Any, small: Tensor) -> Tensor:
+            return self.layers(nn.functional.conv2d(small, self.whitening, self.offset))
+
+        def forward(self, frames: Tensor) -> Tensor:
+            return self.features(self.small(frames))
+
+    return ImageEncoder
+
+
+def encoding_extractor(images: Sequence[str]) -> type[BaseFeaturesExtractor]:
+    """It passes those parts through an `image_encoder` each, and flattens the others."""
+    encoder = image_encoder()
+
+    class EncodingExtractor(BaseFeaturesExtractor):
+        def __init__(self, observation_space: Any) -> None:
+            parts = getattr(observation_space, "spaces", {WHOLE: observation_space})
+            others = [
+                get_flattened_obs_dim(part) for key, part in parts.items() if key not in images
+            ]
+            super().__init__(observation_space, IMAGE_FEATURES * len(images) + sum(others))
+            self.encoders = nn.ModuleList(encoder(parts[key].shape) for key in images)
+            # SB3 divides what it takes for an image by 255.
+            self.scales = {key: 255 if is_image_space(part) else 1 for key, part in parts.items()}
+
+        def forward(self, observations: Any) -> Tensor:
+            parts = dict(observations) if isinstance(observations, dict) else {WHOLE: observations}
+            for key, own in zip(images, self.encoders, strict=True):
+                parts[key] = own(self.scales[key] * parts[key])
+            return torch.cat([parts[key].flatten(1) for key in self.scales], dim=1)
+
+    return EncodingExtractor
 
 
 def own_extractor(codec: ObservationCodec) -> type[BaseFeaturesExtractor] | None:

@@ -1,5 +1,6 @@
 """What the SB3 policy takes and gives: normalised in training, raw once it is exported."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,18 @@ from runner.config.schema import LearnerSettings
 from runner.data.encoder import Encoder
 from runner.data.transitions import Obs
 from runner.devices.transfer import to_device, to_numpy
-from runner.envs.limits import Limits
-from runner.envs.spaces import WHOLE, Space, as_chw, categories, channels_first, has_pixels
-from runner.envs.window import Window
+from runner.envs.spaces import (
+    WHOLE,
+    ObservationCodec,
+    Space,
+    as_chw,
+    categories,
+    channels_first,
+    has_pixels,
+)
+from runner.envs.task import Task
 from runner.policy.architecture import Architecture
+from runner.policy.vision import Vision
 
 Weights = dict[str, Tensor]
 
@@ -27,10 +36,15 @@ _FIRST_LAYERS = {  # those that read the features
     ],
     "ppo": ["mlp_extractor.policy_net.0", "mlp_extractor.value_net.0"],
 }
+_OWNERS = {
+    "sac": ["actor.", "critic.", "critic_target."],
+    "ppo": ["", "pi_", "vf_"],
+}  # of extractors
 
 
 class PolicyIo:
-    """The two policies have the same tensors. They differ by a change of units, which `fold` makes.
+    """The two policies have the same tensors. They differ by a change of units, which `fold` makes,
+    and by any frozen image encoder, which it adds.
 
     A user's features extractor has no first layer that we know of, so it gets the space
     and the tensors that SB3 would give it.
@@ -41,10 +55,11 @@ class PolicyIo:
         sb3_class: str,
         settings: LearnerSettings,
         encoder: Encoder,
-        window: Window | None = None,
-        limits: Limits | None = None,
+        task: Task,
+        vision: Vision | None = None,
     ) -> None:
-        self.encoder = encoder
+        """`task` is as the encoder sees it, and so has features where `vision` reads images."""
+        self.encoder, self.vision = encoder, vision
         self._codec = codec = encoder.observations
         self.is_custom = settings.features_extractor_class is not None
 
@@ -62,32 +77,37 @@ class PolicyIo:
                 settings.features_extractor_class,
                 settings.features_extractor_kwargs,
                 codec.flat_images,
-                window,
-                limits,
+                task.window,
+                task.limits,
             )
 
-        trained, exported = dict(codec.parts), dict(codec.parts)
-        for key, part in codec.parts.items():
-            shape = part.shape or ()
-            if has_pixels(part) and (
-                key in codec.image_shapes or (self.is_custom and not codec.flat_images)
-            ):
-                exported[key] = spaces.Box(0, 255, channels_first(shape), np.uint8)
-            elif has_pixels(part):  # too small for a CNN, so SB3 must not take it for an image
-                exported[key] = spaces.Box(0, 255, shape, np.float32)
-            elif isinstance(part, spaces.Box) and not shape:  # SB3 needs an axis
-                exported[key] = spaces.Box(part.low[None], part.high[None], dtype=part.dtype.type)
-            trained[key] = exported[key]
-            if key in codec.vectors and not self.is_custom:
-                shape = (sum(categories(part)),) if categories(part) else shape or (1,)
-                trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
+        trained = self._as_exported(codec)
+        for key, part in () if self.is_custom else codec.vectors.items():
+            sizes = part.flatten.categories
+            shape = (sum(sizes),) if sizes else part.space.shape or (1,)
+            trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
         self._spaces, self._sums = trained, None
         if self.is_custom and len(codec.older):  # what undoes a history's differences
             self._sums = to_device(np.linalg.inv(codec.differences()), encoder.device).float()
         actions = encoder.actions
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
-        self.exported = architecture(exported, actions.space)
+        exported = architecture(self._as_exported(task.with_images.codec), actions.space)
+        self.exported = replace(exported, encoded_images=vision.keys if vision else None)
+
+    def _as_exported(self, codec: ObservationCodec) -> dict[str, Space]:
+        parts = dict(codec.parts)
+        for key, part in codec.parts.items():
+            shape = part.shape or ()
+            if has_pixels(part) and (
+                key in codec.image_shapes or (self.is_custom and not codec.flat_images)
+            ):
+                parts[key] = spaces.Box(0, 255, channels_first(shape), np.uint8)
+            elif has_pixels(part):  # too small for SB3's CNN, so it must not take it for an image
+                parts[key] = spaces.Box(0, 255, shape, np.float32)
+            elif isinstance(part, spaces.Box) and not shape:  # SB3 needs an axis
+                parts[key] = spaces.Box(part.low[None], part.high[None], dtype=part.dtype.type)
+        return parts
 
     def __call__(self, obs: Obs) -> Any:
         """`obs` as the policy in training takes it."""
@@ -111,6 +131,11 @@ class PolicyIo:
         """A copy on the CPU for the exported policy or, with `undo`, for the one in training."""
         weights = {name: tensor.cpu().clone() for name, tensor in weights.items()}
         self._fold_normaliser(weights, undo)
+        for name, tensor in self.vision.weights().items() if self.vision else ():
+            for key in (
+                f"{owner}features_extractor.{name}" for owner in _OWNERS[self.trained.learner]
+            ):
+                weights.pop(key) if undo else weights.update({key: tensor.cpu().clone()})
         actions = self.encoder.actions
         if actions.continuous and self.trained.learner == "ppo":  # SB3's SAC rescales by itself
             centre, radius = (to_device(x, _CPU).float() for x in (actions.centre, actions.radius))

@@ -43,8 +43,10 @@ class Policy:
         return self.encoder.actions.to_env(self.sample(observations))
 
     def player(self) -> rollouts.Actor:
-        """`act` for the environment itself, where that has a history, chunks or limits."""
-        return rollouts.stepwise(self.act, self.io.exported.window, self.io.exported.limits)
+        """`act` for the environment itself, where that has a history, chunks, images or limits."""
+        vision = self.io.vision
+        act = (lambda observations: self.act(vision(observations))) if vision else self.act
+        return rollouts.stepwise(act, self.io.exported.window, self.io.exported.limits)
 
     def sample(self, observations: Observations, noise: Tensor | None = None) -> np.ndarray:
         """(N, ·) for `ActionCodec.to_env`, under `noise` (N, A) from the actor's distribution."""

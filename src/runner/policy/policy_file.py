@@ -51,6 +51,8 @@ def describe_policy(policy: Policy) -> dict[str, Any]:
         values["window"] = _with_spaces_described(window)
     if limits := values.pop("limits"):
         values["limits"] = limits.described()
+    if not values["encoded_images"]:
+        del values["encoded_images"]
     return values
 
 

@@ -52,7 +52,7 @@ def load_actor(policy: Policy, saved: BasePolicy) -> None:
             "do not fit. `record` the policy and imitate that."
         )
     converted = policy.io.fold(own | actor, undo=True)
-    policy.network.load_state_dict({name: converted[name] for name in actor}, strict=False)
+    policy.network.load_state_dict({n: converted[n] for n in actor if n in converted}, strict=False)
 
 
 def _acts(name: str) -> bool:

@@ -78,6 +78,8 @@ def encoded(inputs: Inputs, clone: Clone) -> tuple[Task, Encoder, Expert | None]
     config, device = inputs.config, inputs.choice.device
     task = windowed_task(inputs.task, clone.history or config.policy.history, config.policy.chunk)
     imitated = windowed(inputs.demos, task.window) if inputs.demos and config.algo.needs() else None
+    if vision := inputs.vision:
+        task, imitated = vision.task(task), imitated and vision.demonstrations(imitated)
     normaliser = run_normaliser(inputs.stored, task, imitated, device)
     if clone.scaling == "centred" and not inputs.stored:
         normaliser = normaliser.centred(task.codec)
@@ -97,7 +99,7 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
     kind: type[Learner] = plugin_class("learner", config.learner.target)
     sb3_class = kind.sb3_class_for(encoder.actions)
     path = choose_path(settings, encoder, plugin_class("algo", config.algo.target), kind)
-    io = PolicyIo(sb3_class, settings, encoder, task.window, task.limits)
+    io = PolicyIo(sb3_class, settings, encoder, task, inputs.vision)
     policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
     if inputs.start:
         load_actor(policy, inputs.start)
@@ -116,7 +118,8 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
 
 def plain_normaliser(inputs: Inputs, algorithm: Algorithm) -> Normaliser:
     """One that standardises single observations, as the distance to the expert needs."""
-    if algorithm.setup.task.history == 1 and algorithm.setup.clone.scaling == "standardised":
+    setup = algorithm.setup
+    if setup.task.history == 1 and setup.clone.scaling == "standardised" and not inputs.vision:
         return algorithm.encoder.normaliser
     return run_normaliser(None, inputs.task, inputs.demos, inputs.choice.device)
 
@@ -135,6 +138,8 @@ def remarks(setup: Setup) -> Iterator[str]:
     frames = any(has_pixels(part.space, axes) for part in codec.vectors.values() for axes in (2, 3))
     if frames and not (io.is_custom or codec.flat_images):
         yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
+    if io.vision:
+        yield "Images pass through one frozen encoder, and the networks learn from its features."
     if setup.task.limits:
         yield str(setup.task.limits)
     on_gpu = io.encoder.device.type == "cuda"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -31,7 +30,9 @@ _TRACED_STEPS = 4
 def most_checking_steps(config: RunConfig) -> int:
     """Of a new run: one random step, the test for shared state, and the probe."""
     trials = 2 * _SIGNS_OF_SHARING - _SIGNS_OF_SHARING // 2
-    sharing = trials * 4 * _TRACED_STEPS if config.env.instances is None else 0
+    sharing = (
+        trials * 4 * _TRACED_STEPS if config.env.instances is None and not config.env.vector else 0
+    )
     return 0 if config.env.robot else 1 + sharing + config.env.probe_steps
 
 
@@ -39,7 +40,7 @@ def checked_task(
     config: RunConfig,
     instances: Instances,
     device: torch.device,
-    announce: Callable[[Task], None],
+    announce: Callable[[Task, int], None],
     is_new: bool,
 ) -> Task:
     """These checks need no demonstrations, so their messages come first.
@@ -52,14 +53,14 @@ def checked_task(
         task: Task = first.ask("describe")
         ObservationCodec(task.observation_space)
         _check_actions(config, task)
-        announce(task)
+        announce(task, first.copies)
         if config.env.robot or not is_new:
             return task
         first.start(seed, Stream.CHECKS)
         first.step(random_actor(task.action_space, seed, Stream.CHECKS)(first.observations))
         first.note_state()
-        task = replace(task, gives_reward=first.ask("describe").gives_reward)
-        if instances.limit == 1:
+        task = first.ask("describe")
+        if instances.limit == 1 or config.env.vector:
             return task
         try:
             second = opened.enter_context(instances.pool(1))

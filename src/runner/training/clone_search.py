@@ -57,6 +57,7 @@ def has_search(inputs: Inputs) -> bool:
     config, demos = inputs.config, inputs.demos
     new = not (config.init_from or inputs.checkpoint) and usual_clone(config).steps >= _LEAST_STEPS
     rows = len(demos) if demos and config.learner.clone_search else 0
+    new = new and not inputs.vision  # an encoder has seen all the episodes, so none is held out
     return new and rows >= _LEAST_ROWS and is_plain_mlp(config.learner, inputs.task.codec)
 
 

@@ -57,12 +57,14 @@ class Examiner:
         self._select_every = budget.candidates_every(config)
         self.intervals = config.eval.every, self._tenth, self._select_every
         learner = algorithm.learner
-        share = 0 if learner.on_policy or learner.objective.offline else config.policy.share
+        apart = learner.on_policy or learner.objective.offline or config.env.vector
+        share = 0 if apart else config.policy.share
         hooks = judge.new_tape, self._nominate, self._note
         self.trials = Trials(envs, share, judge.budget.episode, *hooks)
         self._apart = bool(config.policy.episodes or not share)  # whether candidates play apart
-        self._one_instance = config.env.instances == 1
-        if self._one_instance:
+        # The episodes of a batched simulator never all end together, so nothing waits for that.
+        self._one_instance = config.env.instances == 1 and not config.env.vector
+        if config.env.instances == 1:
             judge.before_playing = envs.plain.note_state
 
     def candidate(self) -> Candidate:

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import signal
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig
 from runner.devices.determinism import flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.threads import default_threads, threads
+from runner.envs.instances import WIDTH
 from runner.envs.probe import save_probe
 from runner.envs.tally import Tally
 from runner.envs.task import Task
@@ -38,6 +40,7 @@ from runner.training.build import build_algorithm, plain_normaliser, remarks, wo
 from runner.training.callbacks import Callbacks
 from runner.training.checks import most_checking_steps
 from runner.training.clone_search import Search, described, has_search
+from runner.training.encoding import trained_encoder
 from runner.training.loop import Trainer
 from runner.training.prepare import Inputs, Launch, prepare
 from runner.training.progress import RunProgress
@@ -161,7 +164,8 @@ class Experiment:
                 self._tally.keep_in(self._folder.calls_file)
         begun = self._config, self._folder, self._info, self._launch
         inputs = prepare(*begun, resources, self._tally, self._announce)
-        trainer, conditions = self._build(inputs, resources)
+        inputs, seconds = self._with_encoder(inputs)
+        trainer, conditions = self._build(inputs, resources, seconds)
         self._begin(inputs, trainer, conditions)
         del inputs  # the demonstrations and the checkpoint, which may be large
         steps = trainer.algorithm.steps, budget.training_steps(self._config)
@@ -169,12 +173,18 @@ class Experiment:
             chosen = trainer.train(RunProgress(self._progress, *steps, self._info))
         return self._finish(trainer, chosen)
 
-    def _announce(self, task: Task) -> None:
-        """Before the first step. It goes with the result, and leaves stderr to any refusal."""
+    def _announce(self, task: Task, copies: int) -> None:
+        """Before the first step. It goes with the result, and leaves stderr to any refusal.
+
+        `copies` step together where one is asked for.
+        """
         config, taken, limit = self._config, self._tally.steps, task.max_episode_steps
         done = resuming.current_step(self._folder)
-        replayed = config.env.n_envs * min(done, limit or done)
-        most = most_checking_steps(config) + replayed + budget.most_steps(config, limit, done)
+        replayed = config.env.n_envs * min(done, limit or done) * (not config.env.vector)
+        most = copies * most_checking_steps(config) + replayed
+        most += budget.most_steps(
+            config, limit, done, max(copies, WIDTH) if config.env.vector else 1
+        )
         most = max(config.total_steps, taken) if config.env.robot else taken + most
         self._info = replace(self._info, most_env_steps=most if self._counts else None)
         if self._launch.progress_bar:
@@ -184,7 +194,19 @@ class Experiment:
                 flush=True,
             )
 
-    def _build(self, inputs: Inputs, resources: ExitStack) -> tuple[Trainer, RunInfo]:
+    def _with_encoder(self, inputs: Inputs) -> tuple[Inputs, float]:
+        """And the seconds that training it took."""
+        if not (inputs.needs_encoder and inputs.demos):
+            return inputs, 0.0
+        config, began = inputs.config, time.perf_counter()
+        given = config, inputs.task, inputs.demos, inputs.choice.device
+        with threads(config.threads or 1):
+            vision = trained_encoder(*given, self._launch.stop.check, self._progress)
+        return replace(inputs, vision=vision), time.perf_counter() - began
+
+    def _build(
+        self, inputs: Inputs, resources: ExitStack, seconds: float
+    ) -> tuple[Trainer, RunInfo]:
         """A trainer at the point that training goes on from, and the conditions that it has."""
         config, task, launch, choice = inputs.config, inputs.task, self._launch, inputs.choice
         callbacks = Callbacks(config.callbacks, launch.callbacks, config.seed or 0, choice.device)
@@ -200,7 +222,7 @@ class Experiment:
         judge.measure_chance(self._info)
         trainer = Trainer(config, algorithm, envs, judge, self._folder, launch.stop, callbacks)
         if inputs.checkpoint is None:
-            trainer.start(sum(each.seconds for each in self._info.clone_search.tried))
+            trainer.start(seconds + sum(each.seconds for each in self._info.clone_search.tried))
         else:
             same = self._info.baseline_settings == judge.baselines.baseline_settings
             trainer.restore(inputs.checkpoint, same, same_demos=not inputs.added)

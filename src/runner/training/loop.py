@@ -23,6 +23,7 @@ from runner.evaluation.judge import Judge
 from runner.evaluation.selection import Candidate
 from runner.migrations.checkpoints import upgraded
 from runner.policy.policy_file import describe_policy
+from runner.policy.vision import EncodedPool
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.disk import recording
 from runner.runs.folder import RunFolder
@@ -56,7 +57,8 @@ class Trainer:
         self._robot = config.env.robot and algorithm.step_unit == "environment"
         task = algorithm.setup.task
         envs.limits = task.limits
-        self._envs = WindowedPool(envs, task.window) if task.window else envs
+        envs = WindowedPool(envs, task.window) if task.window else envs
+        self._envs = EncodedPool(envs, vision) if (vision := algorithm.policy.io.vision) else envs
         self.examiner = Examiner(config, algorithm, self._envs, judge, self.position)
 
     def start(self, seconds: float) -> None:
@@ -80,7 +82,7 @@ class Trainer:
                 "The environment cannot be restored exactly, so it starts a new episode and this "
                 "run will differ from an unbroken one. For an exact resume, an episode must "
                 "depend only on the seed given to reset(), the actions and the environment's "
-                "state_dict()."
+                "state_dict(). A batched simulator needs state_dict() and load_state_dict()."
             )
         self.examiner.load_state_dict(state, same_evaluation, same_demos)
         self._close_abandoned()
@@ -119,6 +121,9 @@ class Trainer:
         intervals = self._config.log.every, self._save_every, *examiner.intervals
         until = min((algorithm.steps // n + 1) * n for n in intervals if n)
         waiting = examiner.is_waiting
+        if self._envs.plain.is_lost:
+            self._envs.abandon()
+            self._close_abandoned()
         while not self._is_over:
             self._stop.check()
             rate_factor = self._config.learner.rate_factor(algorithm.steps, self._total)

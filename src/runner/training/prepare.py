@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
 from runner import demos as demonstrations
@@ -20,9 +21,12 @@ from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
 from runner.envs.pool import Step
 from runner.envs.probe import load_probe, take_probe
+from runner.envs.spaces import ObservationCodec
 from runner.envs.tally import Tally
 from runner.envs.task import Task
 from runner.learners.update import is_small_mlp
+from runner.policy.extractor import IMAGE_FEATURES
+from runner.policy.vision import Vision
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.runs.record import RunInfo
@@ -30,6 +34,7 @@ from runner.system.console import log_level
 from runner.system.signals import StopRequest
 from runner.training.callbacks import Callback
 from runner.training.checks import checked_task
+from runner.training.encoding import wants_encoder
 from runner.training.resuming import added_episodes, stored_episodes, warn_of_unused_files
 from runner.training.reuse import inheritance
 from runner.training.robot import action_limits
@@ -66,6 +71,8 @@ class Inputs:
     stored: Mapping[str, Any] | None = None  # a normaliser and a reward, as in a checkpoint
     episodes: Sequence[str] = ()  # the digests of the demonstrations',
     added: int = 0  # and how many of them this resume brings
+    vision: Vision | None = None  # the frozen image encoder,
+    needs_encoder: bool = False  # and whether that is yet to be trained
 
 
 def prepare(
@@ -75,7 +82,7 @@ def prepare(
     launch: Launch,
     resources: ExitStack,
     tally: Tally,
-    announce: Callable[[Task], None],
+    announce: Callable[[Task, int], None],
 ) -> Inputs:
     """Whatever it changes in the process is put back when `resources` close."""
     seed, enter = config.seed or 0, resources.enter_context
@@ -89,14 +96,15 @@ def prepare(
     instances = enter(closing(Instances(EnvFactory(config.env, launch.env_function), tally)))
     task = checked_task(config, instances, choice.device, announce, is_new=not info.device)
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
-    config, task, start, stored = inheritance(config, task, checkpoint)
+    config, task, start, stored, seeing = inheritance(config, task, checkpoint)
+    encodes = bool(seeing) or (not (start or stored) and wants_encoder(config, task))
     if info.device and folder.probe_file.exists():
         probe: Step | None = load_probe(folder.probe_file)
     else:
         probe = take_probe(instances, task, seed, config.algo.learns_from_probe())
     task = replace(task, probe=probe)
     if config.device == "auto":  # only now is the network's size known
-        choice = automatic_device(config, task, info.device and info.device["name"])
+        choice = automatic_device(config, task, info.device and info.device["name"], encodes)
         enter(own_generators(seed, choice.device))
 
     demos, sha256, added = _demonstrations(config, task, choice.device, folder, info, launch)
@@ -105,7 +113,10 @@ def prepare(
     if demos and config.policy.history == config.policy.chunk == 1:
         demos = replace(demos, whole=None)
     found = demos, sha256, checkpoint, start, stored, episodes, added
-    return Inputs(config, choice, instances, task, *found)
+    vision = Vision.of(seeing, choice.device)
+    return Inputs(
+        config, choice, instances, task, *found, vision, needs_encoder=encodes and not seeing
+    )
 
 
 def _demonstrations(
@@ -137,14 +148,12 @@ def _demonstrations(
         return *load(config, False, launch.demo_arrays), added
 
 
-def automatic_device(config: RunConfig, task: Task, before: Any) -> Choice:
+def automatic_device(config: RunConfig, task: Task, before: Any, encodes: bool = False) -> Choice:
     """What device=auto means. `before` is the device that a resumed run was on."""
     wants_gpu = config.learner.cuda_graph or str(before).startswith("cuda")
-    return (
-        _CPU
-        if is_small_mlp(config.learner, task.codec) and not wants_gpu
-        else resolve_device("auto")
-    )
+    codec = ObservationCodec(spaces.Box(-1, 1, (IMAGE_FEATURES,))) if encodes else task.codec
+    is_small = is_small_mlp(config.learner, codec) and not task.on_gpu
+    return _CPU if is_small and not wants_gpu else resolve_device("auto")
 
 
 def load_demonstrations(

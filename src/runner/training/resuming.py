@@ -146,7 +146,7 @@ def stored_episodes(
 def warn_of_unused_files(config: RunConfig, folder: RunFolder) -> None:
     """For demonstrations that have come out as they were."""
     before, now = folder.read_settings()["demos"]["path"], config.demos.path
-    if config.demos.episodes and np.size(now) > np.size(before):
+    if config.demos.episodes and np.size(now or "") > np.size(before):
         log.warning(
             f"No episode is added, because this run has demos.episodes={config.demos.episodes}. "
             f"To learn from more, start a new run with init_from={folder.path}."

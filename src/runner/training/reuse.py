@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from stable_baselines3.common.policies import BasePolicy
@@ -17,36 +17,56 @@ from runner.envs.task import Task
 from runner.envs.windowed import windowed_task
 from runner.errors import InputError
 from runner.evaluation.saved_policy import policy_of
-from runner.evaluation.saved_reward import Reward, reward_checkpoint
+from runner.evaluation.saved_reward import Reward, reward_checkpoint, seeing_policy
 from runner.policy.architecture import window_of
 from runner.policy.fit import as_seen_by
 from runner.policy.sb3_file import load_named_policy
 from runner.policy.starting_policy import actor_settings
+from runner.policy.vision import Vision
 from runner.runs.folder import RunFolder
 from runner.training.resuming import as_begun
 
 log = logging.getLogger(__name__)
 
+_CPU = torch.device("cpu")
 
-def inheritance(
-    config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None
-) -> tuple[RunConfig, Task, BasePolicy | None, Mapping[str, Any] | None]:
-    """The settings and the task as earlier networks need them, any policy to start from, and the
-    stored normaliser and reward. A run's own checkpoint stands in for all earlier runs."""
+
+class Inheritance(NamedTuple):
+    config: RunConfig  # as earlier networks need it, like the task
+    task: Task
+    start: BasePolicy | None
+    stored: Mapping[str, Any] | None  # a normaliser and a reward
+    seeing: BasePolicy | None  # a policy whose frozen image encoder the run goes on with
+
+
+def inheritance(config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None) -> Inheritance:
+    """A run's own checkpoint stands in for all earlier runs."""
     if checkpoint is not None:
-        return config, as_begun(task, checkpoint), None, checkpoint
+        seeing = seeing_policy(checkpoint)
+        return Inheritance(config, as_begun(task, checkpoint), None, checkpoint, seeing)
     task.check_steady()
-    policy = stored = None
+    policy = stored = seeing = None
     if config.init_from:
         config, task, policy = _starting_policy(config, task)
+        seeing = policy if Vision.of(policy, _CPU) else None
     if config.reward_from:
-        task, stored = _inherited_reward(config, task)
-    return config, task, policy, stored
+        task, stored, seeing = _inherited_reward(config, task, policy)
+    if (policy or stored) and not seeing and config.learner.image_encoder == "frozen":
+        raise InputError(
+            "learner.image_encoder=frozen does not fit the earlier run, which has no frozen "
+            "encoder. Leave it out."
+        )
+    if seeing and config.learner.image_encoder == "separate":
+        raise InputError(
+            "learner.image_encoder=separate does not fit the earlier run, whose encoder is frozen. "
+            "Leave it out."
+        )
+    return Inheritance(config, task, policy, stored, seeing)
 
 
 def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, BasePolicy]:
     """The settings with the policy's architecture, the task as it sees that, and the policy."""
-    path, cpu = Path(config.init_from or ""), torch.device("cpu")
+    path, cpu = Path(config.init_from or ""), _CPU
     with own_generators(0, cpu):
         if path.is_dir():
             folder = RunFolder.existing(path)
@@ -67,15 +87,25 @@ def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, Ba
     return config.changed(changes), task, policy
 
 
-def _inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str, Any]]:
-    """The task as the reward sees it, and the entries of a checkpoint that make up the reward."""
+def _inherited_reward(
+    config: RunConfig, task: Task, start: BasePolicy | None
+) -> tuple[Task, Mapping[str, Any], BasePolicy | None]:
+    """The task as the reward sees it, the entries of a checkpoint that make up the reward, and any
+    policy whose encoder it reads."""
     state = reward_checkpoint(config.reward_from or "")
     reward = Reward(state)
     window = config.policy.history, config.policy.chunk
     reward.check_fit(windowed_task(task, *window))
     if not config.init_from:
         task = task.laid_out_like(reward.observation_space, reward.codec.flat_images)
-    codec = windowed_task(task, *window).codec
+    seen, vision = windowed_task(task, *window), reward.vision
+    theirs = Vision.of(start, _CPU)
+    if start and not (vision.equals(theirs) if vision and theirs else vision is theirs):
+        raise InputError(
+            "The runs in init_from and reward_from read images through different encoders. Take "
+            "both from one run, or train both with learner.image_encoder=separate."
+        )
+    codec = (vision.task(seen) if vision else seen).codec
     if reward.codec.image_shapes != codec.image_shapes:
         raise InputError(
             "Of the runs in init_from and reward_from, one reads grey frames as images and the "
@@ -87,7 +117,11 @@ def _inherited_reward(config: RunConfig, task: Task) -> tuple[Task, Mapping[str,
             "own learner, and may teach a new one little. That of algo=airl is meant for this."
         )
     columns = codec.columns_in(reward.codec)
-    return task, {
-        "reward": reordered_reward(state["reward"], reward.codec, codec),
-        "normaliser": {name: values[columns] for name, values in state["normaliser"].items()},
-    }
+    return (
+        task,
+        {
+            "reward": reordered_reward(state["reward"], reward.codec, codec),
+            "normaliser": {name: values[columns] for name, values in state["normaliser"].items()},
+        },
+        seeing_policy(state),
+    )

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from runner.data.buffer import Buffer
+from runner.data.transitions import Obs
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.spaces import Observations
 from runner.errors import InputError
@@ -37,6 +38,7 @@ class Ppo(Learner):
         width = len(actions.categories) or actions.size
         self._samples = np.zeros((capacity, width), np.float32)
         self._actions = torch.zeros(capacity, actions.size, device=encoder.device)
+        self._drawn_on_device = False
         self.updater = self.build_update()
 
     def build_update(self) -> Update:
@@ -52,20 +54,39 @@ class Ppo(Learner):
         self._samples[self.buffer.position : self.buffer.position + len(samples)] = samples
         return samples
 
+    def explore_tensors(self, obs: Obs) -> torch.Tensor:
+        samples = super().explore_tensors(obs)
+        self._load_samples()  # those that a resume brings
+        self._drawn_on_device = True
+        if self.encoder.actions.continuous:
+            self._actions[self.buffer.position : self.buffer.position + len(samples)] = samples
+        return samples
+
+    def replace_newest(self, sources: torch.Tensor, on_host: np.ndarray) -> None:
+        super().replace_newest(sources, on_host)
+        rows = slice(self.buffer.size - len(on_host), self.buffer.size)
+        self._samples[rows] = self._samples[rows][on_host]
+        self._actions[rows] = self._actions[rows][sources]
+
+    def _load_samples(self) -> None:
+        if self.encoder.actions.continuous and not self._drawn_on_device:
+            self._actions.copy_(to_device(self._samples, self.encoder.device))
+
     @property
     def due(self) -> bool:
         return self.buffer.size == self.buffer.capacity
 
     def update(self, rate_factor: float) -> None:
-        if self.encoder.actions.continuous:
-            self._actions.copy_(to_device(self._samples, self.encoder.device))
-        else:
+        self._load_samples()
+        if not self.encoder.actions.continuous:
             self._actions.copy_(self.buffer.storage.action)
         super().update(rate_factor)
         self.buffer.clear()
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"samples": self._samples[: self.buffer.size]}
+        on_device = self._drawn_on_device and self.encoder.actions.continuous
+        samples = self._actions if on_device else self._samples
+        return super().state_dict() | {"samples": samples[: self.buffer.size]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)

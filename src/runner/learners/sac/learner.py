@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from runner.data.buffer import Buffer
+from runner.data.transitions import Obs
 from runner.devices.transfer import to_numpy
 from runner.envs.pool import EnvPool
 from runner.envs.spaces import ActionCodec, Observations
@@ -112,11 +113,20 @@ class Sac(Learner):
             super().collect(envs)
 
     def explore(self, observations: Observations) -> np.ndarray:
-        # A new actor for Discrete actions gives all of them the same chance.
-        at_random = self._continuous and not (self.starts_skilled or self.setup.robot)
-        if at_random and self.steps < self.settings.learning_starts:
+        if self._acts_at_random:
             return to_numpy(self.noise.uniform_(-1, 1, generator=self.setup.generator))
         return super().explore(observations)
+
+    def explore_tensors(self, obs: Obs) -> Tensor:
+        if self._acts_at_random:
+            return self.noise.uniform_(-1, 1, generator=self.setup.generator)
+        return super().explore_tensors(obs)
+
+    @property
+    def _acts_at_random(self) -> bool:
+        """A new actor for Discrete actions gives all of them the same chance anyway."""
+        may = self._continuous and not (self.starts_skilled or self.setup.robot)
+        return may and self.steps < self.settings.learning_starts
 
     @property
     def due(self) -> bool:

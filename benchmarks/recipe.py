@@ -34,12 +34,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    # A module `tasks` on the path registers the first five.
+    # A module `tasks` on the path registers these, up to PushT.
     "reach": Task("tasks:Reach-v0", "sac", 10_000, measure="success"),
     "pick": Task("tasks:Pick-v0", "sac", 30_000, measure="success"),
     "arm": Task("tasks:Arm-v0", "sac", 10_000, measure="success"),
     "robot": Task("tasks:Arm-v0", "sac", 5000, measure="success", env="robot"),
     "blind-pole": Task("tasks:BlindPole-v0", "sac", 20_000, ("policy.history=4",)),
+    "pixels": Task("tasks:PixelPendulum-v0", "sac", 20_000, ("demos.episodes=2",)),
     "pusht-chunks": Task(PUSHT, "sac", 50_000, CHUNKS, measure="best"),
     "pusht": Task(PUSHT, "sac", 50_000, measure="best"),
     "pusht-40": Task(PUSHT, "sac", 200_000, (*CHUNKS, "demos.episodes=40"), measure="best"),

@@ -10,7 +10,6 @@ import torch
 
 import runner
 from runner.envs.episodic import Stream, derive_seed
-from runner.policy.extractor import IMAGE_FEATURES
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.encoding import shifted
@@ -43,14 +42,19 @@ def test_buffers_hold_features_the_update_is_compiled_and_a_resume_is_exact(devi
 
 @pytest.mark.parametrize(
     "task, learner, kwargs",
-    [("Pixels", "sac", {}), ("Pixels", "ppo", {"channels": 0}), ("Cockpit", "ppo", {"size": 7})],
+    [
+        ("Pixels", "sac", {}),
+        ("Pixels", "ppo", {"channels": 0}),
+        ("Pixels", "sac", {"size": 7}),
+        ("Cockpit", "ppo", {}),
+    ],
 )
 def test_the_saved_policy_acts_as_the_one_in_training_did(task, learner, kwargs):
     finish(
         "run",
         *cloned(task, "policy.select=closest", "policy.episodes=1", learner=learner, **kwargs),
     )
-    assert encoder_of("run")["0.layers.5.bias"].shape == (IMAGE_FEATURES,)
+    assert ("0.layers.3.places" in encoder_of("run")) == ("size" not in kwargs)
     run = runner.load("run")
     # The final's episodes were played by the policy in training, from features.
     final = Checkpoints(RunFolder("run").checkpoints).load_latest()["selector"]["final"]

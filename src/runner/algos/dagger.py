@@ -56,7 +56,7 @@ class Dagger(runner.Algorithm):
                 "algo=dagger's expert gives one action at a time. Leave out policy.chunk."
             )
         self.ask = runner.load_expert(settings.expert, setup.task, "algo.expert", self.device)
-        capacity = setup.total_steps + 2 * setup.n_envs  # it never fills, so nothing is forgotten
+        capacity = setup.most_rows + 2 * setup.n_envs  # it never fills, so nothing is forgotten
         self.encoder.check_room(capacity, "DAgger's data set", "Lower total_steps.")
         self.labelled = runner.Buffer(self.encoder, capacity)
 

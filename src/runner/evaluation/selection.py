@@ -6,6 +6,7 @@ demonstrations. It never reads the episodes' rewards.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,10 @@ from runner.policy.policy import Policy
 
 _BEFORE_THE_FINAL = 1 / 2  # of selection's steps, where training's episodes cannot serve
 _MOST_STEPS = 4000  # that a candidate then plays, in up to MOST_FINAL_EPISODES
-# The start stays unless another succeeds more often, is closer by this share, or has a higher
-# return. A finalist that is this many times as far as the best plays no more.
-_MARGIN, _HOPELESS = 0.05, 1.5
+# A few episodes give the distance to about a tenth, so the last policy stays unless another is that
+# much closer. Where there are goals, the distance tells still less, and the start has the margin.
+_LAST_MARGIN, _START_MARGIN = 0.1, 0.05
+_HOPELESS = 1.5  # a finalist that is this many times as far as the best plays no more
 
 
 class Candidate(NamedTuple):
@@ -121,6 +123,7 @@ class Selector:
         """
         most, played = budget.final_episodes(self._config), {c.step: Episodes() for c in entrants}
         steps = min(budget.selection_steps(self._config) - self._steps, self._budget.spare)
+        rank = partial(self._rank, last=entrants[0].step)
         end, done = self._budget.tally.steps + steps, 0
         sizes = range(len(entrants), 0, -1)
         alive = entrants[: next((n for n in sizes if self._budget.episodes(1, steps / n)), 0)]
@@ -133,7 +136,7 @@ class Selector:
             count = count if done else math.ceil(count / 2)
             for each in alive:
                 played[each.step] += self._play(each, count, 1 + done)
-            alive = sorted((self._rated(each, played[each.step]) for each in alive), key=self._rank)
+            alive = sorted((self._rated(each, played[each.step]) for each in alive), key=rank)
             alive, done = alive[: 1 if self._is_hopeless(*alive[:2]) else 2], done + count
         return alive[0].step if alive else None, played
 
@@ -178,15 +181,17 @@ class Selector:
         self._saw_flags |= success is not None
         return candidate._replace(cost=cost, success=success or 0.0)
 
-    def _rank(self, candidate: Candidate) -> tuple[float, float, int]:
-        """The best is the least. Of equals, the start comes first and then the latest."""
-        if self.start and not candidate.step:
-            return (
-                -candidate.success,
-                candidate.cost * (1 if self._by_return else 1 - _MARGIN),
-                -(2**63),
-            )
-        return -candidate.success, candidate.cost, -candidate.step
+    def _rank(self, candidate: Candidate, last: int | None = None) -> tuple[float, float, int]:
+        """The best is the least. Of equals, the start comes first and then the latest.
+
+        `last` is the step of the last policy, in the final.
+        """
+        is_start, cost = self.start and not candidate.step, candidate.cost
+        if self._saw_flags:
+            cost *= 1 - _START_MARGIN * bool(is_start)
+        elif not self._by_return:
+            cost *= 1 - _LAST_MARGIN * (candidate.step == last)
+        return -candidate.success, cost, -(2**63) if is_start else -candidate.step
 
 
 def _stored(candidate: Candidate) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Setup:
     generator: torch.Generator  # for every random draw on the device
     n_envs: int
     total_steps: int  # of training
+    most_rows: int  # that those steps can take in a buffer
     robot: bool  # it gets no random action, and no update holds up an episode
     pretrained: bool  # the actor starts from a saved policy
     clone: Clone  # how it is cloned, if it is

@@ -21,10 +21,26 @@ from runner.envs.spaces import WHOLE, ObservationCodec
 
 IMAGE_FEATURES = 16
 _LARGEST_SIDE = 32  # to which a frame is scaled down
+_SMALLEST_PICTURE = 16  # pixels a side
 
 
 def image_encoder() -> Any:
-    """A small CNN, from frames of that shape with values up to 255 to features in [−1, 1]."""
+    """A small CNN, from frames of that shape with values up to 255 to features in [−1, 1].
+
+    In a picture they are the places of keypoints (Levine et al., 2016), which stay meaningful where
+    no demonstration went. A grid of a few cells has a linear layer instead.
+    """
+
+    class Keypoints(nn.Module):
+        """The mean place (y, x) under each channel's softmax."""
+
+        def __init__(self, height: int, width: int) -> None:
+            super().__init__()
+            axes = torch.linspace(-1, 1, height), torch.linspace(-1, 1, width)
+            self.register_buffer("places", torch.cartesian_prod(*axes))
+
+        def forward(self: Any, maps: Tensor) -> Tensor:
+            return (maps.flatten(2).softmax(2) @ self.places).flatten(1)
 
     class ImageEncoder(nn.Module):
         def __init__(self, shape: Sequence[int]) -> None:
@@ -34,21 +50,21 @@ def image_encoder() -> Any:
             self.channels = channels
             self.pooled = [-(-side // _LARGEST_SIDE) for side in sides]
             sides = [side // pooled for side, pooled in zip(sides, self.pooled, strict=True)]
-            first, second = ((4, 2), (3, 2)) if min(sides) >= 16 else ((3, 1), (3, 1))
-            for kernel, stride in (first, second):
-                sides = [(side - kernel) // stride + 1 for side in sides]
             self.register_buffer("whitening", torch.eye(channels)[:, :, None, None])
             self.register_buffer("offset", torch.zeros(channels))
-            self.layers = nn.Sequential(
-                *(
-                    nn.Conv2d(channels, 16, *first),
-                    nn.ReLU(),
-                    nn.Conv2d(16, 32, *second),
-                    nn.ReLU(),
-                ),
-                *(nn.Flatten(), nn.Linear(32 * sides[0] * sides[1], IMAGE_FEATURES)),
-                *(nn.LayerNorm(IMAGE_FEATURES), nn.Tanh()),
-            )
+            if min(sides) < _SMALLEST_PICTURE:
+                first = [nn.Conv2d(channels, 16, 3), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()]
+                last = [
+                    nn.Flatten(),
+                    nn.Linear(32 * (sides[0] - 4) * (sides[1] - 4), IMAGE_FEATURES),
+                ]
+                self.layers = nn.Sequential(*first, *last, nn.LayerNorm(IMAGE_FEATURES), nn.Tanh())
+            else:
+                self.layers = nn.Sequential(
+                    *(nn.Conv2d(channels, 16, 4, stride=2), nn.ReLU()),
+                    nn.Conv2d(16, IMAGE_FEATURES // 2, 3, padding=1),
+                    Keypoints(*(side // 2 - 1 for side in sides)),
+                )
 
         def small(self, frames: Tensor) -> Tensor:
             """(N, C, H, W), from channels that are first, last or absent."""

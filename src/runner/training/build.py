@@ -109,6 +109,8 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
         *(task, policy, kind.build_critic(settings, policy), settings, kind.on_policy, path),
         Graphs(encoder.device if path.graphed else None),
         *(device_generator(encoder.device), config.env.n_envs, training_steps(config)),
+        # A batched simulator may spend every second row on a reset.
+        most_rows=training_steps(config) * (1 + config.env.vector),
         robot=config.env.robot,
         pretrained=bool(config.init_from),
         clone=clone,

@@ -27,7 +27,7 @@ from runner.system.progress import Bar, Progress
 
 log = logging.getLogger(__name__)
 
-_STEPS, _BATCH_SIZE, _RATE = 2000, 64, 1e-3
+_STEPS, _BATCH_SIZE, _RATE = 1500, 64, 3e-3
 _MOST_ROWS = 50_000
 _SHIFT = 4 / 84  # of a frame's side, as in DrQ-v2 (Yarats et al., 2022)
 _FAINTEST = 1e-2  # of the channels' largest variance; whitening lifts nothing that is fainter

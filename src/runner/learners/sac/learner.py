@@ -58,7 +58,7 @@ class Sac(Learner):
         super().__init__(settings, setup, objective)
         self._round_steps = settings.train_freq * setup.n_envs
         self._continuous = self.encoder.actions.continuous
-        capacity = _round_up(min(settings.buffer_size, setup.total_steps), setup.n_envs)
+        capacity = _round_up(min(settings.buffer_size, setup.most_rows), setup.n_envs)
         self.encoder.check_room(capacity, "A replay buffer", "Lower learner.buffer_size.")
         self.buffer = Buffer(self.encoder, capacity)
         self.average = self.policy.copy()  # of its actor's weights over time

@@ -16,6 +16,8 @@ from runner.learners.update import graph_obstacle
 from runner.runs.folder import RunFolder
 from running import PAIRS, command, composed, custom, finish, options, tiny
 
+pytestmark = pytest.mark.slow
+
 every_learner = pytest.mark.parametrize("learner", options("learner"))
 
 
@@ -29,7 +31,6 @@ def test_only_rl_notices_a_negated_reward(algo, learner):
 
 
 @every_learner
-@pytest.mark.slow
 def test_a_new_process_repeats_the_weights_whatever_is_evaluated(learner):
     # This environment draws from NumPy's global generator, in evaluation too.
     words = [*tiny("gail", learner), *custom("Hover"), "env.id=tasks:Faulty-v0"]

@@ -19,6 +19,8 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import StopAfter, contents, custom, finish, resume, tiny, tiny_settings
 
+pytestmark = pytest.mark.slow
+
 
 def evaluation(capsys, *words):
     capsys.readouterr()
@@ -167,7 +169,6 @@ def test_a_disk_error_in_mid_run_gives_one_message_and_the_resume_command(name, 
     assert resume("run").weights_sha256 == whole.result.weights_sha256
 
 
-@pytest.mark.slow
 def test_a_second_ctrl_c_leaves_the_callers_process_alive():
     script = f"""
 import os, signal, runner

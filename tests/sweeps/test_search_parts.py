@@ -20,6 +20,8 @@ from runner.sweeps.search.verdict import verdict
 from runner.system.files import Output
 from running import PAIRS
 
+pytestmark = pytest.mark.slow
+
 RATE = "learner.learning_rate"
 
 

@@ -27,6 +27,8 @@ from tracking.folders import (
     wait_for,
 )
 
+pytestmark = pytest.mark.slow
+
 WRITER = Path(__file__).with_name("writer.py")
 ENDLESS = 10**6
 
@@ -99,7 +101,6 @@ def test_sigterm_to_every_process_of_a_job_marks_the_run_killed(folder, uri, cli
     assert folder.read_result().mlflow_run_id == run.info.run_id
 
 
-@pytest.mark.slow
 def test_a_sigkill_and_an_immediate_resume_leave_one_whole_run(folder, uri, client, python):
     trainer = python(WRITER, folder.path, uri, ENDLESS)
     wait_for(has_points(client))
@@ -116,7 +117,6 @@ def test_a_sigkill_and_an_immediate_resume_leave_one_whole_run(folder, uri, clie
     assert steps_in(client, run.info.run_id) == list(range(1, last + 6))
 
 
-@pytest.mark.slow
 def test_a_kill_while_the_store_is_being_made_does_not_spoil_it(folder, tmp_path, python):
     uri = f"sqlite:///{tmp_path}/new.db"
     trainer = python(WRITER, folder.path, uri, ENDLESS)
@@ -128,7 +128,6 @@ def test_a_kill_while_the_store_is_being_made_does_not_spoil_it(folder, tmp_path
     assert not list(tmp_path.glob("*.partial*"))
 
 
-@pytest.mark.slow
 def test_eight_jobs_at_once_on_a_new_store_all_finish_under_one_parent(tmp_path, python):
     uri = f"sqlite:///{tmp_path}/new.db"
     sweep = {"path": str(tmp_path), "parent_run_id": None}
@@ -144,7 +143,6 @@ def test_eight_jobs_at_once_on_a_new_store_all_finish_under_one_parent(tmp_path,
         assert steps_in(client, run.info.run_id) == list(range(1, 21))
 
 
-@pytest.mark.slow
 def test_a_locked_store_costs_one_warning_and_is_caught_up_with(folder, uri, client, caplog):
     caplog.set_level(logging.INFO)
     add_steps(folder, [100])
@@ -161,7 +159,6 @@ def test_a_locked_store_costs_one_warning_and_is_caught_up_with(folder, uri, cli
     assert "locked" in warning and runs(client)[0].info.status == "FINISHED"
 
 
-@pytest.mark.slow
 def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
     client = Store(server.uri).client
     add_steps(folder, [100])
@@ -179,7 +176,6 @@ def test_a_hung_server_does_not_hold_up_the_end(folder, server, caplog):
     assert steps_in(client, final.mlflow_run_id) == [100, 200]
 
 
-@pytest.mark.slow
 def test_a_slow_upload_is_not_taken_for_a_hung_server(folder, server, caplog):
     folder.log_file.write_text("trained\n")
     with delaying(server.port, b"train.log", SILENCE_SECONDS + 3) as (uri, delayed):

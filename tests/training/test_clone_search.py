@@ -11,6 +11,8 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, QUIET, StopAfter, assemble, finish, resume, tiny, train
 
+pytestmark = pytest.mark.slow
+
 BC = ["algo=bc", *QUIET, "eval.every=0", "eval.episodes=1", "total_steps=1000"]
 
 

@@ -16,6 +16,8 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
+pytestmark = pytest.mark.slow
+
 MODELS = {"sac": SAC, "ppo": PPO}
 CRITICS_ONLY = "learner.critic_warmup=1"
 

@@ -10,6 +10,8 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import WHOLE_RECIPE, custom, finish, tiny
 
+pytestmark = pytest.mark.slow
+
 # The cloned start learns Reach, and a rate that is far too high then ruins it.
 RUINED = ["total_steps=400", "learner.learning_rate=0.05", "algo.bc_weight=1e-6", "log.every=100"]
 

@@ -17,6 +17,8 @@ from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import DEVICES_LATER, StopAfter, assemble, custom, finish, resume, tiny, train
 
+pytestmark = pytest.mark.slow
+
 FIELDS = "observations", "actions", "next_observations", "terminals"
 
 

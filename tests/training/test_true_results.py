@@ -23,6 +23,8 @@ from runner.policy.sb3_file import load_named_policy
 from runner.runs.summary import summary
 from running import QUIET, contents, custom, finish, resume, tiny, train
 
+pytestmark = pytest.mark.slow
+
 
 def by_default(*words):
     """`tiny`, but for the choice of the policy."""
@@ -55,7 +57,6 @@ def test_the_return_picks_no_policy_that_imitates():
         assert result.selected_by == "closest"
 
 
-@pytest.mark.slow
 def test_a_clone_that_balances_the_pole_survives_fine_tuning():
     env, rows = gymnasium.make("InvertedPendulum-v5"), []
     for seed in range(3):
@@ -71,7 +72,6 @@ def test_a_clone_that_balances_the_pole_survives_fine_tuning():
     assert clone.result.return_mean == tuned.start["return_mean"] == tuned.return_mean == 1000
 
 
-@pytest.mark.slow
 def test_the_reward_of_a_default_airl_run_teaches_a_new_learner():
     words = [*QUIET, "eval.every=0", "seed=1"]
     finish("first", "algo=airl", "policy.select=last", *words)

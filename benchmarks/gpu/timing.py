@@ -33,6 +33,7 @@ def ours(work: Work, settings: dict[str, Any], seconds: float, laps: int = 1000)
     settings = settings | {f"learner.{key}": value for key, value in learner.items()}
     settings |= {"learner": work.learner, "env.n_envs": work.n_envs, "log.every": work.lap}
     settings |= {"total_steps": (_WARM_UP_LAPS + laps) * work.lap, "algo.bc_start_steps": 0}
+    settings["learner.image_encoder"] = "separate"  # CNNs that train are the work for a GPU
     settings |= {"eval.every": 0, "eval.episodes": 1, "eval.max_episode_steps": 10}
     settings |= {"policy.select": "last", "checkpoint.every": 0, "tracking.enabled": False}
     if work.learner == "sac":  # the actor as often as in SB3, and the discriminator once a round

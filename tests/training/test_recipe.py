@@ -68,6 +68,15 @@ def test_neither_reward_nor_evaluation_picks_the_policy(word, monkeypatch):
     assert seen[: len(seen) // 2] == seen[len(seen) // 2 :] != []
 
 
+@pytest.mark.parametrize("distance, saved_step", [(0.95, 48), (0.85, 0)])
+def test_the_last_policy_stays_unless_another_is_a_tenth_closer(distance, saved_step, monkeypatch):
+    def rated(_, candidate, played):
+        return candidate._replace(cost=1.0 if candidate.step else distance)
+
+    monkeypatch.setattr(Selector, "_rated", rated)
+    assert run("run").policy_step == saved_step
+
+
 @pytest.mark.parametrize("value", ["null", "nan", "0"])
 def test_no_reward_is_no_error(value, capsys):
     result = run("run", wrapped("Rewardless", value=value))

@@ -11,8 +11,10 @@ from stable_baselines3 import PPO, SAC
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
 from runner.envs.limits import Limits
+from runner.evaluation.saved_reward import seeing_policy
 from runner.policy.architecture import limits_of
 from runner.policy.policy_file import load_policy
+from runner.policy.vision import Vision
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.training.build import build_setup, encoded, usual_clone
@@ -61,7 +63,9 @@ def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Ten
         return None
     config = folder.read_config()
     task, clone = EnvFactory(config.env).describe(), folder.read_info().clone_search.chosen
-    inputs = Inputs(config, resolve_device("cpu"), None, task, None, stored=checkpoint)
+    choice = resolve_device("cpu")
+    vision = Vision.of(seeing_policy(checkpoint), choice.device)
+    inputs = Inputs(config, choice, None, task, None, stored=checkpoint, vision=vision)
     clone = clone or usual_clone(config)
     setup = build_setup(inputs, *encoded(inputs, clone)[:2], clone)
     return setup.policy.copy(start["weights"]).exported_weights()

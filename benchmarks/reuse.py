@@ -76,13 +76,13 @@ def fine_tuning(name: str, seed: int, out: Path, extra: dict[str, Any]) -> list[
     if not RunFolder(scratch).read_result():  # it is needed only until it passes the demonstrator
         runner.train(env_id, demos, QUIET | settings, scratch, [lambda row: not passed([row])])
     curves = [
-        {row["step"]: row["eval/return_mean"] for row in rows if "eval/return_mean" in row}
+        {row["shaping_steps"]: row["eval/return_mean"] for row in rows if "eval/return_mean" in row}
         for rows in (tuned.read_metrics(), RunFolder(scratch).read_metrics())
     ]
     returns = np.array([level, *curves[0].values()])
     demonstrated, *scores = (returns - result.random_return) / (expert - result.random_return)
     passing = (
-        next((str(step) for step, value in curve.items() if step and value > level), "never")
+        next((str(step) for step, value in list(curve.items())[1:] if value > level), "never")
         for curve in curves
     )
     return [*(f"{s:.2f}" for s in (demonstrated, scores[0], min(scores), scores[-1])), *passing]

@@ -116,7 +116,8 @@ class EnvFactory:
             except TypeError as error:
                 raise InputError(
                     f"The environment function cannot be called with env.kwargs ({error}). "
-                    "Give it a parameter for each of them, or **kwargs."
+                    "Give it a parameter for each of them, or **kwargs. It gets num_envs only "
+                    "with env.vector=true."
                 ) from None
             env: Any = self.function(**kwargs)
             is_batched = isinstance(env, gymnasium.vector.VectorEnv) or getattr(

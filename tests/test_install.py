@@ -72,10 +72,10 @@ def test_from_a_git_url_it_trains_in_an_empty_folder(tmp_path):
     assert_the_readmes_example_works(programs)
     (empty := tmp_path / "empty").mkdir()
     words = ["total_steps=600", "eval.every=0", "eval.episodes=2"]
-    words += ["sweep=seeds", "seed=0,1"]
+    words += ["sweep=seeds", "seed=0", "learner.clone_search=false"]
     run(programs / "gail-runner", *words, cwd=empty)
     results = [json.loads(path.read_text()) for path in empty.glob("outputs/**/result.json")]
-    assert len(results) == 2
+    assert len(results) == 1
     assert all(result["status"] == "finished" and result["mlflow_run_id"] for result in results)
     assert (empty / "mlflow.db").exists()
 

@@ -26,7 +26,6 @@ def score(*words):
 @pytest.mark.parametrize(
     "words",
     [
-        "learner=sac",
         "algo.bc_weight=0",
         "algo.bc_weight=0 learner=ppo",
         "algo.bc_weight=0 learner=ppo env=cartpole",

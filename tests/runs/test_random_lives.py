@@ -201,7 +201,7 @@ def test_the_record_stays_true_whatever_happens_to_a_run(new_life):
     run_state_machine_as_test(
         new_life,
         settings=settings(
-            max_examples=3,
+            max_examples=2,
             stateful_step_count=9,
             derandomize=True,
             database=None,

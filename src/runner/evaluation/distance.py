@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+import scipy
 
 from runner.demos import Demonstrations
 from runner.devices.transfer import to_numpy
@@ -104,8 +103,8 @@ def wasserstein(first: np.ndarray, second: np.ndarray) -> float:
     """
     count = min(POINTS, np.lcm(len(first), len(second)))
     first, second = (rows[_spread(len(rows), count)] for rows in (first, second))
-    costs = np.fmin(cdist(first, second) / np.sqrt(first.shape[1]), FAR)
-    return float(costs[linear_sum_assignment(costs)].mean())
+    costs = np.fmin(scipy.spatial.distance.cdist(first, second) / np.sqrt(first.shape[1]), FAR)
+    return float(costs[scipy.optimize.linear_sum_assignment(costs)].mean())
 
 
 def _evenly(size: int, most: int) -> np.ndarray:

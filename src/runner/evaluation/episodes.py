@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads its slow parts when they are first used
 
 from runner.envs.pool import Step, stack, take
 from runner.envs.spaces import ObservationCodec
@@ -96,5 +96,6 @@ def success_interval(rate: float | None, episodes: int) -> tuple[float, float] |
     """Wilson's 95% interval."""
     if rate is None:
         return None
-    low, high = stats.binomtest(round(rate * episodes), episodes).proportion_ci(method="wilson")
+    test = scipy.stats.binomtest(round(rate * episodes), episodes)
+    low, high = test.proportion_ci(method="wilson")
     return float(low), float(high)

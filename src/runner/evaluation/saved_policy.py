@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import scipy
 import torch
-from scipy import stats
 from stable_baselines3.common.policies import BasePolicy
 
 from runner.config.registry import make_importable, parse_common
@@ -102,7 +102,7 @@ class SavedPolicy:
             played = evaluator.evaluate(policy_actor(self.policy, deterministic), count)
         returns, figures, interval = evaluator.returns(played), evaluator.figures(played), None
         if returns is not None and count > 1:
-            margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns))
+            margin = float(scipy.stats.t.ppf(0.975, count - 1) * scipy.stats.sem(returns))
             interval = figures["return_mean"] - margin, figures["return_mean"] + margin
         return Evaluation(
             returns=[] if returns is None else returns.tolist(),

@@ -1,9 +1,13 @@
 """Stock SB3 models and policies from a description that is plain data."""
 
 import copy
+import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import torch
@@ -31,6 +35,19 @@ class _Spaces(gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = observation_space, action_space
 
 
+@contextmanager
+def idle_optimisers() -> Iterator[None]:
+    """For building and saving SB3's optimisers, which never take a step here.
+
+    torch wraps their methods to hide them from its compiler, and the wrapper imports that compiler,
+    which takes a fifth of a command's start.
+    """
+    base = torch.optim.Optimizer
+    bare = {name: inspect.unwrap(getattr(base, name)) for name in ("add_param_group", "state_dict")}
+    with mock.patch.multiple(base, **bare):
+        yield
+
+
 @dataclass(frozen=True)
 class Architecture:
     learner: str  # the SB3 class: "sac" or "ppo"
@@ -49,7 +66,7 @@ class Architecture:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
         policy_kwargs = self._policy_kwargs() | settings.pop("policy_kwargs", {})
         env = _Spaces(self.observation_space, self.action_space)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), idle_optimisers():
             warnings.filterwarnings("ignore", module="stable_baselines3")  # on its unused buffers
             try:
                 return _MODELS[self.learner](
@@ -64,9 +81,10 @@ class Architecture:
                 ) from None
 
     def policy(self, device: torch.device) -> BasePolicy:
-        policy = _MODELS[self.learner].policy_aliases[self._policy_name](
-            self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
-        )
+        with idle_optimisers():
+            policy = _MODELS[self.learner].policy_aliases[self._policy_name](
+                self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
+            )
         for name in ("flat_images", "window", "limits", "encoded_images"):
             setattr(policy, name, getattr(self, name))
         return policy.to(device)

@@ -21,7 +21,7 @@ from runner.envs.limits import Limits
 from runner.envs.spaces import Space
 from runner.envs.window import Window
 from runner.errors import InputError
-from runner.policy.architecture import Architecture
+from runner.policy.architecture import Architecture, idle_optimisers
 from runner.policy.policy import Policy
 from runner.runs.folder import check_format
 from runner.runs.record import FORMAT_VERSION
@@ -37,7 +37,7 @@ def save_policy(policy: Policy, step: int, path: Path) -> None:
     model.policy.load_state_dict(policy.exported_weights())
     model.num_timesteps = step
     with atomic_path(path) as scratch:
-        with scratch.open("wb") as file:
+        with scratch.open("wb") as file, idle_optimisers():
             model.save(file)
         with zipfile.ZipFile(scratch, "a") as archive:
             content = {"format_version": FORMAT_VERSION, **describe_policy(policy)}

@@ -4,7 +4,6 @@ Gymnasium has three autoreset modes. An episode's last observation is the step's
 NEXT_STEP and DISABLED, and is in the `info` under SAME_STEP.
 """
 
-import copy
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,13 +14,13 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from runner.config.plain import from_plain, to_plain
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.factory import EnvFactory
-from runner.envs.interface import layers_of
+from runner.envs.kept_state import KeptState
 from runner.envs.spaces import WHOLE
 from runner.envs.tally import Tally
-from runner.errors import EnvironmentFailure, InputError, described
+from runner.envs.workers import guarded
+from runner.errors import EnvironmentFailure, InputError
 from runner.system.signals import may_hang
 
 Parts = dict[str, Tensor]  # a batch of observations, by key
@@ -57,8 +56,7 @@ class Simulator:
         self.task, self.size = factory.task_of(self._env), int(self._env.num_envs)
         mode = getattr(self._env, "metadata", {}).get("autoreset_mode")
         self._mode = mode and AutoresetMode(mode)
-        layers = layers_of(self._env)[::-1]
-        self._stateful = [layer for layer in layers if "load_state_dict" in dir(layer)]
+        self._kept = KeptState(self._env)
         self.device, self.gives_tensors, self.gives_reward = _CPU, False, True
         space = self.task.observation_space
         self._spaces = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
@@ -85,7 +83,7 @@ class Simulator:
         final = next((info[key] for key in _FINAL_KEYS if key in info), None)
         successes = self._successes(info)
         if final is not None and self._mode in (None, AutoresetMode.SAME_STEP):
-            successors = where(ended, self._finals(final, observations), successors)
+            successors = where(ended, self._finals(final), successors)
             successes = self._successes(info.get("final_info", info)).where(ended, successes)
         finite = [part.reshape(self.size, -1).isfinite().all(1) for part in successors.values()]
         columns = self._column(rewards), terminated, ended, successes, torch.stack(finite).all(0)
@@ -97,16 +95,13 @@ class Simulator:
 
     def state(self) -> dict[str, Any] | None:
         """None unless it has a `state_dict`."""
-        if not self._stateful:
+        if not self._kept:
             return None
-        states = [copy.deepcopy(layer.state_dict()) for layer in self._stateful]
-        states = to_plain(states, "The environment's state_dict", (Tensor,))
-        return {"state_dicts": states, "current": self.current, "idle": self.idle}
+        return {"state_dicts": self._kept.read(), "current": self.current, "idle": self.idle}
 
     def load(self, state: Mapping[str, Any]) -> None:
         """After a reset."""
-        for layer, own in zip(self._stateful, from_plain(state["state_dicts"]), strict=True):
-            layer.load_state_dict(_moved(own, self.device))
+        self._kept.load(_moved(state["state_dicts"], self.device))
         self.current, idle = _moved(state["current"], self.device), state["idle"].to(self.device)
         self._set_idle(idle, to_numpy(idle))
 
@@ -144,10 +139,10 @@ class Simulator:
     @may_hang
     def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         try:
-            return getattr(self._env, method)(*arguments, **keywords)
-        except (Exception, SystemExit) as error:
+            return guarded(getattr(self._env, method), *arguments, **keywords)
+        except EnvironmentFailure:
             self.user = None
-            raise EnvironmentFailure(f"The environment raised {described(error)}.") from error
+            raise
 
     def _tensor(self, values: Any) -> Tensor:
         """A copy, because simulators write every step into the same memory."""
@@ -171,11 +166,11 @@ class Simulator:
             )
         return {key: self._tensor(given[key]) for key in wanted}
 
-    def _finals(self, final: Any, observations: Any) -> Parts:
+    def _finals(self, final: Any) -> Parts:
         """Gymnasium gives one object for each copy, which is None unless that has ended."""
         if not (isinstance(final, np.ndarray) and final.dtype == object):
             return self._parts(final)
-        parts = self._parts(observations)
+        parts = {key: part.clone() for key, part in self.current.items()}
         for row, each in ((row, each) for row, each in enumerate(final) if each is not None):
             for key, part in parts.items():
                 part[row] = self._tensor(each[key] if key else each)
@@ -204,5 +199,5 @@ def _moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(_moved(item, device) for item in value)
     if not isinstance(value, Tensor):
-        return copy.deepcopy(value)
+        return value
     return value.to(_CPU if value.dtype == torch.uint8 and value.dim() == 1 else device, copy=True)

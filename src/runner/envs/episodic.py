@@ -1,9 +1,7 @@
 """One environment: its calls, checked and counted, and the state that outlives its episodes."""
 
-import copy
 import math
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum
@@ -11,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.config.plain import from_plain, to_plain
 from runner.envs.factory import EnvFactory
-from runner.envs.interface import checked_reset, checked_step, layers_of
+from runner.envs.interface import checked_reset, checked_step
+from runner.envs.kept_state import KeptState
 from runner.envs.tally import Tally
 from runner.envs.task import Task
 
@@ -54,8 +52,7 @@ class EpisodicEnv:
 
     def __init__(self, factory: EnvFactory, tally: Tally) -> None:
         self._factory, self._env, self._tally = factory, factory(), tally
-        savers = (layer for layer in layers_of(self._env)[::-1] if hasattr(layer, "state_dict"))
-        self._stateful = [layer for layer in savers if hasattr(layer, "load_state_dict")]
+        self._kept = KeptState(self._env)
         self._when_new: Any = None  # the state_dicts of a new environment
         self._was_reset = self._was_stepped = False
         self._gives_reward = True
@@ -68,7 +65,7 @@ class EpisodicEnv:
 
     def take_over(self, seed: int, state_dicts: Any) -> None:
         """Before another series of episodes. None is for the state of a new environment."""
-        if self._stateful and self._when_new is None:
+        if self._kept and self._when_new is None:
             self.reset(seed)  # `state_dict` may read what only `reset` sets
             self._when_new = self.state_dicts()
         self._env.action_space.seed(seed)
@@ -96,15 +93,10 @@ class EpisodicEnv:
         )
 
     def state_dicts(self) -> Any:
-        """As plain data."""
-        torch = sys.modules.get("torch")  # an environment's own process does without it
-        states = [copy.deepcopy(layer.state_dict()) for layer in self._stateful]
-        return to_plain(states, "The environment's state_dict", (torch.Tensor,) if torch else ())
+        return self._kept.read()
 
     def load(self, state_dicts: Any) -> None:
-        """A checkpoint from before the environment had a `state_dict` holds none."""
-        for layer, state_dict in zip(self._stateful, from_plain(state_dicts) or (), strict=False):
-            layer.load_state_dict(copy.deepcopy(state_dict))
+        self._kept.load(state_dicts)
 
     def close(self) -> None:
         self._env.close()

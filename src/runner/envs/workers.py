@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -39,14 +39,7 @@ class LocalWorker:
     @may_hang
     def receive(self) -> Any:
         method, args = self._asked
-        try:
-            return getattr(self._env, method)(*args)
-        except InputError:
-            raise
-        except SystemExit as error:
-            raise _exited(error) from None
-        except Exception as error:
-            raise EnvironmentFailure(f"The environment raised {described(error)}.") from error
+        return guarded(getattr(self._env, method), *args)
 
     def discard(self) -> None:
         """In place of `receive`, once another environment has failed."""
@@ -114,6 +107,18 @@ class SubprocessWorker:
             if process.is_alive():
                 _kill_with_descendants(process.pid)
                 process.join()
+
+
+def guarded(method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call an environment in this process. Whatever it raises becomes an error of ours."""
+    try:
+        return method(*arguments, **keywords)
+    except InputError:
+        raise
+    except SystemExit as error:
+        raise _exited(error) from None
+    except Exception as error:
+        raise EnvironmentFailure(f"The environment raised {described(error)}.") from error
 
 
 def _exited(error: SystemExit) -> EnvironmentFailure:

@@ -136,13 +136,15 @@ class Learner(ABC):
         self.buffer.replace_newest(sources, on_host)
 
     def _stays_on_device(self, envs: BatchedPool) -> bool:
-        """A history is kept on the host, and so is an `explore` with no twin in its class."""
         _ = envs.tensors  # only a reset shows what the simulator gives
+        is_here = envs.simulator.gives_tensors and envs.simulator.device == self.noise.device
+        return is_here and self._takes_tensors
+
+    @cached_property
+    def _takes_tensors(self) -> bool:
+        """A history is kept on the host, and so is an `explore` with no twin in its class."""
         owner = next(kind for kind in type(self).__mro__ if "explore" in vars(kind))
-        has_twin = "explore_tensors" in vars(owner) and not self.setup.task.window
-        return (
-            has_twin and envs.simulator.gives_tensors and envs.simulator.device == self.noise.device
-        )
+        return "explore_tensors" in vars(owner) and not self.setup.task.window
 
     @cached_property
     def _collect_tensors(self) -> TensorCollector:

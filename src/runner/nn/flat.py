@@ -58,6 +58,12 @@ class FlatParameters:
         first = f"{layer[0]}.{kind}"
         return self._view(first, torch.Size([len(layer), *self.shapes[first]]))
 
+    def joined(self, layer: Layer, kind: str) -> nn.Parameter:
+        """The same, as those of one wider Linear. Reshaping would give autograd more to do."""
+        first = f"{layer[0]}.{kind}"
+        height, *rest = self.shapes[first]
+        return self._view(first, torch.Size([len(layer) * height, *rest]))
+
     def add_gradient(self, loss: Tensor) -> None:
         """To `gradient`. No other parameter that `loss` depends on gets one."""
         loss.backward(inputs=self.parameters)

@@ -38,11 +38,10 @@ class SacActor(Actor):
         self.io, self._hidden, head = io, policy.actor.latent_pi, ["mu", "log_std"]
         self.layers = [*linears(policy.actor, "latent_pi"), head]
         self.flat, self.distribution = FlatParameters(policy.actor, self.layers), SquashedGaussian()
-        self._weight, self._bias = (self.flat.stacked(head, kind) for kind in ("weight", "bias"))
+        self._weight, self._bias = (self.flat.joined(head, kind) for kind in ("weight", "bias"))
 
     def head(self, features: Tensor) -> Tensor:
-        hidden = self._hidden(features)
-        return functional.linear(hidden, self._weight.flatten(0, 1), self._bias.flatten())
+        return functional.linear(self._hidden(features), self._weight, self._bias)
 
 
 class PpoActor(Actor):

@@ -39,6 +39,12 @@ def test_no_better_than_cloning(score, remedy):
     assert given([score] * 6, cloned=None) == ""
 
 
+@pytest.mark.parametrize("name, saved, cloned", [("score", 0.48, 0.75), ("success_rate", 0.7, 1.0)])
+def test_a_saved_policy_that_is_worse_than_its_start_is_called_so(name, saved, cloned):
+    said = given([saved] * 6, cloned=cloned, name=name, policy_step=500)
+    assert "worse than its cloned start" in said and "no better" not in said
+
+
 def test_falling_success_is_not_called_improving_whatever_the_distance_does():
     successes, distances = [0.2, 0.2, 0.15, 0.15, 0.1, 0.1], RISING[::-1]
     rows = [

@@ -86,6 +86,32 @@ def test_both_updates_descend_the_same_group_lasso(learner):
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_the_robust_loss_settles_on_the_commoner_of_two_ways(learner, fast):
+    """The mean of the two is 0.25, which the expert never does."""
+    algorithm, _ = assemble(*tiny("bc", learner), f"learner.fast={fast}")
+    rows, actor = algorithm.expert.buffer.storage[:4], algorithm.policy.actor
+    rows.obs.vector.zero_()
+    rows.action.copy_(torch.tensor([[0.5], [0.5], [0.5], [-0.5]]))
+    for robust, expected in [(0.0, 0.25), (0.1, 0.5)]:
+        cloner = algorithm.learner.cloner(runner.Cloning(rows, robust=robust), steps=100)
+        for rate in (1e-2, 1e-3, 1e-4):
+            cloner.run(rate)
+        action = actor.distribution.sample(actor.outputs(rows.obs), torch.zeros(4, 1))
+        assert action[0].item() == pytest.approx(expected, abs=0.04)
+
+
+def test_both_updates_descend_the_same_robust_loss():
+    found = []
+    for fast in ("true", "false"):
+        algorithm, _ = assemble(*tiny("bc"), f"learner.fast={fast}")
+        cloning = runner.Cloning(algorithm.expert.buffer.storage, robust=0.3)
+        (cloner := algorithm.learner.cloner(cloning, steps=1)).run(1e-3)
+        found.append((cloner.loss, algorithm.policy.actor.flat.gradient))
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("length, trusted", [(99, True), (3, False)])
 def test_a_clone_that_falls_where_the_expert_goes_on_is_let_go(length, trusted):
     words = [*tiny(), *recorded("Clock", 5, length=99), f"env.kwargs.length={length}"]

@@ -21,7 +21,7 @@ class Bc(Algorithm):
         return Objective(offline=True)
 
     def build(self) -> None:
-        cloning = Cloning(self.expert.buffer.storage, sparsity=self.setup.clone.sparsity)
+        cloning = Cloning.alone(self.expert.buffer.storage, self.setup.clone)
         self._cloner = self.learner.cloner(cloning, steps=1)
         self.adam = self._cloner.adam
 

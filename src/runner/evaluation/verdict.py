@@ -38,12 +38,18 @@ def advice(
             "algo.discriminator.gradient_penalty, or check that the demonstrations are from this "
             "environment."
         )
-    if stalled and good:
+    can_tell = good is not None or _measure(result) != "expert_distance"
+    if can_tell and result.policy_step and _beats(result, result.cloned_start or {}, vars(result)):
+        pieces.append(
+            "The saved policy did worse than its cloned start in the evaluation, which had no say "
+            "in choosing it. Use algo=bc, or add demonstrations."
+        )
+    elif stalled and good:
         pieces.append(
             "The policy is no better than its cloned start. Cloning is enough for this data, and "
             "algo=bc is quicker."
         )
-    elif stalled and (good is not None or _measure(result) != "expert_distance"):
+    elif stalled and can_tell:
         remedy = "" if history else " Raise total_steps, or add demonstrations."
         pieces.append(f"The policy is no better than its cloned start.{remedy}")
     if history:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.kernels.adam import AdamState, adam_step, fill
-from runner.kernels.constants import PRUNED, TAIL
+from runner.kernels.constants import KNEE, PRUNED, TAIL
 from runner.kernels.distributions import Head, cloning_loss, sample
 from runner.kernels.jit import kernel, subroutine
 from runner.kernels.mlp import Mlp, backward, forward, inputs, layer_parameters, outputs, set_column
-from runner.kernels.numbers import ZERO, Float, IndexMatrix, Matrix, Vector
+from runner.kernels.numbers import ONE, ZERO, Float, IndexMatrix, Matrix, Vector, floats
 
-_PRUNED: Float = np.float32(PRUNED)
+_PRUNED, _KNEE = floats(PRUNED, KNEE)
 
 
 class CloningTerm(NamedTuple):
@@ -23,6 +23,7 @@ class CloningTerm(NamedTuple):
     expert: Matrix  # the rows of a Transitions
     rows: IndexMatrix  # (steps, B) which of them each step takes
     weight: Vector  # (1,)
+    robust: Float  # e of the robust loss, or 0
 
 
 @subroutine
@@ -38,7 +39,13 @@ def add_cloning_gradients(term: CloningTerm, step: int) -> Float:
     loss, share = ZERO, term.weight[0] / np.float32(len(rows))
     for column in range(len(rows)):
         action = term.expert[rows[column], len(x) : TAIL - len(x)]
-        loss += share * cloning_loss(term.head, out, deltas, column, action, share)
+        error = cloning_loss(term.head, out, deltas, column, action, share)
+        if term.robust:
+            knee = _KNEE * term.robust
+            for i in range(len(action)):
+                deltas[i, column] *= term.robust / (knee + error)
+            error = term.robust * math.log(ONE + error / knee)
+        loss += share * error
     backward(actor, True, False)
     return loss
 

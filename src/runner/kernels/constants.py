@@ -19,3 +19,5 @@ ABSORBING_FLAG = 10.0
 WANTED_GAP, EASING_RATE = 1.0, 0.02
 # A group lasso leaves smaller weights alone. It would take them on to denormal numbers.
 PRUNED = 1e-6
+# The robust cloning loss of a row with the squared error m is e log(1 + m / (KNEE × e)).
+KNEE = 0.02

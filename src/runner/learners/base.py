@@ -99,7 +99,7 @@ class Learner(ABC):
         steps = min(
             self.objective.cloning.start_steps, max(self.setup.total_steps, self.setup.clone.steps)
         )
-        cloning = Cloning(self.objective.cloning.expert, sparsity=self.setup.clone.sparsity)
+        cloning = Cloning.alone(self.objective.cloning.expert, self.setup.clone)
         cloner = self.cloner(cloning, steps=1)
         for step in range(steps):
             each_step()

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from runner.kernels.constants import PRUNED
+from runner.data.transitions import Transitions
+from runner.kernels.constants import KNEE, PRUNED
 from runner.learners.objective import Cloning
 from runner.learners.setup import Setup
 from runner.learners.update import training_mode
@@ -26,7 +27,16 @@ class CloningTerm:
     def added_to(self, loss: Tensor, step: int) -> Tensor:
         if not (cloning := self.cloning):
             return loss
-        return loss + cloning.weight * self.actor.cloning_loss(cloning.expert[self.rows[step]])
+        batch = cloning.expert[self.rows[step]]
+        if cloning.robust:
+            return loss + cloning.weight * self._robust_loss(batch, cloning.robust)
+        return loss + cloning.weight * self.actor.cloning_loss(batch)
+
+    def _robust_loss(self, batch: Transitions, scale: float) -> Tensor:
+        """Where a person acts in several ways, it settles on one, and not on their mean."""
+        outputs, no_noise = self.actor.outputs(batch.obs), torch.zeros_like(batch.action)
+        errors = (self.actor.distribution.sample(outputs, no_noise) - batch.action).square().mean(1)
+        return scale * (errors / (KNEE * scale)).log1p().mean()
 
 
 class Cloner:

@@ -19,6 +19,7 @@ def cloning_term(term: CloningTerm) -> kernels.CloningTerm:
         shared(cloning.expert.rows.contiguous() if cloning else torch.zeros(0, 0)),
         shared(term.rows),
         shared(torch.as_tensor(cloning.weight if cloning else 0, dtype=torch.float32)),
+        np.float32(cloning.robust if cloning else 0),
     )
 
 

@@ -11,6 +11,7 @@ from runner.config.schema import AlgorithmSettings, Count, CountOrZero, NonNegat
 from runner.data.expert import Expert
 from runner.data.transitions import Transitions
 from runner.errors import InputError, RunError
+from runner.runs.record import Clone
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Cloning:
     batch_size: int | None = None  # None takes the learner's
     start_steps: int = 0  # of cloning alone, before the learner acts
     sparsity: float = 0.0  # the weight of Σⱼ ‖W[:, j]‖ for the first layer, in cloning alone
+    # For Box actions: a row whose squared error is beyond this counts less, and one within it more.
+    robust: float = 0.0
+
+    @classmethod
+    def alone(cls, expert: Transitions, clone: Clone) -> Self:
+        return cls(expert, sparsity=clone.sparsity, robust=clone.robust)
 
 
 class CloningSettings(AlgorithmSettings):

@@ -111,6 +111,7 @@ class Clone:
     sparsity: float = 0.0  # the weight of a group lasso on the first layer
     scaling: Literal["standardised", "centred"] = "standardised"  # of the observations
     history: int | None = None  # only in a trial of whether one would help
+    robust: float = 0.0  # the scale of a robust loss; 0 is the usual one
     error: float | None = field(default=None, compare=False)  # on held-out transitions
     seconds: float = field(default=0.0, compare=False)  # that measuring it took
 

@@ -42,8 +42,8 @@ _LONGER = 3  # times the steps, where the actor keeps its size
 # A candidate must lower a simpler one's error by this share, over the root of the number of
 # episodes, and by at most the second. Less may be luck.
 _MARGIN, _MOST_MARGIN = 0.6, 0.15
-# Once width has paid, more of it stays unless the error grows this much. People act in several
-# ways, and a network that commits to one plays better than its error says.
+# With chunks, or once width has paid, more of it stays unless the error grows this much. People act
+# in several ways, and a network that commits to one plays better than its error says.
 _TOLERATED = 1.5
 _GOOD = 0.02  # a clone that leaves less of the actions' variance is made no larger or longer
 _FOLDS = 5
@@ -91,15 +91,23 @@ class Search:
             best = min(map(self._measured, others), key=attrgetter("error"))
             best = best if self._is_better(best, plain) else plain
             self._try_history(best)
-            for layers, steps in self._growth():
-                if self._is_good(best):
-                    break
-                grown = self._measured(replace(best, net_arch=layers, steps=steps))
-                widened = best.net_arch != plain.net_arch
-                tolerable = widened and (grown.error or 0) < _TOLERATED * (best.error or 0)
-                if not (tolerable or self._is_better(grown, best)):
-                    break
-                best = grown
+            return self._grown(best)
+
+    def _grown(self, small: Clone) -> Clone:
+        """A wide actor has the room to tell a person's ways apart, so it gets the robust loss."""
+        best, continuous = small, self._encoded(small.scaling, None)[1].actions.continuous
+        robust = float(f"{small.error:.2g}") * continuous  # rounded, to be alike on every device
+        for layers, steps in self._growth():
+            if self._is_good(best):
+                break
+            is_wide = layers != small.net_arch
+            grown = replace(small, net_arch=layers, steps=steps, robust=robust * is_wide)
+            grown = self._measured(grown)
+            favoured = is_wide and (best is not small or self._config.policy.chunk > 1)
+            tolerable = favoured and (grown.error or 0) < _TOLERATED * (best.error or 0)
+            if not (tolerable or self._is_better(grown, best)):
+                break
+            best = grown
         return best
 
     def _growth(self) -> list[tuple[tuple[int, ...], int]]:
@@ -161,7 +169,7 @@ class Search:
         return float(to_numpy(torch.stack(parts).sum())) / len(unseen)
 
     def _train(self, setup: Setup, rows: Transitions, clone: Clone) -> None:
-        cloner = make_cloner(setup, Cloning(rows, sparsity=clone.sparsity), _STEPS_AT_ONCE)
+        cloner = make_cloner(setup, Cloning.alone(rows, clone), _STEPS_AT_ONCE)
         settings, note = setup.learner, f"clone {len(self._record.tried) + 1}: {described(clone)}"
         for step in range(0, clone.steps, _STEPS_AT_ONCE):
             self._check_stop()
@@ -182,7 +190,7 @@ def described(clone: Clone) -> str:
     lasso = f", a group lasso of {clone.sparsity:.2g}" * bool(clone.sparsity)
     history = f", a history of {clone.history}" * bool(clone.history)
     size = f"layers {list(clone.net_arch)}, {clone.steps:,} steps"
-    return f"{size}, {clone.scaling} inputs{lasso}{history}"
+    return f"{size}, {clone.scaling} inputs{lasso}{history}{', a robust loss' * bool(clone.robust)}"
 
 
 def _rows(expert: Expert, chosen: np.ndarray) -> Transitions:

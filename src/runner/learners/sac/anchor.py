@@ -17,7 +17,7 @@ _ROUNDS_A_DRAW = 25
 # beside them, where the critics can only guess.
 _JITTER = 0.3
 # The weight falls from this many times its last value, by the time that the critics can guide the
-# actor or a shorter run ends. A run that is shorter still than this does not hurry it.
+# actor or a shorter run ends. A run with still fewer transitions than this does not hurry it.
 _AT_FIRST, _SHORTEST_FALL = 15, 25_000
 
 
@@ -33,9 +33,9 @@ class Anchor:
         self.frozen, encoder = setup.policy.copy(), setup.policy.encoder
         self._rows, self._last_weight = encoder.allocate(_ROWS), weight
         self._expert_weight = float(expert.weight) if expert else 0.0
-        self._span = min(
-            max(setup.total_steps, _SHORTEST_FALL), guiding_steps(encoder.actions.size)
-        )
+        chunk = setup.task.chunk  # steps in a transition
+        needed = chunk * guiding_steps(encoder.actions.size)
+        self._span = min(max(setup.total_steps, chunk * _SHORTEST_FALL), needed)
         for tensor in self._rows.tensors.values():
             tensor.zero_()
         self._weight, self._rounds = self._rows.rows.new_zeros(()), 0

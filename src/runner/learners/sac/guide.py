@@ -30,7 +30,7 @@ class Guide:
         actions, weight = setup.policy.encoder.actions, settings.anchor_weight
         weight = anchor_weight(error, actions.size) if weight == "auto" else weight
         self.anchor = Anchor(setup, weight, cloning) if weight else None
-        self.log_std = math.log(error) / 2
+        self.log_std = math.log(error / setup.task.chunk) / 2  # a chunk is played blind
         left_open = settings.learns_temperature and settings.target_entropy == "auto"
         self._keeps_noise = settings.keep_noise and left_open and actions.continuous
         self.trusted: bool | None = None  # the start; None until the actor first moves

@@ -91,24 +91,28 @@ class Search:
             best = min(map(self._measured, others), key=attrgetter("error"))
             best = best if self._is_better(best, plain) else plain
             self._try_history(best)
-            return self._grown(best)
+            return self._grown(best, plain)
 
-    def _grown(self, small: Clone) -> Clone:
-        """A wide actor has the room to tell a person's ways apart, so it gets the robust loss."""
-        best, continuous = small, self._encoded(small.scaling, None)[1].actions.continuous
-        robust = float(f"{small.error:.2g}") * continuous  # rounded, to be alike on every device
+    def _grown(self, best: Clone, plain: Clone) -> Clone:
         for layers, steps in self._growth():
             if self._is_good(best):
                 break
-            is_wide = layers != small.net_arch
-            grown = replace(small, net_arch=layers, steps=steps, robust=robust * is_wide)
-            grown = self._measured(grown)
-            favoured = is_wide and (best is not small or self._config.policy.chunk > 1)
-            tolerable = favoured and (grown.error or 0) < _TOLERATED * (best.error or 0)
-            if not (tolerable or self._is_better(grown, best)):
+            for_people = layers != plain.net_arch and self._config.policy.chunk > 1
+            like = self._for_people(best, plain) if for_people else best
+            grown = self._measured(replace(like, net_arch=layers, steps=steps))
+            favoured = for_people or best.net_arch != plain.net_arch
+            if not ((favoured and _is_tolerable(grown, best)) or self._is_better(grown, best)):
                 break
             best = grown
         return best
+
+    def _for_people(self, best: Clone, plain: Clone) -> Clone:
+        """Chunks are for people's demonstrations. A wide actor can tell their ways apart, if the
+        loss is robust and no input is pruned for a small gain."""
+        continuous = self._encoded(plain.scaling, None)[1].actions.continuous
+        scale = float(f"{plain.error:.2g}")  # rounded, to be alike on every device
+        like = plain if _is_tolerable(plain, best) else best
+        return replace(like, robust=scale * continuous)
 
     def _growth(self) -> list[tuple[tuple[int, ...], int]]:
         """Ever costlier layers and steps, as far as the settings leave them open."""
@@ -191,6 +195,10 @@ def described(clone: Clone) -> str:
     history = f", a history of {clone.history}" * bool(clone.history)
     size = f"layers {list(clone.net_arch)}, {clone.steps:,} steps"
     return f"{size}, {clone.scaling} inputs{lasso}{history}{', a robust loss' * bool(clone.robust)}"
+
+
+def _is_tolerable(clone: Clone, best: Clone) -> bool:
+    return (clone.error or 0) < _TOLERATED * (best.error or 0)
 
 
 def _rows(expert: Expert, chosen: np.ndarray) -> Transitions:

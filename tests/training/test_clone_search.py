@@ -1,5 +1,7 @@
 """Held-out demonstrations choose how to clone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,20 @@ import torch
 import runner
 from goal_tasks import recorded
 from runner.learners.cloning import first_layer
+from runner.learners.sac.guide import Guide
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from running import DEVICES_LATER, QUIET, StopAfter, assemble, finish, resume, tiny, train
+from running import (
+    DEVICES_LATER,
+    QUIET,
+    StopAfter,
+    assemble,
+    finish,
+    resume,
+    tiny,
+    tiny_settings,
+    train,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -110,6 +123,42 @@ def test_both_updates_descend_the_same_robust_loss():
         (cloner := algorithm.learner.cloner(cloning, steps=1)).run(1e-3)
         found.append((cloner.loss, algorithm.policy.actor.flat.gradient))
     torch.testing.assert_close(*found)
+
+
+def test_with_chunks_a_wide_actor_gets_the_robust_loss_and_the_noise_is_shared_out():
+    random = np.random.default_rng(0)
+    episodes = [
+        {
+            "observations": random.uniform(-1, 1, (201, 3)),
+            "actions": random.normal(0, 0.3, (200, 1)),
+        }
+        for _ in range(10)
+    ]
+    settings = tiny_settings("gail") | {"total_steps": 500, "learner.net_arch": "auto"}
+    settings |= {"algo.bc_start_steps": 500, "demos.repair": False, "demos.actions": "current"}
+    single, chunked = (
+        runner.train("Pendulum-v1", episodes, settings | {"policy.chunk": size}) for size in (1, 4)
+    )
+    assert not any(each.robust for each in search(single.folder).tried)
+    chosen = search(chunked.folder).chosen
+    assert chosen.net_arch == (256, 256)
+    assert chosen.robust == pytest.approx(0.15**2, rel=0.3)  # the actions' variance, within ±1
+    noise = chunked.policy().policy.actor.log_std.bias.exp()
+    assert noise.tolist() == pytest.approx([chosen.error**0.5 / 2] * 4, rel=1e-3)
+
+
+@pytest.mark.parametrize("anchor", ["auto", 0])
+def test_the_cloning_weight_of_a_clone_that_falls_drops_with_or_without_an_anchor(anchor):
+    words = [*tiny(), *recorded("Clock", 5, length=99), "env.kwargs.length=3"]
+    algorithm, envs = assemble(*words, "demos.actions=current", "demos.repair=false")
+    learner = algorithm.learner
+    while learner.steps < 30:
+        learner.collect(envs)
+    setup = replace(learner.setup, clone=replace(learner.setup.clone, error=0.001))
+    settings = learner.settings.model_copy(update={"anchor_weight": anchor})
+    guide = Guide(settings, setup, replace(learner.objective.cloning, weight=300.0), 0.001)
+    guide.prepare(learner.updater, learner.buffer, 1e-3, 30, actor_share=1.0)
+    assert guide.anchor.cloning.weight == 10
 
 
 @pytest.mark.parametrize("length, trusted", [(99, True), (3, False)])

@@ -29,7 +29,10 @@ class Guide:
         self._settings, self._setup, self._cloning = settings, setup, cloning
         actions, weight = setup.policy.encoder.actions, settings.anchor_weight
         weight = anchor_weight(error, actions.size) if weight == "auto" else weight
-        self.anchor = Anchor(setup, weight, cloning) if weight else None
+        self._plain_weight = cloning and without_error(setup, float(cloning.weight))
+        # With no weight of its own it carries only the cloning term, whose weight may fall.
+        carries = cloning and not setup.pretrained
+        self.anchor = Anchor(setup, weight, cloning) if weight or carries else None
         self.log_std = math.log(error / setup.task.chunk) / 2  # a chunk is played blind
         left_open = settings.learns_temperature and settings.target_entropy == "auto"
         self._keeps_noise = settings.keep_noise and left_open and actions.continuous
@@ -48,8 +51,8 @@ class Guide:
             if self._keeps_noise and not self.trusted:
                 updater.log_alpha.data.fill_(math.log(self._settings.first_temperature))
         if self.anchor:
-            if self._cloning and not self.trusted:
-                self.anchor.let_go(without_error(self._setup, float(self._cloning.weight)))
+            if self._plain_weight and not self.trusted:
+                self.anchor.let_go(self._plain_weight)
             self.anchor.hold(buffer, steps, actor_share)
 
     def keep_noise(self, updater: SacUpdate) -> None:

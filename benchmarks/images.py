@@ -1,4 +1,4 @@
-"""Steps a second on a task with images: the frozen encoder, separate CNNs, and stock SB3's SAC.
+"""Steps a second on a task with images: each learner.image_encoder, and stock SB3's SAC.
 
 Give it the task's id and its demonstrations. All make one update a step, with batches of 128.
 """
@@ -35,10 +35,11 @@ def ours(env_id: str, demos: str, *extra: str) -> float:
 
 def main(env_id: str, demos: str) -> None:
     torch.set_num_threads(1)
-    separate = ["learner.image_encoder=separate", "algo.bc_start_steps=0", f"total_steps={FEW}"]
+    few = ["algo.bc_start_steps=0", f"total_steps={FEW}", f"learner.learning_starts={WAITING}"]
     speeds = {
         "Frozen encoder, with its training": ours(env_id, demos, "total_steps=20000"),
-        "Separate CNNs": ours(env_id, demos, *separate, f"learner.learning_starts={WAITING}"),
+        "Shared encoder": ours(env_id, demos, *few, "learner.image_encoder=shared"),
+        "Separate CNNs": ours(env_id, demos, *few, "learner.image_encoder=separate"),
         "Stock SB3": stock_sb3(env_id),
     }
     header("Trainer", "Steps a second", "Times as fast as SB3")

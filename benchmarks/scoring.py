@@ -64,8 +64,10 @@ def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Ten
     config = folder.read_config()
     task, clone = EnvFactory(config.env).describe(), folder.read_info().clone_search.chosen
     choice = resolve_device("cpu")
-    vision = Vision.of(seeing_policy(checkpoint), choice.device)
-    inputs = Inputs(config, choice, None, task, None, stored=checkpoint, vision=vision)
+    shares = bool(checkpoint.get("feature_normaliser"))
+    vision = None if shares else Vision.of(seeing_policy(checkpoint), choice.device)
+    images = {"vision": vision, "shares_encoder": shares}
+    inputs = Inputs(config, choice, None, task, None, stored=checkpoint, **images)
     clone = clone or usual_clone(config)
     setup = build_setup(inputs, *encoded(inputs, clone)[:2], clone)
     return setup.policy.copy(start["weights"]).exported_weights()

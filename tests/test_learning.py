@@ -65,11 +65,9 @@ def test_without_cloning_a_discriminator_that_never_trains_teaches_nothing(words
         ("Joystick", "algo=bc learner=ppo total_steps=1500", 0.9),
         ("Keyed", "learner=sac total_steps=8000", 0.8),
         ("Joystick", "learner=ppo total_steps=120000", 0.8),
-        (
-            "Pixels",
-            IMAGE_SETTINGS,
-            0.8,
-        ),
+        ("Pixels", IMAGE_SETTINGS, 0.8),
+        ("Pixels", f"{IMAGE_SETTINGS} algo.bc_weight=0 total_steps=20480", 0.75),
+        ("Pixels", "algo=rl total_steps=4000 learner.batch_size=32 learner.gradient_steps=2", 0.75),
     ],
 )
 def test_custom_tasks(task, words, least):

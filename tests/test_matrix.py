@@ -92,6 +92,7 @@ VARIANTS = {
     "dict": ("sac", "Keyed", []),
     "image": ("ppo", "Pixels", []),
     "dict-with-image": ("sac", "Cockpit", []),
+    "separate-cnns": ("sac", "Cockpit", ["learner.image_encoder=separate"]),
     "multidiscrete": ("ppo", "Joystick", []),
     "bits": ("ppo", "Buttons", []),
     "discrete": ("ppo", "Corridor", []),

@@ -10,7 +10,7 @@ learner:
   net_arch: auto  # [64, 64], with a larger actor if that clones held-out demonstrations better
   clone_search: true  # held-out demonstrations choose how to clone, and how closely to keep to it
   activation_fn: tanh  # or relu
-  image_encoder: auto  # frozen after cloning, or separate: a CNN trains in each network; auto is frozen if it can be
+  image_encoder: auto  # frozen after cloning; shared, which trains on; or separate CNNs. auto is the first that fits
   features_extractor_class: null  # module.Class: your own SB3 BaseFeaturesExtractor
   features_extractor_kwargs: {}
   learning_rate: 1e-3

@@ -89,6 +89,7 @@ def test_graph_replay_is_the_eager_run_and_resumes_exactly(algo, learner):
         ("sac", "Reach", []),
         ("sac", "Corridor", []),
         ("sac", "Cockpit", []),
+        ("sac", "Cockpit", ["learner.image_encoder=separate"]),
         ("ppo", "Joystick", ["algo.bc_weight=1"]),
         ("ppo", "Pixels", ["algo.bc_weight=1"]),
     ],

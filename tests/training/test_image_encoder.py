@@ -10,9 +10,9 @@ import torch
 
 import runner
 from runner.envs.episodic import Stream, derive_seed
+from runner.policy.frames import shifted
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from runner.training.encoding import shifted
 from running import DEVICES_LATER, StopAfter, custom, finish, resume, tiny, train
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from abc import abstractmethod
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor
@@ -14,6 +15,7 @@ from runner.algos.discriminator.update import Discriminator
 from runner.config.schema import NonNegative, Positive
 from runner.data.transitions import Transitions
 from runner.learners.objective import CloningSettings, Objective
+from runner.policy.shared_encoder import as_features
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +75,9 @@ class Adversarial(Algorithm):
         buffers = self.expert.buffer, self.learner.buffer
         self.discriminator.draw_from(kind(*buffers, self.settings.discriminator, self.generator))
         self._graph = self.setup.graphs.new("discriminator")
+        if self.policy.io.shares_encoder:  # as the saved policy has it, which also changes slowly
+            with_next = "next_observations" in self.settings.needs()
+            self.discriminator.view = partial(as_features, self.learner.kept, with_next=with_next)
 
     def update(self, rate_factor: float) -> dict[str, Tensor]:
         learner, settings = self.learner, self.settings.discriminator

@@ -46,7 +46,7 @@ class Airl(Adversarial):
     def build_discriminator(self) -> Discriminator:
         settings, gamma = self.settings, self.setup.learner.gamma
         form = settings.discriminator, settings.absorbing, settings.state_only
-        network = AirlNetwork(self.policy, gamma, *form, self.temperature)
+        network = AirlNetwork(self.policy, self.setup.features, gamma, *form, self.temperature)
         return Discriminator(network.to(self.device), settings.discriminator)
 
     def build(self) -> None:

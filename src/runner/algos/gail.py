@@ -19,7 +19,8 @@ class Gail(Adversarial):
 
     def build_discriminator(self) -> Discriminator:
         settings = self.settings.discriminator
-        network = GailNetwork(self.encoder, settings, self.settings.state_only).to(self.device)
+        network = GailNetwork(self.setup.features, settings, self.settings.state_only)
+        network.to(self.device)
         if not self.setup.path.compiled:
             return Discriminator(network, settings)
         from runner.algos.discriminator.compiled import CompiledDiscriminator

@@ -160,7 +160,7 @@ class LearnerSettings(PluginSettings):
     net_arch: Layers | dict[str, Layers] | Literal["auto"]
     clone_search: bool = True
     activation_fn: Activation
-    image_encoder: Literal["auto", "frozen", "separate"] = "auto"
+    image_encoder: Literal["auto", "frozen", "shared", "separate"] = "auto"
     features_extractor_class: str | None
     features_extractor_kwargs: dict[str, Any]
     learning_rate: Positive

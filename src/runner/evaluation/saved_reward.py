@@ -56,11 +56,16 @@ def reward_checkpoint(run: Path | str) -> Mapping[str, Any]:
 
 
 def seeing_policy(checkpoint: Mapping[str, Any]) -> BasePolicy | None:
-    """The checkpoint's policy, if that has a frozen image encoder."""
+    """The checkpoint's policy, if that has an image encoder of ours."""
     if not checkpoint.get("policy", {}).get("description", {}).get("encoded_images"):
         return None
     with own_generators(0, _CPU):
         return build_policy(**checkpoint["policy"], device=_CPU)
+
+
+def reward_normaliser(checkpoint: Mapping[str, Any]) -> Mapping[str, Tensor]:
+    """With an encoder that trains on, the reward reads features where the learner reads images."""
+    return checkpoint.get("feature_normaliser") or checkpoint["normaliser"]
 
 
 class Reward:
@@ -74,7 +79,9 @@ class Reward:
         task = Task("", *own, flat_images=has_flat_images(description), window=window)
         self.vision = Vision.of(policy, _CPU)
         self.codec = (self.vision.task(task) if self.vision else task).codec
-        mean, deviation = (to_numpy(state["normaliser"][name]) for name in ("mean", "deviation"))
+        mean, deviation = (
+            to_numpy(reward_normaliser(state)[name]) for name in ("mean", "deviation")
+        )
         normaliser = Normaliser(mean, deviation, _CPU)
         self._encoder = Encoder(self.codec, ActionCodec(self.action_space), normaliser, _CPU)
         with own_generators(0, _CPU):  # its initial weights are never used

@@ -211,6 +211,11 @@ class Learner(ABC):
     def metrics(self) -> dict[str, Tensor]:
         return self.updater.metrics() if self._updated else {}
 
+    @property
+    def kept(self) -> Policy:
+        """The policy whose actor a `snapshot` has."""
+        return self.policy
+
     def snapshot(self) -> Policy:
         """A copy of the policy that would be saved if training ended now."""
         return self.policy.copy()

@@ -1,15 +1,18 @@
 """What a run has built by the time that it comes to its algorithm and its learner."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import nn
 
 from runner.config.schema import LearnerSettings
+from runner.data.encoder import Encoder
 from runner.devices.graphs import Graphs
 from runner.envs.task import Task
 from runner.learners.update import UpdatePath
 from runner.policy.policy import Policy
+from runner.policy.shared_encoder import feature_encoder
 from runner.runs.record import Clone
 
 
@@ -30,3 +33,9 @@ class Setup:
     pretrained: bool  # the actor starts from a saved policy
     clone: Clone  # how it is cloned, if it is
     reward: nn.Module | None  # an earlier run's
+
+    @cached_property
+    def features(self) -> Encoder:
+        """Of what a discriminator reads: with a shared image encoder, features and no images."""
+        encoder = self.policy.encoder
+        return feature_encoder(encoder, self.task) if self.policy.io.shares_encoder else encoder

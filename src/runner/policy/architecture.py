@@ -60,7 +60,7 @@ class Architecture:
     flat_images: bool = True  # see ObservationCodec; descriptions that lack it are of such networks
     window: Window | None = None  # if the spaces are those of a history or of chunks
     limits: Limits | None = None  # that whoever plays it must apply
-    encoded_images: list[str] | None = None  # the parts that a frozen encoder reads
+    encoded_images: list[str] | None = None  # the parts that an image encoder of ours reads
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""

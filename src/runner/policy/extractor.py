@@ -50,8 +50,9 @@ def image_encoder() -> Any:
             self.channels = channels
             self.pooled = [-(-side // _LARGEST_SIDE) for side in sides]
             sides = [side // pooled for side, pooled in zip(sides, self.pooled, strict=True)]
-            self.register_buffer("whitening", torch.eye(channels)[:, :, None, None])
-            self.register_buffer("offset", torch.zeros(channels))
+            # Until demonstrations set these, values from 0 to 255 become those from −2 to 2.
+            self.register_buffer("whitening", torch.eye(channels)[:, :, None, None] / 64)
+            self.register_buffer("offset", torch.full((channels,), -2.0))
             if min(sides) < _SMALLEST_PICTURE:
                 first = [nn.Conv2d(channels, 16, 3), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()]
                 last = [
@@ -70,7 +71,12 @@ def image_encoder() -> Any:
             """(N, C, H, W), from channels that are first, last or absent."""
             frames = frames[:, None] if frames.dim() == 3 else frames
             frames = frames if frames.shape[1] == self.channels else frames.permute(0, 3, 1, 2)
-            return nn.functional.avg_pool2d(frames.float(), self.pooled)
+            (rows, columns), (height, width) = self.pooled, frames.shape[2:]
+            # The mean of each block, several times as fast as avg_pool2d on a CPU.
+            whole = frames[:, :, : height - height % rows, : width - width % columns].float()
+            lines: Any = sum(whole[:, :, first::rows] for first in range(rows))
+            blocks: Any = sum(lines[..., first::columns] for first in range(columns))
+            return blocks / (rows * columns)
 
         def features(self: Any, small: Tensor) -> Tensor:
             return self.layers(nn.functional.conv2d(small, self.whitening, self.offset))

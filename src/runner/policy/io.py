@@ -24,6 +24,7 @@ from runner.envs.spaces import (
 )
 from runner.envs.task import Task
 from runner.policy.architecture import Architecture
+from runner.policy.extractor import IMAGE_FEATURES
 from runner.policy.vision import Vision
 
 Weights = dict[str, Tensor]
@@ -57,9 +58,10 @@ class PolicyIo:
         encoder: Encoder,
         task: Task,
         vision: Vision | None = None,
+        shares_encoder: bool = False,
     ) -> None:
         """`task` is as the encoder sees it, and so has features where `vision` reads images."""
-        self.encoder, self.vision = encoder, vision
+        self.encoder, self.vision, self.shares_encoder = encoder, vision, shares_encoder
         self._codec = codec = encoder.observations
         self.is_custom = settings.features_extractor_class is not None
 
@@ -79,6 +81,7 @@ class PolicyIo:
                 codec.flat_images,
                 task.window,
                 task.limits,
+                list(codec.image_shapes) if shares_encoder else None,
             )
 
         trained = self._as_exported(codec)
@@ -93,7 +96,7 @@ class PolicyIo:
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
         exported = architecture(self._as_exported(task.with_images.codec), actions.space)
-        self.exported = replace(exported, encoded_images=vision.keys if vision else None)
+        self.exported = replace(exported, encoded_images=vision.keys) if vision else exported
 
     def _as_exported(self, codec: ObservationCodec) -> dict[str, Space]:
         parts = dict(codec.parts)
@@ -159,6 +162,7 @@ class PolicyIo:
             mean, deviation = -mean.astype(float) / deviation, 1 / deviation.astype(float)
         # SB3 lays the features out key by key, and gives every image the same number.
         image_width = self.trained.features_extractor_kwargs.get("cnn_output_dim", 256)
+        image_width = IMAGE_FEATURES if self.shares_encoder else image_width
         is_vector = np.concatenate(
             [
                 np.full(self._codec.vectors[key].flatten.size, True)

@@ -33,6 +33,15 @@ def image_keys(space: Space) -> list[str]:
     return [key for key, part in frames.items() if sorted(part.shape or ())[-2] >= SMALLEST_FRAME]
 
 
+def with_features(task: Task, keys: list[str]) -> Task:
+    """In place of those images. Its probe stays as it is."""
+    own, features = task.observation_space, spaces.Box(-1, 1, (IMAGE_FEATURES,))
+    seen: Space = features
+    if isinstance(own, spaces.Dict):
+        seen = spaces.Dict([(k, features if k in keys else v) for k, v in own.items()])
+    return replace(task, observation_space=seen, unencoded=(own, tuple(keys)))
+
+
 class Vision:
     """`encoders` has one network for each image, in the order of `keys`."""
 
@@ -75,14 +84,10 @@ class Vision:
         return parts.get(WHOLE, parts)
 
     def task(self, task: Task) -> Task:
-        own, features = task.observation_space, spaces.Box(-1, 1, (IMAGE_FEATURES,))
-        seen: Space = features
-        if isinstance(own, spaces.Dict):
-            seen = spaces.Dict([(k, features if k in self.keys else v) for k, v in own.items()])
         if probe := task.probe:
             now, then = map(self._probed, (probe.observations, probe.next_observations))
             probe = probe._replace(observations=now, next_observations=then)
-        return replace(task, observation_space=seen, probe=probe, unencoded=(own, tuple(self.keys)))
+        return replace(with_features(task, self.keys), probe=probe)
 
     def demonstrations(self, demos: Demonstrations) -> Demonstrations:
         frames = dict(demos.frames)

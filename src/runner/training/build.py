@@ -27,6 +27,7 @@ from runner.learners.update import choose_path, is_small_mlp
 from runner.nn.normaliser import Normaliser
 from runner.policy.io import PolicyIo
 from runner.policy.policy import Policy
+from runner.policy.shared_encoder import whiten
 from runner.policy.starting_policy import load_actor
 from runner.runs.record import Clone
 from runner.training.checks import room_for_networks
@@ -48,6 +49,8 @@ def build_algorithm(inputs: Inputs, clone: Clone | None = None) -> Algorithm:
         warn_of_lost_precision(inputs.task, inputs.demos if expert else None)
     with room_for_networks(config, task.codec.size, device):
         setup = build_setup(inputs, task, encoder, clone)
+        if inputs.shares_encoder and expert and not inputs.stored:
+            whiten(setup.policy, expert.buffer.storage)
         settings = config.algo.resolved(clone.steps, cloning_weight(setup))
         algorithm: Algorithm = plugin_class("algo", config.algo.target)(settings, setup, expert)
         objective = algorithm.objective()
@@ -99,7 +102,7 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
     kind: type[Learner] = plugin_class("learner", config.learner.target)
     sb3_class = kind.sb3_class_for(encoder.actions)
     path = choose_path(settings, encoder, plugin_class("algo", config.algo.target), kind)
-    io = PolicyIo(sb3_class, settings, encoder, task, inputs.vision)
+    io = PolicyIo(sb3_class, settings, encoder, task, inputs.vision, inputs.shares_encoder)
     policy = Policy(io, settings.sb3_arguments(sb3_class), path.compiled)
     if inputs.start:
         load_actor(policy, inputs.start)
@@ -142,6 +145,8 @@ def remarks(setup: Setup) -> Iterator[str]:
         yield f"Images under {SMALLEST_IMAGE} pixels a side are read by the MLP, not by a CNN."
     if io.vision:
         yield "Images pass through one frozen encoder, and the networks learn from its features."
+    if io.shares_encoder:
+        yield "Images pass through one encoder, which goes on training."
     if setup.task.limits:
         yield str(setup.task.limits)
     on_gpu = io.encoder.device.type == "cuda"

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import Tensor, nn
-from torch.nn import functional
 
 from runner.config.schema import RunConfig
 from runner.demos.demonstrations import Demonstrations, windowed
@@ -22,6 +21,7 @@ from runner.nn.adam import Adam
 from runner.nn.distributions import Bernoulli, Categorical, Distribution, SquashedGaussian
 from runner.nn.flat import FlatParameters
 from runner.policy.extractor import IMAGE_FEATURES
+from runner.policy.frames import fit_whitening, shifted
 from runner.policy.vision import Vision, image_keys, in_pieces
 from runner.system.progress import Bar, Progress
 
@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 
 _STEPS, _BATCH_SIZE, _RATE = 1500, 64, 3e-3
 _MOST_ROWS = 50_000
-_SHIFT = 4 / 84  # of a frame's side, as in DrQ-v2 (Yarats et al., 2022)
-_FAINTEST = 1e-2  # of the channels' largest variance; whitening lifts nothing that is fainter
 _NOTE = "training the image encoder"
 
 
@@ -38,7 +36,7 @@ def wants_encoder(config: RunConfig, task: Task) -> bool:
     """Whether a new run that inherits no network trains one."""
     learner, policy = config.learner, config.policy
     space = windowed_task(task, policy.history, policy.chunk).observation_space
-    if learner.image_encoder == "separate" or not image_keys(space):
+    if learner.image_encoder in ("shared", "separate") or not image_keys(space):
         return False
     possible = (
         config.algo.cloning_steps(config.total_steps) and not learner.features_extractor_class
@@ -49,6 +47,19 @@ def wants_encoder(config: RunConfig, task: Task) -> bool:
             "extractor. Turn cloning on and leave out your own extractor, or use auto."
         )
     return bool(possible)
+
+
+def shares_encoder(config: RunConfig, task: Task) -> bool:
+    """Whether a new run with no frozen encoder has one that trains on."""
+    learner = config.learner
+    custom = learner.features_extractor_class or learner.features_extractor_kwargs
+    possible = not (custom or config.init_from or config.reward_from)
+    if learner.image_encoder == "shared" and not possible:
+        raise InputError(
+            "learner.image_encoder=shared is a new network of the built-in kind, so it does not "
+            "fit init_from, reward_from or a features extractor's settings. Leave one side out."
+        )
+    return possible and learner.image_encoder != "separate" and bool(task.codec.image_shapes)
 
 
 def trained_encoder(
@@ -85,19 +96,6 @@ def trained_encoder(
     return vision
 
 
-def shifted(frames: Tensor, generator: torch.Generator) -> Tensor:
-    """Each of (N, C, H, W) by its own random number of pixels. The edge fills the gap."""
-    for axis in (2, 3):
-        size = frames.shape[axis]
-        if reach := round(_SHIFT * size):
-            moves = frames.new_empty(len(frames), 1, dtype=torch.int64)
-            moves.random_(-reach, reach + 1, generator=generator)
-            places = (torch.arange(size, device=frames.device) + moves).clamp(0, size - 1)
-            places = places[:, None, :, None] if axis == 2 else places[:, None, None]
-            frames = frames.gather(axis, places.expand_as(frames))
-    return frames
-
-
 def _examples(
     vision: Vision, task: Task, demos: Demonstrations
 ) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -107,22 +105,12 @@ def _examples(
     parts, frames = parts_by_key(demos.take("observations", rows)), []
     for key, encoder in zip(vision.keys, vision.encoders, strict=True):
         frames.append(torch.cat([encoder.small(each) for each in in_pieces(parts[key], device)]))
-        _fit_whitening(encoder, frames[-1])
+        fit_whitening(encoder, frames[-1])
     actions = ActionCodec(task.action_space).vector(demos.actions[rows])
     vectors = (p.flatten(parts[k]) for k, p in task.codec.vectors.items() if k not in vision.keys)
     others = np.hstack([actions[:, :0], *vectors])
     others = (others - others.mean(0)) / (others.std(0) + 1e-6)
     return frames, to_device(others, device), to_device(actions, device)
-
-
-def _fit_whitening(encoder: nn.Module, frames: Tensor) -> None:
-    """Stacked frames are nearly alike. Whitened, their differences count as much as they do."""
-    pixels = frames[:: 1 + len(frames) // 1000].transpose(0, 1).flatten(1).cpu().double()
-    variances, axes = torch.linalg.eigh(torch.atleast_2d(pixels.cov()))
-    scales = (variances.clamp(min=0) + _FAINTEST * variances.max() + 1e-6).rsqrt()
-    matrix = axes * scales @ axes.T
-    encoder.get_buffer("whitening").copy_(matrix[:, :, None, None].float())
-    encoder.get_buffer("offset").copy_(-functional.linear(pixels.mean(1), matrix).float())
 
 
 def _distribution(actions: ActionCodec) -> tuple[Distribution, int]:

@@ -207,9 +207,11 @@ class Trainer:
                 self._envs.plain.note_state()
             if self._robot:  # which must not be sent an episode's actions again
                 self._envs.abandon()
+            shares, features = policy.io.shares_encoder, self.algorithm.setup.features.normaliser
             state = {
                 "algorithm": self.algorithm.state_dict(),
                 "normaliser": dict(policy.encoder.normaliser.state_dict()),
+                "feature_normaliser": dict(features.state_dict()) if shares else None,
                 "policy": {
                     "description": describe_policy(policy),
                     "weights": policy.exported_weights(),

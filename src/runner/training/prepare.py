@@ -34,7 +34,7 @@ from runner.system.console import log_level
 from runner.system.signals import StopRequest
 from runner.training.callbacks import Callback
 from runner.training.checks import checked_task
-from runner.training.encoding import wants_encoder
+from runner.training.encoding import shares_encoder, wants_encoder
 from runner.training.resuming import added_episodes, stored_episodes, warn_of_unused_files
 from runner.training.reuse import inheritance
 from runner.training.robot import action_limits
@@ -73,6 +73,7 @@ class Inputs:
     added: int = 0  # and how many of them this resume brings
     vision: Vision | None = None  # the frozen image encoder,
     needs_encoder: bool = False  # and whether that is yet to be trained
+    shares_encoder: bool = False  # whether there is one that trains on instead
 
 
 def prepare(
@@ -98,6 +99,10 @@ def prepare(
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
     config, task, start, stored, seeing = inheritance(config, task, checkpoint)
     encodes = bool(seeing) or (not (start or stored) and wants_encoder(config, task))
+    if checkpoint:
+        shares = bool(checkpoint.get("feature_normaliser"))
+    else:
+        shares = shares_encoder(config, task) and not encodes
     if info.device and folder.probe_file.exists():
         probe: Step | None = load_probe(folder.probe_file)
     else:
@@ -114,9 +119,7 @@ def prepare(
         demos = replace(demos, whole=None)
     found = demos, sha256, checkpoint, start, stored, episodes, added
     vision = Vision.of(seeing, choice.device)
-    return Inputs(
-        config, choice, instances, task, *found, vision, needs_encoder=encodes and not seeing
-    )
+    return Inputs(config, choice, instances, task, *found, vision, encodes and not seeing, shares)
 
 
 def _demonstrations(

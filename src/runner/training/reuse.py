@@ -17,7 +17,12 @@ from runner.envs.task import Task
 from runner.envs.windowed import windowed_task
 from runner.errors import InputError
 from runner.evaluation.saved_policy import policy_of
-from runner.evaluation.saved_reward import Reward, reward_checkpoint, seeing_policy
+from runner.evaluation.saved_reward import (
+    Reward,
+    reward_checkpoint,
+    reward_normaliser,
+    seeing_policy,
+)
 from runner.policy.architecture import window_of
 from runner.policy.fit import as_seen_by
 from runner.policy.sb3_file import load_named_policy
@@ -42,7 +47,7 @@ class Inheritance(NamedTuple):
 def inheritance(config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None) -> Inheritance:
     """A run's own checkpoint stands in for all earlier runs."""
     if checkpoint is not None:
-        seeing = seeing_policy(checkpoint)
+        seeing = None if checkpoint.get("feature_normaliser") else seeing_policy(checkpoint)
         return Inheritance(config, as_begun(task, checkpoint), None, checkpoint, seeing)
     task.check_steady()
     policy = stored = seeing = None
@@ -121,7 +126,9 @@ def _inherited_reward(
         task,
         {
             "reward": reordered_reward(state["reward"], reward.codec, codec),
-            "normaliser": {name: values[columns] for name, values in state["normaliser"].items()},
+            "normaliser": {
+                name: values[columns] for name, values in reward_normaliser(state).items()
+            },
         },
         seeing_policy(state),
     )

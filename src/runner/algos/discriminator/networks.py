@@ -110,6 +110,7 @@ class AirlNetwork(Network):
     def __init__(
         self,
         policy: Policy,
+        encoder: Encoder,
         gamma: float,
         settings: Shape,
         absorbing: bool,
@@ -119,7 +120,7 @@ class AirlNetwork(Network):
         super().__init__()
         self._absorbing, self._state_only, self._temperature = absorbing, state_only, temperature
         self._log_prob, self._gamma = policy.actor.log_prob, gamma
-        codec, action_size = policy.encoder.observations, policy.encoder.actions.size
+        codec, action_size = encoder.observations, encoder.actions.size
         self._least_log_prob = _LEAST_LOG_PROB_PER_DIMENSION * action_size
         shapes = list(codec.image_shapes.values())
         self.reward = Scorer(codec.size + action_size * (not state_only), shapes, settings)

@@ -1,5 +1,6 @@
 """Training a discriminator in torch. It never waits for the device, and fits into a CUDA graph."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ class Discriminator(HasTensors):
     """
 
     batches: Batches  # from `draw_from` on
+    # What the network reads of transitions, if an encoder that is not its own takes their images.
+    view: Callable[[Transitions], Transitions] = staticmethod(lambda batch: batch)
 
     def __init__(self, network: Network, settings: DiscriminatorSettings) -> None:
         self.network, self.settings, self.adam = network, settings, Adam(FlatParameters(network))
@@ -46,7 +49,7 @@ class Discriminator(HasTensors):
     @torch.no_grad()
     def score(self, batch: Transitions) -> Tensor:
         """(N,) f, in a tensor that the caller may keep."""
-        return self.network(self.network.inputs(batch))
+        return self.network(self.network.inputs(self.view(batch)))
 
     def train_on_batches(self) -> None:
         size = self.batches.size
@@ -60,7 +63,7 @@ class Discriminator(HasTensors):
         batches, network = self.batches, self.network
         sides, absorbing = (batches.expert[rows], batches.learner[rows]), batches.absorbing[:, rows]
         expert, learner = (
-            absorb(network.inputs(side), which)
+            absorb(network.inputs(self.view(side)), which)
             for side, which in zip(sides, absorbing, strict=True)
         )
         offsets = torch.stack([network.offset(side) for side in sides])
@@ -86,7 +89,7 @@ class Discriminator(HasTensors):
 
     @torch.no_grad()
     def _score_absorbing(self) -> None:
-        inputs = self.network.inputs(self.batches.expert[:1])
+        inputs = self.network.inputs(self.view(self.batches.expert[:1]))
         every_row = torch.ones_like(self.absorbing_score, dtype=torch.bool)
         self.absorbing_score.copy_(self.network(absorb(inputs, every_row)))
 

@@ -105,6 +105,8 @@ class Sac(Learner):
     def clone_start(self, each_step: Callable[[], None]) -> None:
         super().clone_start(each_step)
         set_deviation(self.policy, self._log_std)
+        self.updater.take_encoder()
+        self.average.actor.flat.values.copy_(self.policy.actor.flat.values)
 
     def collect(self, envs: EnvPool) -> None:
         if self.objective.offline:  # it never acts, and counts the updates that follow
@@ -157,6 +159,10 @@ class Sac(Learner):
     def temperature(self) -> Tensor:
         return self.updater.temperature()
 
+    @property
+    def kept(self) -> Policy:
+        return self.average if self.settings.actor_average else self.policy
+
     def snapshot(self) -> Policy:
         if not (self.settings.actor_average and self.rounds):
             return super().snapshot()
@@ -173,6 +179,7 @@ class Sac(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         restore(self.average.actor.flat.state_dict(), state["actor_average"])
+        self.average.follow(self.policy)
         self.sampler.expert_reward.copy_(state["expert_reward"])
         if self.guide:
             self.guide.load_state_dict(state)

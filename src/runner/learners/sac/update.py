@@ -15,6 +15,7 @@ from runner.learners.update import training_mode
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
 from runner.nn.state import HasTensors
+from runner.policy.frames import shifted
 
 LOSSES = ("train/critic_loss", "train/actor_loss", "train/ent_coef")
 
@@ -41,6 +42,13 @@ class SacUpdate(HasTensors):
         self.noise = new(2 * count, actions.size * actions.continuous, settings.batch_size)
         self.losses = new(len(LOSSES))
         self._graph = setup.graphs.new("learner")
+        self._shares_encoder = policy.io.shares_encoder
+        self.take_encoder()
+
+    def take_encoder(self) -> None:
+        """The critics begin with the actor's, if they share one. From then on they train it."""
+        for critics in (self.critics, self.targets) if self._shares_encoder else ():
+            _copy_encoder(critics.module, self.actor.flat.module)
 
     def temperature(self) -> Tensor:
         return self.log_alpha.detach().exp()
@@ -55,9 +63,17 @@ class SacUpdate(HasTensors):
     def _round(self) -> None:
         for first in range(0, self.settings.gradient_steps, len(self.sampler.batches)):
             self.sampler.draw(self.temperature)
+            if self._shares_encoder:
+                self._shift_frames()
             self.cloning.draw()
             self.noise.normal_(generator=self.setup.generator)
             self.train_on_batches(first)
+
+    def _shift_frames(self) -> None:
+        """So that the critics cannot learn them by rote, as in DrQ-v2 (Yarats et al., 2022)."""
+        first, last = self.sampler.drawn[:2]
+        for frames in (*first.images.values(), *last.next_images.values()):
+            frames.copy_(shifted(frames, self.setup.generator))
 
     def train_on_batches(self, first: int) -> None:
         """One update for each of the drawn batches. `first` counts the round's earlier updates."""
@@ -68,6 +84,8 @@ class SacUpdate(HasTensors):
                 if (first + index) % self.settings.actor_every == 0:
                     self._update_actor(batch, alpha, index)
                 self._update_targets()
+                if self._shares_encoder:  # which undoes what the actor's loss did to its copy
+                    _copy_encoder(self.actor.flat.module, self.critics.module)
 
     def _update_critics(self, batch: Batch, alpha: Tensor, index: int) -> None:
         """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""
@@ -116,3 +134,7 @@ class SacUpdate(HasTensors):
             parts |= {"critic": self.critics.module, "target": self.targets.module}
         states = {name: dict(part.state_dict()) for name, part in parts.items()}
         return {"log_alpha": self.log_alpha.detach(), **states}
+
+
+def _copy_encoder(target: Any, source: Any) -> None:
+    target.features_extractor.load_state_dict(source.features_extractor.state_dict())

@@ -54,6 +54,18 @@ def test_the_error_is_of_episodes_that_the_clone_has_not_seen():
     assert run.result.cloning_error > 0.1  # the actions' variance is 0.25
 
 
+def test_for_discrete_actions_it_is_the_share_of_wrong_choices_however_confident():
+    """The expert's choice is the sign of a feature, and one in five is recorded the other way."""
+    random = np.random.default_rng(0)
+    seen = random.choice([-0.1, 0.1], (10, 101, 1)).repeat(4, axis=2)
+    actions = (seen[:, :-1, 0] > 0) ^ (np.arange(100) % 5 == 0)
+    episodes = [{"observations": s, "actions": a * 1} for s, a in zip(seen, actions, strict=True)]
+    settings = {"algo": "bc", "total_steps": 500, "tracking.enabled": False, "eval.episodes": 0}
+    settings |= {"demos.repair": False, "demos.actions": "current", "env.probe_steps": 0}
+    run = runner.train("CartPole-v1", episodes, settings)
+    assert run.result.cloning_error == pytest.approx(0.2)
+
+
 def test_given_settings_are_obeyed_and_the_search_can_be_turned_off():
     words = [*recorded("Arm", 10), *tiny(), "total_steps=600", "learner.learning_starts=600"]
     finish("run", *words, "algo.bc_start_steps=500")

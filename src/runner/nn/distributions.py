@@ -31,6 +31,13 @@ class Distribution(Protocol):
     def cloning_loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return -self.log_prob(outputs, actions).mean()
 
+    def error(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """Of the usual action: its squared error, or the share of its choices that are wrong.
+
+        The likelihood would mostly punish confidence, which does that action no harm.
+        """
+        return self.cloning_loss(outputs, actions)
+
 
 class SquashedGaussian(Distribution):
     """a = tanh(μ + σε), where `outputs` holds μ and log σ."""
@@ -105,6 +112,10 @@ class Categorical(Distribution):
         log_p = self._log_softmax(outputs)
         return -(log_p.exp() * log_p).sum(1)
 
+    def error(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        no_noise = torch.zeros_like(outputs)
+        return (self.sample(outputs, no_noise) != self.sample(actions, no_noise)).float().mean()
+
     def _log_softmax(self, outputs: Tensor) -> Tensor:
         if len(self.sizes) == 1:
             return outputs.log_softmax(1)
@@ -125,3 +136,6 @@ class Bernoulli(Distribution):
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return -self.log_prob(outputs, outputs.sigmoid())
+
+    def error(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        return ((outputs > 0).float() != actions).float().mean()

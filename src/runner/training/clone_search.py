@@ -169,8 +169,9 @@ class Search:
             setup = build_setup(self._inputs, task, encoder, clone)
             self._train(setup, kept, clone)
         with torch.no_grad():
-            parts = [len(part) * setup.policy.actor.cloning_loss(part) for part in unseen.chunks()]
-        return float(to_numpy(torch.stack(parts).sum())) / len(unseen)
+            outputs = torch.cat([setup.policy.actor.outputs(part.obs) for part in unseen.chunks()])
+            error = setup.policy.actor.distribution.error(outputs, unseen.action)
+        return float(to_numpy(error)) if outputs.isfinite().all() else math.inf
 
     def _train(self, setup: Setup, rows: Transitions, clone: Clone) -> None:
         cloner = make_cloner(setup, Cloning.alone(rows, clone), _STEPS_AT_ONCE)

@@ -113,6 +113,7 @@ def test_variant_trains_resumes_and_evaluates(variant, device):
 @pytest.mark.parametrize("device", ACCELERATORS)
 @every_learner
 @pytest.mark.parametrize("towards_cpu", [True, False])
+@pytest.mark.slow
 def test_a_run_resumes_on_another_device(device, learner, towards_cpu):
     first, second = (device, "cpu") if towards_cpu else ("cpu", device)
     words = [*tiny("gail", learner), "determinism=strict", "learner.fast=false"]

@@ -73,6 +73,7 @@ def test_is_refused_in_one_message(words, cause, remedy, capsys, tmp_path):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
+@pytest.mark.slow
 def test_cuda_never_falls_back(device):
     done = command(f"device={device}")
     assert done.returncode == 2
@@ -108,6 +109,7 @@ def test_help_names_every_option(group):
 
 @pytest.mark.parametrize("env", options("env"))
 @pytest.mark.parametrize("learner", options("learner"))
+@pytest.mark.slow
 def test_every_preset_composes_and_the_command_line_wins(env, learner):
     for algo in (algo for algo, other in PAIRS if other == learner):
         words = [f"algo={algo}", f"learner={learner}", f"env={env}", "env.id=Any-v0"]

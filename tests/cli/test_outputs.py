@@ -49,6 +49,7 @@ def full_disk():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_a_file_or_a_folder_in_the_way_is_kept(name, capsys):
     words, path = COMMANDS[name].split(), Path(name)
     path.write_bytes(MINE)
@@ -70,6 +71,7 @@ def test_overwrite_replaces_it(name):
 
 
 @pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
+@pytest.mark.slow
 def test_a_report_replaces_an_earlier_one(kind):
     plot = save_curves([Path("run")], Path(f"curves.{kind}"))
     if kind == "png":

@@ -51,6 +51,7 @@ def test_without_numba_the_message_names_the_way_out(monkeypatch):
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 @pytest.mark.parametrize("fast", [True, False])
+@pytest.mark.slow
 def test_a_checkpoint_moves_between_the_two_updates(learner, fast):
     words = [*tiny("gail", learner), f"learner.fast={fast}"]
     whole = finish("whole", *words)

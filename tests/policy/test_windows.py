@@ -125,6 +125,7 @@ def test_every_kind_of_space(learner, task, extra, device):
 
 
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
+@pytest.mark.slow
 def test_the_saved_policy_acts_as_the_one_in_training_and_can_be_trained_on(learner):
     words = [*tiny("bc", learner), *custom("Offset", 3), *WINDOW]
     policy = assemble(*words)[0].policy

@@ -129,6 +129,7 @@ def test_a_raised_budget_ends_as_the_longer_run_would(learner):
         ("eval.evry=1", "eval.evry"),
     ],
 )
+@pytest.mark.slow
 def test_a_change_that_would_corrupt_the_run_is_refused_by_name(change, named, whole, capsys):
     assert main(["resume=run", change]) == 2
     assert named in capsys.readouterr().err

@@ -30,6 +30,7 @@ def names(plan):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.slow
 def test_a_preset_gives_sound_jobs_with_names_of_their_own(preset):
     needs = ["sweep.demos=my demos"] * (preset in ("mujoco", "methods"))
     plan = plan_of(f"sweep={preset}", "seed=3", *needs)

@@ -49,6 +49,7 @@ def test_buffers_hold_features_the_update_is_compiled_and_a_resume_is_exact(devi
         ("Cockpit", "ppo", {}),
     ],
 )
+@pytest.mark.slow
 def test_the_saved_policy_acts_as_the_one_in_training_did(task, learner, kwargs):
     finish(
         "run",

@@ -62,6 +62,7 @@ def test_the_buffer_holds_what_was_sent():
     np.testing.assert_allclose(3 * stored, np.concatenate(episodes_in("log")), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_whoever_plays_the_policy_keeps_the_limits(capsys):
     finish("run", *robot("total_steps=400", "policy.select=last"))
     Path("log").unlink()

@@ -11,7 +11,7 @@ from stable_baselines3 import PPO, SAC
 from runner.devices.resolve import resolve_device
 from runner.envs.factory import EnvFactory
 from runner.envs.limits import Limits
-from runner.evaluation.saved_reward import seeing_policy
+from runner.evaluation.saved_reward import encoder_trains_on, seeing_policy
 from runner.policy.architecture import limits_of
 from runner.policy.policy_file import load_policy
 from runner.policy.vision import Vision
@@ -64,7 +64,7 @@ def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Ten
     config = folder.read_config()
     task, clone = EnvFactory(config.env).describe(), folder.read_info().clone_search.chosen
     choice = resolve_device("cpu")
-    shares = bool(checkpoint.get("feature_normaliser"))
+    shares = encoder_trains_on(checkpoint)
     vision = None if shares else Vision.of(seeing_policy(checkpoint), choice.device)
     images = {"vision": vision, "shares_encoder": shares}
     inputs = Inputs(config, choice, None, task, None, stored=checkpoint, **images)

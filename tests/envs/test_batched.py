@@ -6,13 +6,14 @@ import pytest
 import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+import batched_tasks
 import runner
 import tasks
 from batched_tasks import LIMIT, Drift, expert_episodes
 from runner.config.compose import compose
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
-from running import StopAfter, assemble, finish, resume, tiny, tiny_settings, train
+from running import StopAfter, assemble, contents, finish, resume, tiny, tiny_settings, train
 
 STYLES = ["NEXT_STEP", "SAME_STEP", "DISABLED", "maniskill"]
 
@@ -83,6 +84,15 @@ def test_it_repeats_and_with_a_state_dict_resumes_exactly(style, learner, caplog
     one = finish("one", *words, "env.instances=1", "eval.every=50")
     assert one.steps == whole.steps and "cannot be restored" not in caplog.text
     assert finish("quiet", *words, "env.instances=1").weights_sha256 == one.weights_sha256
+
+
+def test_a_resume_refuses_a_simulator_that_has_lost_its_state_dict(monkeypatch):
+    train("run", *drift("SAME_STEP", name="KeptDrift"), stop=StopAfter(50))
+    before = contents("run/checkpoints")
+    monkeypatch.delattr(batched_tasks.KeptDrift, "state_dict")
+    with pytest.raises(runner.InputError, match=r"state_dict of 1 .* now 0"):
+        resume("run")
+    assert contents("run/checkpoints") == before
 
 
 @pytest.mark.parametrize("instances", ["null", "1"])

@@ -106,6 +106,13 @@ def test_state_that_outlives_reset_is_restored_or_warned_of(name, exact, caplog)
     assert ("state_dict" in caplog.text) != exact
 
 
+def test_a_resume_refuses_an_environment_that_has_lost_its_state_dict(monkeypatch):
+    train("run", *tiny("rl"), *odd("SavedCurriculum"), stop=StopAfter(47))
+    monkeypatch.delattr("odd_tasks.SavedCurriculum.state_dict")
+    with pytest.raises(runner.InputError, match=r"state_dict of 1 .* now 0"):
+        resume("run")
+
+
 @pytest.mark.parametrize("keyed", [False, True])
 @pytest.mark.parametrize("learner, model", [("sac", SAC), ("ppo", PPO)])
 def test_an_observation_with_no_axis_trains_and_exports(learner, model, keyed, capsys):

@@ -83,6 +83,11 @@ class Transitions:
             {key: image[rows] for key, image in self.next_images.items()},
         )
 
+    def with_observations(self, now: Tensor, then: Tensor) -> "Transitions":
+        """These (N, ·) vectors stand for the observations, images and all."""
+        rows = torch.cat([now, self.action, then, self.rows[:, TAIL:]], dim=1)
+        return Transitions(rows, now.shape[1], {}, {})
+
     def gather(self, source: "Transitions", rows: Tensor) -> None:
         """Overwrite these transitions with the given rows of `source`."""
         for name, tensor in self.tensors.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.config.plain import from_plain, to_plain
 from runner.envs.interface import layers_of
+from runner.errors import InputError
 
 
 class KeptState:
@@ -26,5 +27,13 @@ class KeptState:
 
     def load(self, states: Any) -> None:
         """A checkpoint from before the environment had a `state_dict` holds none."""
-        for layer, state in zip(self._layers, from_plain(states) or (), strict=False):
+        if not (states := from_plain(states)):
+            return
+        if len(states) != len(self._layers):
+            raise InputError(
+                f"The checkpoint holds the state_dict of {len(states)} of the environment and its "
+                f"wrappers, and now {len(self._layers)} of them have one. Restore the environment "
+                "that the run began with, or start a new run with init_from."
+            )
+        for layer, state in zip(self._layers, states, strict=True):
             layer.load_state_dict(copy.deepcopy(state))

@@ -106,8 +106,8 @@ class Judge(Evaluator):
     def remarks(self) -> Iterator[str]:
         if self.baselines.random_return is None and self.config.episodes and not self._robot:
             yield (
-                "The environment gave no reward, so the run is judged by its distance to the "
-                "demonstrations."
+                "The environment gave a random policy no reward, so there is no score. The run is "
+                "judged by its distance to the demonstrations."
             )
         if self._asked in ("auto", "closest") and not self.selector:
             yield "Without demonstrations to be close to, the last policy is the one that is saved."

@@ -63,9 +63,13 @@ def seeing_policy(checkpoint: Mapping[str, Any]) -> BasePolicy | None:
         return build_policy(**checkpoint["policy"], device=_CPU)
 
 
+def encoder_trains_on(checkpoint: Mapping[str, Any]) -> bool:
+    return bool(checkpoint.get("feature_normaliser"))
+
+
 def reward_normaliser(checkpoint: Mapping[str, Any]) -> Mapping[str, Tensor]:
     """With an encoder that trains on, the reward reads features where the learner reads images."""
-    return checkpoint.get("feature_normaliser") or checkpoint["normaliser"]
+    return checkpoint["feature_normaliser" if encoder_trains_on(checkpoint) else "normaliser"]
 
 
 class Reward:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _SHIFT = 4 / 84  # of a frame's side, as in DrQ-v2 (Yarats et al., 2022)
+WHITENED_FRAMES = 1000  # are enough to go by
 _FAINTEST = 1e-2  # of the channels' largest variance; whitening lifts nothing that is fainter
 
 
@@ -23,7 +24,7 @@ def shifted(frames: Tensor, generator: torch.Generator) -> Tensor:
 
 def fit_whitening(encoder: nn.Module, frames: Tensor) -> None:
     """Stacked frames are nearly alike. Whitened, their differences count as much as they do."""
-    pixels = frames[:: 1 + len(frames) // 1000].transpose(0, 1).flatten(1).cpu().double()
+    pixels = frames.transpose(0, 1).flatten(1).cpu().double()
     variances, axes = torch.linalg.eigh(torch.atleast_2d(pixels.cov()))
     scales = (variances.clamp(min=0) + _FAINTEST * variances.max() + 1e-6).rsqrt()
     matrix = axes * scales @ axes.T

@@ -13,18 +13,15 @@ from runner.data.encoder import Encoder
 from runner.data.transitions import Transitions
 from runner.devices.transfer import to_numpy
 from runner.envs.task import Task
-from runner.kernels.constants import TAIL
 from runner.nn.normaliser import Normaliser
-from runner.policy.frames import fit_whitening
+from runner.policy.frames import WHITENED_FRAMES, fit_whitening
 from runner.policy.policy import Policy
 from runner.policy.vision import with_features
-
-_WHITENED_FRAMES = 1000
 
 
 def whiten(policy: Policy, demonstrated: Transitions) -> None:
     """The actor's encoders. A learner hands them on to its critics."""
-    some = demonstrated[:: 1 + len(demonstrated) // _WHITENED_FRAMES].obs.images
+    some = demonstrated[:: 1 + len(demonstrated) // WHITENED_FRAMES].obs.images
     encoders: Any = policy.actor.flat.module.get_submodule("features_extractor.encoders")
     for encoder, frames in zip(encoders, some.values(), strict=True):
         fit_whitening(encoder, encoder.small(frames))
@@ -46,5 +43,4 @@ def as_features(policy: Policy, batch: Transitions, with_next: bool) -> Transiti
     module = policy.actor.flat.module
     now = policy.io.features(module, batch.obs)
     then = policy.io.features(module, batch.next_obs) if with_next else now
-    rows = torch.cat([now, batch.action, then, batch.rows[:, TAIL:]], dim=1)
-    return Transitions(rows, now.shape[1], {}, {})
+    return batch.with_observations(now, then)

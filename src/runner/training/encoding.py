@@ -21,7 +21,7 @@ from runner.nn.adam import Adam
 from runner.nn.distributions import Bernoulli, Categorical, Distribution, SquashedGaussian
 from runner.nn.flat import FlatParameters
 from runner.policy.extractor import IMAGE_FEATURES
-from runner.policy.frames import fit_whitening, shifted
+from runner.policy.frames import WHITENED_FRAMES, fit_whitening, shifted
 from runner.policy.vision import Vision, image_keys, in_pieces
 from runner.system.progress import Bar, Progress
 
@@ -105,7 +105,7 @@ def _examples(
     parts, frames = parts_by_key(demos.take("observations", rows)), []
     for key, encoder in zip(vision.keys, vision.encoders, strict=True):
         frames.append(torch.cat([encoder.small(each) for each in in_pieces(parts[key], device)]))
-        fit_whitening(encoder, frames[-1])
+        fit_whitening(encoder, frames[-1][:: 1 + len(frames[-1]) // WHITENED_FRAMES])
     actions = ActionCodec(task.action_space).vector(demos.actions[rows])
     vectors = (p.flatten(parts[k]) for k, p in task.codec.vectors.items() if k not in vision.keys)
     others = np.hstack([actions[:, :0], *vectors])

@@ -24,6 +24,7 @@ from runner.envs.probe import load_probe, take_probe
 from runner.envs.spaces import ObservationCodec
 from runner.envs.tally import Tally
 from runner.envs.task import Task
+from runner.evaluation.saved_reward import encoder_trains_on
 from runner.learners.update import is_small_mlp
 from runner.policy.extractor import IMAGE_FEATURES
 from runner.policy.vision import Vision
@@ -99,10 +100,8 @@ def prepare(
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
     config, task, start, stored, seeing = inheritance(config, task, checkpoint)
     encodes = bool(seeing) or (not (start or stored) and wants_encoder(config, task))
-    if checkpoint:
-        shares = bool(checkpoint.get("feature_normaliser"))
-    else:
-        shares = shares_encoder(config, task) and not encodes
+    shares = encoder_trains_on(checkpoint) if checkpoint else shares_encoder(config, task)
+    shares = shares and not encodes
     if info.device and folder.probe_file.exists():
         probe: Step | None = load_probe(folder.probe_file)
     else:

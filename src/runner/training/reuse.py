@@ -19,6 +19,7 @@ from runner.errors import InputError
 from runner.evaluation.saved_policy import policy_of
 from runner.evaluation.saved_reward import (
     Reward,
+    encoder_trains_on,
     reward_checkpoint,
     reward_normaliser,
     seeing_policy,
@@ -47,7 +48,7 @@ class Inheritance(NamedTuple):
 def inheritance(config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None) -> Inheritance:
     """A run's own checkpoint stands in for all earlier runs."""
     if checkpoint is not None:
-        seeing = None if checkpoint.get("feature_normaliser") else seeing_policy(checkpoint)
+        seeing = None if encoder_trains_on(checkpoint) else seeing_policy(checkpoint)
         return Inheritance(config, as_begun(task, checkpoint), None, checkpoint, seeing)
     task.check_steady()
     policy = stored = seeing = None

@@ -1,6 +1,7 @@
 """SAC's update in torch. It never waits for the device, and fits into a CUDA graph."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -80,12 +81,21 @@ class SacUpdate(HasTensors):
         with training_mode(self.actor.io.is_custom, self.actor.flat.module, self.critics.module):
             for index, batch in enumerate(self.sampler.batches):
                 alpha = self.temperature()
+                batch = self._encoded(batch) if self._shares_encoder else batch
                 self._update_critics(batch, alpha, index)
                 if (first + index) % self.settings.actor_every == 0:
                     self._update_actor(batch, alpha, index)
                 self._update_targets()
-                if self._shares_encoder:  # which undoes what the actor's loss did to its copy
+                if self._shares_encoder:
                     _copy_encoder(self.actor.flat.module, self.critics.module)
+
+    def _encoded(self, batch: Batch) -> Batch:
+        """Each frame passes the encoder once. Only the critics' loss reaches back into it."""
+        features = partial(self.actor.io.features, self.critics.module)
+        with torch.no_grad():
+            following = features(batch.last.next_obs)
+        encoded = batch.first.with_observations(features(batch.first.obs), following)
+        return batch._replace(first=encoded, last=encoded)
 
     def _update_critics(self, batch: Batch, alpha: Tensor, index: int) -> None:
         """Each Q regresses on y = rewards + discount × (min Q'(s', a') − α log π(a'|s'))."""

@@ -107,7 +107,7 @@ def test_state_that_outlives_reset_is_restored_or_warned_of(name, exact, caplog)
 
 
 def test_a_resume_refuses_an_environment_that_has_lost_its_state_dict(monkeypatch):
-    train("run", *tiny("rl"), *odd("SavedCurriculum"), stop=StopAfter(47))
+    train("run", *tiny("rl"), *odd("SavedCurriculum"), "eval.every=24", stop=StopAfter(47))
     monkeypatch.delattr("odd_tasks.SavedCurriculum.state_dict")
     with pytest.raises(runner.InputError, match=r"state_dict of 1 .* now 0"):
         resume("run")

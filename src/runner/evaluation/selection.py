@@ -6,7 +6,6 @@ demonstrations. It never reads the episodes' rewards.
 
 import math
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +21,8 @@ from runner.policy.policy import Policy
 _BEFORE_THE_FINAL = 1 / 2  # of selection's steps, where training's episodes cannot serve
 _MOST_STEPS = 4000  # that a candidate then plays, in up to MOST_FINAL_EPISODES
 # A few episodes give the distance to about a tenth, so the last policy stays unless another is that
-# much closer. Where there are goals, the distance tells still less, and the start has the margin.
-_LAST_MARGIN, _START_MARGIN = 0.1, 0.05
+# much closer. Where there are goals, the distance tells still less, and the start has more.
+_LAST_MARGIN, _START_MARGIN = 0.1, 0.15
 _HOPELESS = 1.5  # a finalist that is this many times as far as the best plays no more
 
 
@@ -123,7 +122,6 @@ class Selector:
         """
         most, played = budget.final_episodes(self._config), {c.step: Episodes() for c in entrants}
         steps = min(budget.selection_steps(self._config) - self._steps, self._budget.spare)
-        rank = partial(self._rank, last=entrants[0].step)
         end, done = self._budget.tally.steps + steps, 0
         sizes = range(len(entrants), 0, -1)
         alive = entrants[: next((n for n in sizes if self._budget.episodes(1, steps / n)), 0)]
@@ -136,9 +134,20 @@ class Selector:
             count = count if done else math.ceil(count / 2)
             for each in alive:
                 played[each.step] += self._play(each, count, 1 + done)
-            alive = sorted((self._rated(each, played[each.step]) for each in alive), key=rank)
-            alive, done = alive[: 1 if self._is_hopeless(*alive[:2]) else 2], done + count
+            rated, done = [self._rated(each, played[each.step]) for each in alive], done + count
+            alive = self._standings(rated, done, last=entrants[0].step)
+            alive = alive[: 1 if self._is_hopeless(*alive[:2]) else 2]
         return alive[0].step if alive else None, played
+
+    def _standings(self, finalists: list[Candidate], episodes: int, last: int) -> list[Candidate]:
+        """The best first. A success rate that may trail the highest by luck counts as that one."""
+        top = max(each.success for each in finalists)
+
+        def rank(each: Candidate) -> tuple[float, float, int]:
+            trails = _is_clearly_lower(each.success, top, episodes)
+            return self._rank(each if trails else each._replace(success=top), last)
+
+        return sorted(finalists, key=rank)
 
     def _is_hopeless(self, leader: Candidate, other: Candidate) -> bool:
         return self.criterion == "closest" and other.cost > _HOPELESS * leader.cost
@@ -187,11 +196,17 @@ class Selector:
         `last` is the step of the last policy, in the final.
         """
         is_start, cost = self.start and not candidate.step, candidate.cost
-        if self._saw_flags:
-            cost *= 1 - _START_MARGIN * bool(is_start)
-        elif not self._by_return:
-            cost *= 1 - _LAST_MARGIN * (candidate.step == last)
+        if self._saw_flags and is_start:
+            cost *= 1 - _START_MARGIN
+        elif candidate.step == last and not self._by_return:
+            cost *= 1 - _LAST_MARGIN
         return -candidate.success, cost, -(2**63) if is_start else -candidate.step
+
+
+def _is_clearly_lower(rate: float, other: float, episodes: int) -> bool:
+    """By over a standard error, with a success and a failure added (Agresti and Caffo, 2000)."""
+    low, high = ((each * episodes + 1) / (episodes + 2) for each in (rate, other))
+    return high - low > math.sqrt((low * (1 - low) + high * (1 - high)) / (episodes + 2))
 
 
 def _stored(candidate: Candidate) -> dict[str, Any]:

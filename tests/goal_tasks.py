@@ -101,11 +101,11 @@ class Clock(gymnasium.Env):
     """It shows its episode's step and the last action, and ends after `length` steps."""
 
     observation_space = spaces.Box(-9, 99, (2,), np.float32)
-    action_space = spaces.Box(-9, 9, (1,), np.float32)
     taken = 0  # by all instances
 
-    def __init__(self, length=5, succeeds=False):
+    def __init__(self, length=5, succeeds=False, actions=1):
         self.length, self.succeeds = length, succeeds
+        self.action_space = spaces.Box(-9, 9, (actions,), np.float32)
 
     def reset(self, *, seed=None, options=None):
         self.time = 0
@@ -118,7 +118,7 @@ class Clock(gymnasium.Env):
         return np.float32([self.time, action[0]]), 1.0, ended, False, info
 
     def expert(self):
-        return np.float32([self.time + 1])
+        return np.full(self.action_space.shape, self.time + 1, np.float32)
 
 
 for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9)):

@@ -173,12 +173,17 @@ def test_the_cloning_weight_of_a_clone_that_falls_drops_with_or_without_an_ancho
     assert guide.anchor.cloning.weight == 10
 
 
-@pytest.mark.parametrize("length, trusted", [(99, True), (3, False)])
-def test_a_clone_that_falls_where_the_expert_goes_on_is_let_go(length, trusted):
-    words = [*tiny(), *recorded("Clock", 5, length=99), f"env.kwargs.length={length}"]
+@pytest.mark.parametrize(
+    "length, actions, trusted", [(99, 1, True), (3, 1, False), (3, 4, False), (3, 17, True)]
+)
+def test_a_clone_that_falls_is_let_go_unless_there_are_too_many_actions_to_explore(
+    length, actions, trusted
+):
+    words = [*tiny(), *recorded("Clock", 5, length=99, actions=actions)]
+    words += [f"env.kwargs.length={length}", f"env.kwargs.actions={actions}"]
     words += ["total_steps=500", "algo.bc_start_steps=500", "demos.actions=current"]
     result = finish("run", *words, "demos.repair=false")
     learner = Checkpoints(RunFolder("run").checkpoints).load_latest()["algorithm"]["learner"]
     assert learner["trusted"] is trusted
-    noise = learner["policy"]["actor.log_std.bias"].exp().item()
+    noise = learner["policy"]["actor.log_std.bias"][0].exp().item()
     assert (noise == pytest.approx(max(result.cloning_error, 1e-5) ** 0.5, rel=1e-4)) == trusted

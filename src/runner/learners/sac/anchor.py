@@ -21,6 +21,13 @@ _JITTER = 0.3
 _AT_FIRST, _SHORTEST_FALL = 15, 25_000
 
 
+def steps_given_and_needed(setup: Setup) -> tuple[int, int]:
+    """Those that the run gives its critics, and those after which they can guide the actor."""
+    chunk = setup.task.chunk  # steps in a transition
+    needed = guiding_steps(setup.policy.encoder.actions.size)
+    return max(setup.total_steps, chunk * _SHORTEST_FALL), chunk * needed
+
+
 class Anchor:
     """A cloning term towards a frozen copy of the policy, in the states that the learner visits.
 
@@ -33,9 +40,7 @@ class Anchor:
         self.frozen, encoder = setup.policy.copy(), setup.policy.encoder
         self._rows, self._last_weight = encoder.allocate(_ROWS), weight
         self._expert_weight = float(expert.weight) if expert else 0.0
-        chunk = setup.task.chunk  # steps in a transition
-        needed = chunk * guiding_steps(encoder.actions.size)
-        self._span = min(max(setup.total_steps, chunk * _SHORTEST_FALL), needed)
+        self._span = min(steps_given_and_needed(setup))
         for tensor in self._rows.tensors.values():
             tensor.zero_()
         self._weight, self._rounds = self._rows.rows.new_zeros(()), 0

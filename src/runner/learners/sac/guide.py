@@ -10,7 +10,7 @@ from runner.data.buffer import Buffer
 from runner.devices.transfer import to_numpy
 from runner.learners.objective import Cloning
 from runner.learners.precision import anchor_weight, without_error
-from runner.learners.sac.anchor import Anchor
+from runner.learners.sac.anchor import Anchor, steps_given_and_needed
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
@@ -81,8 +81,12 @@ class Guide:
         return min(max(round(needed / (rounds * settings.gradient_steps)), 1), _MOST_ROUNDS)
 
     def _clone_fails(self, buffer: Buffer) -> bool:
-        """One that falls over where the expert goes on is no guide, and SAC must explore."""
-        if self._setup.pretrained or not self._cloning:
+        """One that falls over where the expert goes on is no guide, and SAC must explore.
+
+        It is still the better guide if the critics will not even get half of the steps they need.
+        """
+        given, needed = steps_given_and_needed(self._setup)
+        if self._setup.pretrained or not self._cloning or given < needed / 2:
             return False
         task, terminated = self._setup.task, self._cloning.expert.terminated
         excess = buffer.termination_rate - 2 * float(to_numpy(terminated.mean()))

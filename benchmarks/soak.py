@@ -1,10 +1,11 @@
 """SIGKILL runs at seeded random moments, resume them, and compare with unbroken runs.
 
 Every algorithm and learner takes its turn, on Pendulum and on Hopper. The runs are forks of this
-process, which spares each the import of torch and of the kernels.
+process, which spares each its imports and the loading of the kernels.
 """
 
 import argparse
+import importlib
 import itertools
 import logging
 import multiprocessing
@@ -15,8 +16,6 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-
-import torch._dynamo  # noqa: F401  (every optimiser imports it, so do that once)
 
 from common import workspace
 from runner.config.compose import compose
@@ -35,6 +34,7 @@ CASES = list(
 MOMENTS = ("in warm-up", "in a checkpoint write", "anywhere")
 STEPS, WARM_UP = 640, 320
 FORK = multiprocessing.get_context("fork")
+IMPORTED_LATE = ("gymnasium.envs.mujoco", "scipy.optimize", "scipy.spatial", "torch._dynamo")
 
 
 def settings(env: str, algo: str, learner: str, hopper_demos: Path) -> RunConfig:
@@ -144,6 +144,8 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     logging.getLogger("runner").setLevel(logging.ERROR)
     load_kernels()
+    for module in IMPORTED_LATE:
+        importlib.import_module(module)
     with workspace() as path:
         landed = soak(arguments.kills, arguments.seed, path)
     places = ", ".join(f"{landed[moment]} {moment}" for moment in MOMENTS)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import gymnasium
@@ -51,7 +52,8 @@ CONTINUOUS = [
     ("Pixels", {"size": 12}),
     ("Cockpit", {}),
 ]
-CASES = [(learner, *case) for learner in ("sac", "ppo") for case in CONTINUOUS]
+# The learners share the code for observations, so they take turns. Both have a plain vector below.
+CASES = [(learner, *case) for learner, case in zip(cycle(["ppo", "sac"]), CONTINUOUS)]
 CASES += [("ppo", task, {}) for task in ("Joystick", "Buttons", "Corridor")]
 
 

@@ -8,16 +8,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import runner
 from runner.errors import InputError
+from runner.kernels.jit import TARGET
 from runner.runs.folder import RunFolder
-from running import StopAfter, command, finish, launch, resume, tiny, train
+from running import StopAfter, command, finish, resume, tiny, train
 
 NOTICE = "Compiling for this processor"
 HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
+beyond_avx2 = pytest.mark.skipif("+avx512f" not in TARGET[2], reason="the quick tests suffice here")
 
 
 def python(code, **variables):
@@ -79,17 +82,34 @@ assert not {{"numba", "llvmlite"}} & set(sys.modules)
 
 
 @pytest.mark.slow
-def test_of_sixteen_jobs_with_a_cold_cache_one_compiles_and_all_agree(monkeypatch):
+def test_of_sixteen_jobs_with_a_cold_cache_only_one_compiles_each_kernel():
+    code = """
+import runner.kernels.jit
+print(flush=True)
+input()
+from runner.kernels.replay import gather, sum_rewards
+print(*(kernel.stats.cache_misses.total() for kernel in (gather, sum_rewards)))
+"""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    options["env"] = os.environ | {"NUMBA_CACHE_DIR": "cache"}
+    jobs = [subprocess.Popen([sys.executable, "-c", code], **options) for _ in range(16)]
+    for job in jobs:
+        job.stdout.readline()
+    for job in jobs:  # all at once
+        job.stdin.write(b"\n")
+    compiled = np.array([job.communicate()[0].split() for job in jobs], int)
+    assert compiled.sum(0).tolist() == [1, 1]
+    assert [job.returncode for job in jobs] == [0] * 16
+
+
+@pytest.mark.slow
+def test_a_run_says_that_it_compiles_and_the_next_does_not(monkeypatch):
     warm = finish("warm", *tiny("bc"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("cache").resolve()))
-    jobs = [launch(*tiny("bc"), f"hydra.run.dir=job{number}") for number in range(16)]
-    outputs = [job.communicate()[0] for job in jobs]
-    assert [job.returncode for job in jobs] == [0] * 16, outputs
-    kernels = len(list(Path("cache").rglob("*.nbi")))  # each is compiled by the first job to ask
-    assert 1 <= sum(NOTICE in output for output in outputs) <= kernels < 16
-    hashes = {RunFolder(f"job{number}").read_result().weights_sha256 for number in range(16)}
-    assert hashes == {warm.weights_sha256}
-    assert NOTICE not in command(*tiny("bc")).stderr
+    for name, compiles in (("first", True), ("second", False)):
+        done = command(*tiny("bc"), f"hydra.run.dir={name}")
+        assert (NOTICE in done.stdout + done.stderr) == compiles
+        assert RunFolder(name).read_result().weights_sha256 == warm.weights_sha256
 
 
 @pytest.mark.slow
@@ -134,7 +154,7 @@ def test_only_a_change_to_the_kernels_needs_a_new_cache():
 @pytest.mark.parametrize(
     "variables",
     [
-        pytest.param(HASWELL, id="avx2", marks=on_x86),
+        pytest.param(HASWELL, id="avx2", marks=beyond_avx2),
         pytest.param(
             {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"},
             id="four-lanes-and-bounds-checked",

@@ -43,6 +43,14 @@ def test_bundled_tasks(words):
     assert score(*BRIEF, *words.split()) >= 0.9
 
 
+@pytest.mark.parametrize("episodes", [1, 2])
+def test_a_clone_that_is_precise_but_lost_does_not_hold_training_back(episodes):
+    assert score(*BRIEF, f"demos.episodes={episodes}", "eval.episodes=50") >= 0.75
+    result = RunFolder("run").read_result()
+    assert result.cloning_error < 0.001
+    assert result.cloned_start["score"] < 0.5
+
+
 def test_discrete_sac_learns_most_of_cartpole_without_cloning():
     assert score(*BRIEF, "algo.bc_weight=0", "env=cartpole") >= 0.7
 

@@ -7,10 +7,10 @@ import math
 from typing import Any
 
 from runner.data.buffer import Buffer
-from runner.devices.transfer import to_numpy
 from runner.learners.objective import Cloning
 from runner.learners.precision import anchor_weight, without_error
 from runner.learners.sac.anchor import Anchor, steps_given_and_needed
+from runner.learners.sac.failing import falls, strays
 from runner.learners.sac.settings import SacSettings
 from runner.learners.sac.update import SacUpdate
 from runner.learners.setup import Setup
@@ -18,8 +18,6 @@ from runner.policy.policy import Policy
 
 _MOST_ROUNDS = 8
 _NO_TEMPERATURE = 1e-6  # it needs a logarithm
-# A clone fails if it terminates this often in an episode's length, beyond twice the expert's rate.
-_FAILING, _USUAL_LENGTH = 0.25, 1000
 
 
 class Guide:
@@ -81,16 +79,15 @@ class Guide:
         return min(max(round(needed / (rounds * settings.gradient_steps)), 1), _MOST_ROUNDS)
 
     def _clone_fails(self, buffer: Buffer) -> bool:
-        """One that falls over where the expert goes on is no guide, and SAC must explore.
+        """One that falls over or strays from the demonstrations is no guide, and SAC must explore.
 
         It is still the better guide if the critics will not even get half of the steps they need.
         """
         given, needed = steps_given_and_needed(self._setup)
         if self._setup.pretrained or not self._cloning or given < needed / 2:
             return False
-        task, terminated = self._setup.task, self._cloning.expert.terminated
-        excess = buffer.termination_rate - 2 * float(to_numpy(terminated.mean()))
-        return excess * (task.max_episode_steps or _USUAL_LENGTH) / task.chunk >= _FAILING
+        expert, visited = self._cloning.expert, buffer.storage[: buffer.size]
+        return falls(buffer, expert, self._setup.task) or strays(visited, expert)
 
 
 def set_deviation(policy: Policy, log_std: float) -> None:

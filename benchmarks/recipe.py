@@ -57,12 +57,14 @@ TASKS = {
         ("env.kwargs.max_episode_steps=270",),
     ),
     "pendulum": Task("Pendulum-v1", "sac", 8000, demos="bundled:pendulum"),
+    "pendulum-2": Task("Pendulum-v1", "sac", 8000, ("demos.episodes=2",), "bundled:pendulum"),
     "pendulum-ppo": Task("Pendulum-v1", "ppo", 153_600, demos="bundled:pendulum"),
     "cartpole": Task("CartPole-v1", "ppo", 102_400, demos="bundled:cartpole"),
     # `scripted_experts.py` records these. The recipe was not tuned on them.
     "car": Task("MountainCarContinuous-v0", "sac", 30_000),
     "acrobot": Task("Acrobot-v1", "ppo", 200_000),
     "reacher": Task("Reacher-v5", "sac", 30_000),
+    "racing": Task("CarRacing-v3", "sac", 30_000),
     "hopper-episode": Task("Hopper-v5", "sac", 100_000, ("demos.episodes=1",)),  # for IQ-Learn
 }
 

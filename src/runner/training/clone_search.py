@@ -13,6 +13,7 @@ import torch
 
 from runner.data.expert import Expert
 from runner.data.transitions import Transitions
+from runner.demos import Demonstrations
 from runner.devices.generators import own_generators
 from runner.devices.transfer import to_device, to_numpy
 from runner.envs.episodic import Stream, derive_seed
@@ -57,8 +58,17 @@ def has_search(inputs: Inputs) -> bool:
     config, demos = inputs.config, inputs.demos
     new = not (config.init_from or inputs.checkpoint) and usual_clone(config).steps >= _LEAST_STEPS
     rows = len(demos) if demos and config.learner.clone_search else 0
-    new = new and not inputs.vision  # an encoder has seen all the episodes, so none is held out
-    return new and rows >= _LEAST_ROWS and is_plain_mlp(config.learner, inputs.task.codec)
+    if not (new and demos and rows >= _LEAST_ROWS):
+        return False
+    if inputs.needs_encoder:  # which would know a held-out stretch from its neighbours
+        return len(np.unique(_episode_folds(demos))) == _FOLDS
+    return not inputs.vision and is_plain_mlp(config.learner, inputs.task.codec)
+
+
+def rows_for_encoder(inputs: Inputs) -> np.ndarray:
+    """Those of the demonstrations that an image encoder may train on. The search needs a fold."""
+    assert inputs.demos is not None
+    return np.flatnonzero(_episode_folds(inputs.demos) >= has_search(inputs))
 
 
 class Search:
@@ -129,7 +139,7 @@ class Search:
         config = self._config
         in_order = self._demos.episode_length and config.demos.subsample == 1
         cheap = config.policy.history == 1 and self._demos.nbytes < _BYTES_FOR_A_TRIAL
-        if cheap and in_order and not self._is_good(best):
+        if cheap and in_order and not (self._inputs.vision or self._is_good(best)):
             self._measured(replace(best, history=_TRIED_HISTORY))
 
     def _is_better(self, clone: Clone, simpler: Clone) -> bool:
@@ -151,7 +161,8 @@ class Search:
     def _measured(self, clone: Clone) -> Clone:
         tried = self._record.tried
         if clone not in tried:
-            began, folds = time.perf_counter(), range(1 if len(self._demos) >= _MANY_ROWS else 2)
+            began = time.perf_counter()
+            folds = range(1 if len(self._demos) >= _MANY_ROWS or self._inputs.vision else 2)
             error = float(np.mean([self._error(clone, fold) for fold in folds]))
             # A clone that diverges loses. If all do, training reports it.
             error = error if math.isfinite(error) else float(np.finfo(np.float32).max)
@@ -183,12 +194,17 @@ class Search:
 
     def _folds(self, expert: Expert) -> np.ndarray:
         """For each of its rows. They go by whole episodes, or by stretches if those are too few."""
-        lengths, count = self._demos.lengths, len(expert.order)
-        assert lengths is not None
-        parts = np.arange(len(lengths)).repeat(lengths)[expert.order]
-        if len(present := np.unique(parts)) < _FOLDS:
-            return (np.argsort(np.argsort(expert.order)) * 4 * _FOLDS // count + 2) % _FOLDS
-        return np.searchsorted(present, parts) % _FOLDS
+        folds = _episode_folds(self._demos)[expert.order]
+        if len(np.unique(folds)) == _FOLDS:
+            return folds
+        return (np.argsort(np.argsort(expert.order)) * 4 * _FOLDS // len(folds) + 2) % _FOLDS
+
+
+def _episode_folds(demos: Demonstrations) -> np.ndarray:
+    """For each row."""
+    assert demos.lengths is not None
+    lengths = demos.lengths[demos.lengths > 0]
+    return np.arange(len(lengths)).repeat(lengths) % _FOLDS
 
 
 def described(clone: Clone) -> str:

@@ -66,42 +66,43 @@ def trained_encoder(
     config: RunConfig,
     task: Task,
     demos: Demonstrations,
+    rows: np.ndarray,
     device: torch.device,
     check_stop: Callable[[], None],
     progress: Progress,
 ) -> Vision:
-    """A small MLP predicts the expert's action from its features, and is then thrown away."""
+    """A small MLP predicts the expert's action in those rows, and is then thrown away."""
     task = windowed_task(task, config.policy.history, config.policy.chunk)
     wanted = config.algo.cloning_steps(config.total_steps)
     steps = min(_STEPS if wanted == "auto" else wanted, _STEPS, config.total_steps)
     log.info("Training the image encoder on the demonstrations.")
     with own_generators(derive_seed(config.seed or 0, Stream.ENCODER), device), progress:
         vision, generator = Vision.new(task.observation_space, device), device_generator(device)
-        frames, others, actions = _examples(vision, task, windowed(demos, task.window))
+        frames, others, actions = _examples(vision, task, windowed(demos, task.window), rows)
         distribution, outputs = _distribution(ActionCodec(task.action_space))
         inputs = IMAGE_FEATURES * len(frames) + others.shape[1]
         head = nn.Sequential(*create_mlp(inputs, outputs, [64, 64])).to(device)
         adam = Adam(FlatParameters(nn.ModuleList([vision.encoders.requires_grad_(), head])))
-        rows = torch.zeros(_BATCH_SIZE, dtype=torch.int64, device=device)
+        batch = torch.zeros(_BATCH_SIZE, dtype=torch.int64, device=device)
         for step in range(steps):
             check_stop()
             progress.show({"": Bar(step, steps, _NOTE)}, f"Still {_NOTE}")
-            rows.random_(len(actions), generator=generator)
+            batch.random_(len(actions), generator=generator)
             pairs = zip(vision.encoders, frames, strict=True)
-            features = [each.features(shifted(own[rows], generator)) for each, own in pairs]
-            predicted = head(torch.cat([*features, others[rows]], dim=1))
+            features = [each.features(shifted(own[batch], generator)) for each, own in pairs]
+            predicted = head(torch.cat([*features, others[batch]], dim=1))
             adam.set_rate(_RATE * min(1, 2 * (1 - step / steps)))
-            adam.descend(distribution.cloning_loss(predicted, actions[rows]))
+            adam.descend(distribution.cloning_loss(predicted, actions[batch]))
     vision.encoders.requires_grad_(False)
     return vision
 
 
 def _examples(
-    vision: Vision, task: Task, demos: Demonstrations
+    vision: Vision, task: Task, demos: Demonstrations, rows: np.ndarray
 ) -> tuple[list[Tensor], Tensor, Tensor]:
     """Each image scaled down, the other parts standardised, and the actions."""
     assert demos.actions is not None
-    rows, device = slice(None, None, 1 + len(demos) // _MOST_ROWS), vision.device
+    rows, device = rows[:: 1 + len(rows) // _MOST_ROWS], vision.device
     parts, frames = parts_by_key(demos.take("observations", rows)), []
     for key, encoder in zip(vision.keys, vision.encoders, strict=True):
         frames.append(torch.cat([encoder.small(each) for each in in_pieces(parts[key], device)]))

@@ -39,7 +39,7 @@ from runner.training import resuming
 from runner.training.build import build_algorithm, plain_normaliser, remarks, work
 from runner.training.callbacks import Callbacks
 from runner.training.checks import most_checking_steps
-from runner.training.clone_search import Search, described, has_search
+from runner.training.clone_search import Search, described, has_search, rows_for_encoder
 from runner.training.encoding import trained_encoder
 from runner.training.loop import Trainer
 from runner.training.prepare import Inputs, Launch, prepare
@@ -199,7 +199,7 @@ class Experiment:
         if not (inputs.needs_encoder and inputs.demos):
             return inputs, 0.0
         config, began = inputs.config, time.perf_counter()
-        given = config, inputs.task, inputs.demos, inputs.choice.device
+        given = config, inputs.task, inputs.demos, rows_for_encoder(inputs), inputs.choice.device
         with threads(config.threads or 1):
             vision = trained_encoder(*given, self._launch.stop.check, self._progress)
         return replace(inputs, vision=vision), time.perf_counter() - began

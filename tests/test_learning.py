@@ -43,9 +43,10 @@ def test_bundled_tasks(words):
     assert score(*BRIEF, *words.split()) >= 0.9
 
 
-@pytest.mark.parametrize("episodes", [1, 2])
-def test_a_clone_that_is_precise_but_lost_does_not_hold_training_back(episodes):
-    assert score(*BRIEF, f"demos.episodes={episodes}", "eval.episodes=50") >= 0.75
+@pytest.mark.parametrize("learner, episodes", [("sac", 1), ("sac", 2), ("ppo", 2)])
+def test_a_clone_that_is_precise_but_lost_does_not_hold_training_back(learner, episodes):
+    words = f"learner={learner}", f"demos.episodes={episodes}", "eval.episodes=50"
+    assert score(*BRIEF, *words) >= 0.75
     result = RunFolder("run").read_result()
     assert result.cloning_error < 0.001
     assert result.cloned_start["score"] < 0.5

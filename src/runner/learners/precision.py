@@ -24,6 +24,9 @@ def starting_error(setup: Setup) -> float | None:
 
 
 def cloning_weight(setup: Setup) -> float:
+    """An error on stretches can flatter a clone, and only SAC's warm-up would find that out."""
+    if setup.on_policy and not setup.clone.whole_episodes:
+        return _LEAST_CLONING_WEIGHT
     return max(_LEAST_CLONING_WEIGHT, _CLONING_WEIGHT / (starting_error(setup) or np.inf))
 
 

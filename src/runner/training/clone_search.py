@@ -61,14 +61,15 @@ def has_search(inputs: Inputs) -> bool:
     if not (new and demos and rows >= _LEAST_ROWS):
         return False
     if inputs.needs_encoder:  # which would know a held-out stretch from its neighbours
-        return len(np.unique(_episode_folds(demos))) == _FOLDS
+        return _has_every_fold(demos)
     return not inputs.vision and is_plain_mlp(config.learner, inputs.task.codec)
 
 
 def rows_for_encoder(inputs: Inputs) -> np.ndarray:
-    """Those of the demonstrations that an image encoder may train on. The search needs a fold."""
+    """Those of the demonstrations that an image encoder may train on. A search keeps fold 0."""
     assert inputs.demos is not None
-    return np.flatnonzero(_episode_folds(inputs.demos) >= has_search(inputs))
+    folds = _episode_folds(inputs.demos)
+    return np.flatnonzero(folds != 0) if has_search(inputs) else np.arange(len(folds))
 
 
 class Search:
@@ -166,7 +167,8 @@ class Search:
             error = float(np.mean([self._error(clone, fold) for fold in folds]))
             # A clone that diverges loses. If all do, training reports it.
             error = error if math.isfinite(error) else float(np.finfo(np.float32).max)
-            tried.append(replace(clone, error=error, seconds=time.perf_counter() - began))
+            seconds, whole = time.perf_counter() - began, _has_every_fold(self._demos)
+            tried.append(replace(clone, error=error, whole_episodes=whole, seconds=seconds))
         return tried[tried.index(clone)]
 
     def _error(self, clone: Clone, fold: int) -> float:
@@ -205,6 +207,10 @@ def _episode_folds(demos: Demonstrations) -> np.ndarray:
     assert demos.lengths is not None
     lengths = demos.lengths[demos.lengths > 0]
     return np.arange(len(lengths)).repeat(lengths) % _FOLDS
+
+
+def _has_every_fold(demos: Demonstrations) -> bool:
+    return bool(_episode_folds(demos).max() == _FOLDS - 1)
 
 
 def described(clone: Clone) -> str:

@@ -60,11 +60,11 @@ TASKS = {
     "pendulum-2": Task("Pendulum-v1", "sac", 8000, ("demos.episodes=2",), "bundled:pendulum"),
     "pendulum-ppo": Task("Pendulum-v1", "ppo", 153_600, demos="bundled:pendulum"),
     "cartpole": Task("CartPole-v1", "ppo", 102_400, demos="bundled:cartpole"),
-    # `scripted_experts.py` records these. The recipe was not tuned on them.
+    # `scripted_experts.py` records these. The recipe was tuned only on the first.
+    "racing": Task("CarRacing-v3", "sac", 20_000),
     "car": Task("MountainCarContinuous-v0", "sac", 30_000),
     "acrobot": Task("Acrobot-v1", "ppo", 200_000),
     "reacher": Task("Reacher-v5", "sac", 30_000),
-    "racing": Task("CarRacing-v3", "sac", 30_000),
     "hopper-episode": Task("Hopper-v5", "sac", 100_000, ("demos.episodes=1",)),  # for IQ-Learn
 }
 

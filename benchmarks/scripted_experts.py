@@ -1,4 +1,4 @@
-"""Records ten episodes of a hand-written controller for each task that `recipe.py` holds out."""
+"""Records ten episodes of a hand-written controller for some of the tasks of `recipe.py`."""
 
 import argparse
 from pathlib import Path

@@ -1,6 +1,6 @@
 """The default recipe on tasks that it has no setting for, with its controls.
 
-Every policy is scored under stock SB3, on 50 episodes whose seeds no run has seen. Runs and scores
+Every policy is scored under stock SB3, on episodes whose seeds no run has seen. Runs and scores
 are kept in --out, and one that is there is not made again. recipe.csv there has every seed.
 """
 
@@ -31,6 +31,7 @@ class Task(NamedTuple):
     demos: str | None = None  # None is the file that is named after the environment
     measure: str = "score"  # see `scores`
     env: str = "custom"
+    episodes: int = 50  # that are scored
 
 
 TASKS = {
@@ -61,7 +62,9 @@ TASKS = {
     "pendulum-ppo": Task("Pendulum-v1", "ppo", 153_600, demos="bundled:pendulum"),
     "cartpole": Task("CartPole-v1", "ppo", 102_400, demos="bundled:cartpole"),
     # `scripted_experts.py` records these. The recipe was tuned only on the first.
-    "racing": Task("CarRacing-v3", "sac", 20_000),
+    "racing": Task(
+        "CarRacing-v3", "sac", 40_000, ("demos.episodes=1", "eval.episodes=1"), episodes=10
+    ),
     "car": Task("MountainCarContinuous-v0", "sac", 30_000),
     "acrobot": Task("Acrobot-v1", "ppo", 200_000),
     "reacher": Task("Reacher-v5", "sac", 30_000),
@@ -93,7 +96,7 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
     return [*words, *task.words, *own[variant], "tracking.enabled=false"]
 
 
-def measure(path: Path, words: list[str], by: str) -> dict[str, Any]:
+def measure(path: Path, words: list[str], task: Task) -> dict[str, Any]:
     note = path.with_suffix(".json")
     if not note.exists():
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -103,7 +106,7 @@ def measure(path: Path, words: list[str], by: str) -> dict[str, Any]:
             raise SystemExit(f"This failed: {' '.join(command(path, words))}")
         result = RunFolder(path).read_result()
         counts = {key: getattr(result, key) for key in ("selection_steps", "env_steps")}
-        figures = scores(RunFolder(path), by) | counts
+        figures = scores(RunFolder(path), task.measure, task.episodes) | counts
         note.write_text(json.dumps(figures | {"seconds": usage.ru_utime + usage.ru_stime}))
     return json.loads(note.read_text())
 
@@ -132,7 +135,7 @@ def main() -> None:
                     measure,
                     arguments.out / f"{name}-{variant}-{seed}",
                     [*settings(name, variant, arguments.demos), f"seed={seed}"],
-                    TASKS[name].measure,
+                    TASKS[name],
                 )
                 for seed in arguments.seeds
             ]

@@ -23,7 +23,7 @@ from runner.training.prepare import Inputs
 FRESH_SEEDS = np.arange(50_000, 50_050).reshape(5, 10)  # a row is played side by side
 
 
-def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
+def scores(folder: RunFolder, measure: str, episodes: int = FRESH_SEEDS.size) -> dict[str, float | None]:
     """Of the cloned start, of policy.zip and of the last policy.
 
     `measure` is the "score", "success" in the end, or the "best" reward of an episode.
@@ -38,7 +38,8 @@ def scores(folder: RunFolder, measure: str) -> dict[str, float | None]:
 
     def figure() -> float:
         habits = config.policy.history, config.policy.chunk, limits
-        found = [each for seeds in FRESH_SEEDS for each in _play(model, envs, seeds, *habits)]
+        rows = FRESH_SEEDS[: episodes // len(envs)]
+        found = [each for seeds in rows for each in _play(model, envs, seeds, *habits)]
         if measure == "success":
             return float(np.mean([episode[-1][1]["is_success"] for episode in found]))
         total = max if measure == "best" else sum

@@ -54,19 +54,20 @@ def test_the_error_is_of_episodes_that_the_clone_has_not_seen():
     assert run.result.cloning_error > 0.1  # the actions' variance is 0.25
 
 
-def test_an_image_encoder_has_not_seen_them_either():
-    """Each episode has one frame and one action, which rote alone could connect."""
+@pytest.mark.parametrize("count", [20, 1])
+def test_an_image_encoder_has_not_seen_them_either(count):
+    """Each stretch has one frame and one action, which rote alone could connect."""
     random = np.random.default_rng(0)
     frames, actions = random.integers(0, 256, (20, 7, 7, 1)), random.choice([-0.9, 0.9], (20, 2))
+    frames, actions = (np.split(each.repeat(5, axis=0), count) for each in (frames, actions))
     episodes = [
-        {"observations": np.uint8([each] * 6), "actions": np.tile(action, (5, 1))}
-        for each, action in zip(frames, actions, strict=True)
+        {"observations": np.uint8([*seen, seen[-1]]), "actions": done}
+        for seen, done in zip(frames, actions, strict=True)
     ]
     settings = {"algo": "bc", "total_steps": 500, "tracking.enabled": False, "eval.episodes": 0}
     settings |= {"env.kwargs.size": 7, "demos.repair": False, "demos.actions": "current"}
-    many, few = (runner.train("tasks:Pixels-v0", episodes[:n], settings) for n in (20, 4))
-    assert many.result.cloning_error > 0.4  # the actions' variance is 0.81
-    assert few.result.cloning_error is None
+    run = runner.train("tasks:Pixels-v0", episodes, settings)
+    assert run.result.cloning_error > 0.4  # the actions' variance is 0.81
 
 
 def test_for_discrete_actions_it_is_the_share_of_wrong_choices_however_confident():

@@ -58,18 +58,15 @@ def has_search(inputs: Inputs) -> bool:
     config, demos = inputs.config, inputs.demos
     new = not (config.init_from or inputs.checkpoint) and usual_clone(config).steps >= _LEAST_STEPS
     rows = len(demos) if demos and config.learner.clone_search else 0
-    if not (new and demos and rows >= _LEAST_ROWS):
-        return False
-    if inputs.needs_encoder:  # which would know a held-out stretch from its neighbours
-        return _has_every_fold(demos)
-    return not inputs.vision and is_plain_mlp(config.learner, inputs.task.codec)
+    plain = not inputs.vision and is_plain_mlp(config.learner, inputs.task.codec)
+    return new and rows >= _LEAST_ROWS and (inputs.needs_encoder or plain)
 
 
 def rows_for_encoder(inputs: Inputs) -> np.ndarray:
     """Those of the demonstrations that an image encoder may train on. A search keeps fold 0."""
     assert inputs.demos is not None
-    folds = _episode_folds(inputs.demos)
-    return np.flatnonzero(folds != 0) if has_search(inputs) else np.arange(len(folds))
+    rows = np.arange(len(inputs.demos))
+    return rows[_folds(inputs.demos, rows) != 0] if has_search(inputs) else rows
 
 
 class Search:
@@ -175,7 +172,7 @@ class Search:
         """Every candidate has the same seed, so that luck favours none."""
         task, encoder, expert = self._encoded(clone.scaling, clone.history)
         assert expert is not None
-        held, device = self._folds(expert) == fold, encoder.device
+        held, device = _folds(self._demos, expert.order) == fold, encoder.device
         kept, unseen = (_rows(expert, rows) for rows in (~held, held))
         seed = derive_seed(self._config.seed or 0, Stream.CLONING, fold)
         with own_generators(seed, device), room_for_networks(self._config, task.codec.size, device):
@@ -194,12 +191,13 @@ class Search:
             self._progress.show({"": Bar(step, clone.steps, note)}, f"Trying {note}")
             cloner.run(settings.learning_rate * settings.rate_factor(step, clone.steps))
 
-    def _folds(self, expert: Expert) -> np.ndarray:
-        """For each of its rows. They go by whole episodes, or by stretches if those are too few."""
-        folds = _episode_folds(self._demos)[expert.order]
-        if len(np.unique(folds)) == _FOLDS:
-            return folds
-        return (np.argsort(np.argsort(expert.order)) * 4 * _FOLDS // len(folds) + 2) % _FOLDS
+
+def _folds(demos: Demonstrations, rows: np.ndarray) -> np.ndarray:
+    """For those rows. They go by whole episodes, or by stretches if those are too few."""
+    folds = _episode_folds(demos)[rows]
+    if len(np.unique(folds)) == _FOLDS:
+        return folds
+    return (np.argsort(np.argsort(rows)) * 4 * _FOLDS // len(folds) + 2) % _FOLDS
 
 
 def _episode_folds(demos: Demonstrations) -> np.ndarray:

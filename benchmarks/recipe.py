@@ -21,6 +21,7 @@ from scoring import scores
 PAIRS = ("demos.episodes=4", "demos.subsample=20")
 WALKER = ("learner.lr_decay=0.8", "learner.buffer_size=200000", "learner.target_entropy=-6.9")
 PUSHT, CHUNKS = "gym_pusht:gym_pusht/PushT-v0", ("policy.history=2", "policy.chunk=8")
+DOOR, DOOR_LIMIT = "gymnasium_robotics:AdroitHandDoor-v1", "env.kwargs.max_episode_steps=270"
 
 
 class Task(NamedTuple):
@@ -51,12 +52,8 @@ TASKS = {
     "lander": Task("LunarLanderContinuous-v3", "sac", 30_000),
     "lander-ppo": Task("LunarLander-v3", "ppo", 400_000),
     "humanoid": Task("Humanoid-v5", "sac", 200_000),
-    "door": Task(
-        "gymnasium_robotics:AdroitHandDoor-v1",
-        "sac",
-        150_000,
-        ("env.kwargs.max_episode_steps=270",),
-    ),
+    "door": Task(DOOR, "sac", 150_000, (DOOR_LIMIT,)),
+    "door-chunks": Task(DOOR, "sac", 150_000, (DOOR_LIMIT, "policy.chunk=4")),
     "pendulum": Task("Pendulum-v1", "sac", 8000, demos="bundled:pendulum"),
     "pendulum-2": Task("Pendulum-v1", "sac", 8000, ("demos.episodes=2",), "bundled:pendulum"),
     "pendulum-ppo": Task("Pendulum-v1", "ppo", 153_600, demos="bundled:pendulum"),

@@ -70,6 +70,16 @@ def test_an_image_encoder_has_not_seen_them_either(count):
     assert run.result.cloning_error > 0.4  # the actions' variance is 0.81
 
 
+def test_frames_that_only_repeat_their_neighbours_give_no_error():
+    frame = np.random.default_rng(0).integers(0, 256, (7, 7, 1))
+    episode = {"observations": np.uint8([frame] * 101), "actions": np.full((100, 2), 0.3)}
+    settings = {"algo": "bc", "total_steps": 500, "tracking.enabled": False, "eval.episodes": 0}
+    settings |= {"env.kwargs.size": 7, "demos.repair": False, "demos.actions": "current"}
+    run = runner.train("tasks:Pixels-v0", [episode], settings)
+    assert run.result.cloning_error is None
+    assert [each.error < 1e-5 for each in search(run.folder).tried] == [True]
+
+
 def test_for_discrete_actions_it_is_the_share_of_wrong_choices_however_confident():
     """The expert's choice is the sign of a feature, and one in five is recorded the other way."""
     random = np.random.default_rng(0)

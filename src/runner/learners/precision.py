@@ -10,7 +10,7 @@ from runner.learners.setup import Setup
 # Of a squared difference between actions, for an error of 1, beside rewards of 1 to 10 a step.
 _CLONING_WEIGHT, _ANCHOR_WEIGHT = 0.3, 0.03
 _LEAST_CLONING_WEIGHT = 10.0
-_ERRORS = 1e-5, 0.1  # the range that is believed
+LEAST_ERROR, _MOST_ERROR = 1e-5, 0.1  # the range that is believed
 _UNKNOWN_ERROR = 0.03  # that of a policy in init_from is taken to be this
 
 
@@ -20,7 +20,7 @@ def starting_error(setup: Setup) -> float | None:
         return _UNKNOWN_ERROR
     if setup.clone.error is None or not setup.policy.encoder.actions.continuous:
         return None
-    return float(np.clip(setup.clone.error, *_ERRORS))
+    return float(np.clip(setup.clone.error, LEAST_ERROR, _MOST_ERROR))
 
 
 def cloning_weight(setup: Setup) -> float:

@@ -19,6 +19,7 @@ from runner.devices.transfer import to_device, to_numpy
 from runner.envs.episodic import Stream, derive_seed
 from runner.learners.cloning import make_cloner
 from runner.learners.objective import Cloning
+from runner.learners.precision import LEAST_ERROR
 from runner.learners.setup import Setup
 from runner.learners.update import is_plain_mlp
 from runner.runs.record import Clone, CloneSearch
@@ -92,6 +93,8 @@ class Search:
         log.info("Choosing how to clone, by the error on held-out demonstrations.")
         with self._progress:
             plain = self._measured(self._usual)
+            if self._is_flattered(plain):
+                return self._usual
             others = (
                 replace(plain, sparsity=sparsity * self._variance, scaling=scaling)  # type: ignore[arg-type]
                 for sparsity, scaling in _REGULARISED
@@ -100,6 +103,12 @@ class Search:
             best = best if self._is_better(best, plain) else plain
             self._try_history(best)
             return self._grown(best, plain)
+
+    def _is_flattered(self, clone: Clone) -> bool:
+        """Frames give no such precision, unless the held-out ones repeat their neighbours. SAC's
+        warm-up may not find that out, because an unknown frame can have familiar features."""
+        exact = (clone.error or 0) < LEAST_ERROR
+        return exact and bool(self._inputs.vision) and not clone.whole_episodes
 
     def _grown(self, best: Clone, plain: Clone) -> Clone:
         for layers, steps in self._growth():

@@ -260,7 +260,8 @@ class Experiment:
         self._info = replace(self._info, clone_search=record)
         chosen = Search(inputs, record, self._launch.stop.check, self._progress).run()
         self._info = replace(self._info, clone_search=replace(record, chosen=chosen))
-        log.info(f"The clone has {described(chosen)}. Its held-out error is {chosen.error:.3g}.")
+        error = "unknown" if chosen.error is None else f"{chosen.error:.3g}"
+        log.info(f"The clone has {described(chosen)}. Its held-out error is {error}.")
         return chosen
 
     def _begin(self, inputs: Inputs, trainer: Trainer, info: RunInfo) -> None:

@@ -23,7 +23,9 @@ from runner.training.prepare import Inputs
 FRESH_SEEDS = np.arange(50_000, 50_050).reshape(5, 10)  # a row is played side by side
 
 
-def scores(folder: RunFolder, measure: str, episodes: int = FRESH_SEEDS.size) -> dict[str, float | None]:
+def scores(
+    folder: RunFolder, measure: str, episodes: int = FRESH_SEEDS.size
+) -> dict[str, float | None]:
     """Of the cloned start, of policy.zip and of the last policy.
 
     `measure` is the "score", "success" in the end, or the "best" reward of an episode.

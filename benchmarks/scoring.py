@@ -13,7 +13,7 @@ from runner.envs.factory import EnvFactory
 from runner.envs.limits import Limits
 from runner.evaluation.saved_reward import encoder_trains_on, seeing_policy
 from runner.policy.architecture import limits_of
-from runner.policy.policy_file import load_policy
+from runner.policy.policy_file import described_angles, load_policy
 from runner.policy.vision import Vision
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
@@ -69,8 +69,9 @@ def _start(folder: RunFolder, checkpoint: dict[str, Any]) -> dict[str, torch.Ten
     choice = resolve_device("cpu")
     shares = encoder_trains_on(checkpoint)
     vision = None if shares else Vision.of(seeing_policy(checkpoint), choice.device)
-    images = {"vision": vision, "shares_encoder": shares}
-    inputs = Inputs(config, choice, None, task, None, stored=checkpoint, **images)
+    angles = described_angles(checkpoint["policy"]["description"])
+    layout = {"vision": vision, "shares_encoder": shares, "angles": angles}
+    inputs = Inputs(config, choice, None, task, None, stored=checkpoint, **layout)
     clone = clone or usual_clone(config)
     setup = build_setup(inputs, *encoded(inputs, clone)[:2], clone)
     return setup.policy.copy(start["weights"]).exported_weights()

@@ -121,7 +121,39 @@ class Clock(gymnasium.Env):
         return np.full(self.action_space.shape, self.time + 1, np.float32)
 
 
-for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9)):
+class Wheel(gymnasium.Env):
+    """A hand lags behind its target, and should follow a mark on a wheel whose angle wraps.
+
+    It shows the hand's place and that angle. The third action grips on the wheel's upper half.
+    """
+
+    observation_space = spaces.Box(-400, 400, (3,), np.float32)
+    action_space = spaces.Box(np.float32([0, 0, -1]), np.float32([100, 100, 1]))
+
+    def __init__(self, period=2 * np.pi, lag=0.5):
+        self.period, self.lag = period, lag
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand, self.turns = self.np_random.uniform(10, 90, 2), self.np_random.uniform()
+        return self.observe(), {}
+
+    def observe(self):
+        return np.float32([*self.hand, (self.turns % 1 - 0.5) * self.period])
+
+    def way(self):
+        angle = 2 * np.pi * self.turns
+        return 50 + 30 * np.array([np.cos(angle), np.sin(angle)]) - self.hand
+
+    def step(self, action):
+        self.hand, self.turns = action[:2] + self.lag * (self.hand - action[:2]), self.turns + 0.01
+        return self.observe(), -np.linalg.norm(self.way()), False, False, {}
+
+    def expert(self):
+        return np.float32([*self.hand + 0.2 * self.way(), np.sign(0.5 - self.turns % 1)])
+
+
+for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9), (Wheel, 50)):
     gymnasium.register(f"{_kind.__name__}-v0", _kind, max_episode_steps=_limit)
 
 

@@ -126,7 +126,7 @@ class StopAfter(StopRequest):
         super().check()
 
 
-def assemble(*words, **inputs):
+def assemble(*words, clone=None, **inputs):
     """The algorithm and its environments, as a run builds them."""
     config = compose(list({word.partition("=")[0]: word for word in words}.values()))
     choice = resolve_device(config.device)
@@ -136,7 +136,7 @@ def assemble(*words, **inputs):
     probe = take_probe(instances, task, config.seed, config.algo.learns_from_probe())
     task = replace(task, probe=probe)
     found = load_demonstrations(config, task, choice.device)
-    algorithm = build_algorithm(Inputs(config, choice, instances, task, found, **inputs))
+    algorithm = build_algorithm(Inputs(config, choice, instances, task, found, **inputs), clone)
     envs = new_pool(factory, config.env.n_envs)
     envs.start(config.seed)
     return algorithm, envs

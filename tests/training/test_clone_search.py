@@ -163,6 +163,24 @@ def test_both_updates_descend_the_same_robust_loss():
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.parametrize("learner", ["sac", "ppo"])
+def test_both_updates_drop_the_same_units_and_only_in_cloning(learner):
+    found = []
+    for fast, dropout in [("true", 0.25), ("false", 0.25), ("false", 0.0)]:
+        words = [f"learner.fast={fast}", "learner.net_arch=[40,24]", "learner.batch_size=21"]
+        algorithm, _ = assemble(*tiny("bc", learner), *words, "learner.activation_fn=relu")
+        actor, rows = algorithm.policy.actor, algorithm.expert.buffer.storage
+        before = actor.outputs(rows.obs)
+        (cloner := algorithm.learner.cloner(runner.Cloning(rows, dropout=dropout), steps=9)).run(0)
+        found.append((cloner.loss, actor.flat.gradient))
+        assert actor.outputs(rows.obs).equal(before)
+        if dropout:
+            assert (cloner.term.kept == 0).float().mean() == pytest.approx(0.25, abs=0.06)
+            assert cloner.term.kept.max() == pytest.approx(4 / 3)
+    torch.testing.assert_close(*found[:2])
+    assert not torch.allclose(found[1][1], found[2][1], atol=1e-4)
+
+
 def test_with_chunks_a_wide_actor_gets_the_robust_loss_and_the_noise_is_shared_out():
     random = np.random.default_rng(0)
     episodes = [

@@ -109,7 +109,9 @@ class Adversarial(Algorithm):
             absorbing_state=self._absorbing_state,
             absorbing_weight=self.setup.learner.gamma * self._horizon,
         )
-        return saved_reward(form, getattr(self.discriminator.network, scorer))
+        return saved_reward(
+            form, getattr(self.discriminator.network, scorer), self.encoder.residual
+        )
 
     def logit(self, batch: Transitions) -> Tensor:
         return self.discriminator.score(batch)

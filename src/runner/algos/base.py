@@ -30,6 +30,8 @@ class Algorithm(ABC):
     # Whether its Objective's functions may be recorded in a CUDA graph, which replays no Python.
     # It counts only for the class that sets it, because a subclass may have added any code.
     capturable: ClassVar[bool] = False
+    # Whether its batches may hold residuals in place of actions. It is not inherited either.
+    takes_residuals: ClassVar[bool] = False
     step_unit = "environment"  # what total_steps counts; otherwise "gradient"
     expert_queries: int | None = None  # of an algorithm that asks an expert for actions
     learner: Learner  # from `attach` on

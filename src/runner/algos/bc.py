@@ -7,7 +7,7 @@ from runner.learners.objective import Cloning, Objective
 
 
 class Bc(Algorithm):
-    capturable = True
+    capturable = takes_residuals = True
 
     class Settings(AlgorithmSettings):
         def cloning_steps(self, total_steps: int) -> int:

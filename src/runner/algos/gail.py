@@ -8,7 +8,7 @@ from runner.algos.discriminator.update import Discriminator
 
 
 class Gail(Adversarial):
-    capturable = True
+    capturable = takes_residuals = True
 
     class Settings(AdversarialSettings):
         def needs(self) -> set[str]:

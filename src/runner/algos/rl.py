@@ -27,4 +27,5 @@ class Rl(Algorithm):
         return Objective(self.network.forward) if self.network else Objective(uses_task_reward=True)
 
     def learned_reward(self) -> dict[str, Any] | None:
-        return saved_reward(self.network.form, self.network.scorer) if self.network else None
+        network = self.network
+        return saved_reward(network.form, network.scorer, network.residual) if network else None

@@ -1,6 +1,7 @@
 """From the environment's arrays to normalised tensors on the device."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,10 @@ from runner.envs.spaces import ActionCodec, ObservationCodec, Observations
 from runner.errors import InputError
 from runner.kernels.constants import ENDED, REWARD, TAIL, TERMINATED
 from runner.nn.normaliser import Normaliser
+from runner.nn.residual import Residual
 from runner.system.memory import available_memory, format_bytes
+
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Encoder:
     actions: ActionCodec
     normaliser: Normaliser
     device: torch.device
+    residual: Residual | None = None  # if the networks give and read those in place of actions
 
     def normalised(self, observations: Observations) -> np.ndarray:
         """(N, D) observation vectors, on the host."""
@@ -44,10 +49,19 @@ class Encoder:
         """Fill the `rows` of a Transitions, on the host."""
         size = self.observations.size
         rows[:, :size] = self.normalised(step.observations)
-        rows[:, size : TAIL - size] = self.actions.vector(step.actions)
+        actions = self.actions.vector(step.actions)
+        if residual := self._residual_on_host:
+            actions = _on_arrays(residual.forward, rows[:, :size], actions)
+        rows[:, size : TAIL - size] = actions
         rows[:, TAIL - size : TAIL] = self.normalised(step.next_observations)
         rows[:, TERMINATED], rows[:, ENDED] = step.terminated, step.ended
         rows[:, REWARD] = step.rewards
+
+    def as_actions(self, observations: Observations, samples: np.ndarray) -> np.ndarray:
+        """What an actor gave for those observations, for `ActionCodec.to_env`."""
+        if not (residual := self._residual_on_host):
+            return samples
+        return _on_arrays(residual.undo, self.normalised(observations), samples)
 
     def allocate(self, count: int) -> Transitions:
         """Room for `count` transitions."""
@@ -78,5 +92,13 @@ class Encoder:
         return 2 * self.observations.size + self.actions.size - TAIL
 
     @cached_property
+    def _residual_on_host(self) -> Residual | None:
+        return self.residual and Residual(self.residual.state_dict(), _CPU)
+
+    @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
         return to_numpy(self.normaliser.mean), to_numpy(self.normaliser.deviation)
+
+
+def _on_arrays(function: Callable[..., torch.Tensor], *arrays: np.ndarray) -> np.ndarray:
+    return to_numpy(function(*(to_device(array, _CPU) for array in arrays)))

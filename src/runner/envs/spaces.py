@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -125,6 +125,41 @@ class VectorPart:
     flatten: Flattener
     columns: slice
 
+    @property
+    def size(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
+
+class Angle(NamedTuple):
+    """A number that wraps around."""
+
+    part: str
+    place: int  # in that part of a single observation, flattened
+    period: float
+
+
+class Waves(NamedTuple):
+    """Column i is x = raw[sources[i]], or sin(rates[i] x + phases[i]) where that rate is not 0."""
+
+    sources: np.ndarray
+    rates: np.ndarray
+    phases: np.ndarray
+
+    @classmethod
+    def of(cls, periods: np.ndarray) -> "Waves":
+        """A raw column with a finite period becomes its sine and then its cosine."""
+        sources = np.arange(len(periods)).repeat(1 + np.isfinite(periods))
+        is_second = np.diff(sources, prepend=-1) == 0
+        return cls(sources, 2 * np.pi / periods[sources], is_second * np.pi / 2)
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        values = raw[:, self.sources]
+        waves = np.sin(values * self.rates + self.phases).astype(raw.dtype)
+        return np.where(self.rates > 0, waves, values)
+
+    def lists(self) -> list[list[Any]]:
+        return [each.tolist() for each in self]
+
 
 class ObservationCodec:
     """Splits observations into one vector, in the order of SB3's features, and CHW images.
@@ -134,7 +169,8 @@ class ObservationCodec:
 
     In a `history`, the vector holds each older observation's difference from the next. Normalised,
     those show speeds, which would otherwise be lost between nearly equal inputs. The parts in
-    `features` are an encoder's, and stand for a whole history.
+    `features` are an encoder's, and stand for a whole history. Each of the `angles` takes two
+    columns, for its sine and its cosine.
     """
 
     def __init__(
@@ -143,13 +179,14 @@ class ObservationCodec:
         flat_images: bool = False,
         history: int = 1,
         features: Sequence[str] = (),
+        angles: Sequence[Angle] = (),
     ) -> None:
         self.space, self.flat_images = space, flat_images
         self.is_dict = isinstance(space, spaces.Dict)
         self.parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
         self.vectors: dict[str, VectorPart] = {}
         self.image_shapes: dict[str, tuple[int, ...]] = {}
-        self.size = 0
+        self.size, periods = 0, []
         _check_kinds(space, self.parts)
         for key, part in self.parts.items():
             _check(part, f"observation[{key!r}]" if self.is_dict else "observation")
@@ -159,16 +196,18 @@ class ObservationCodec:
                 self.image_shapes[key] = channels_first(shape)
             else:
                 flatten = Flattener(part)
-                columns = slice(self.size, self.size + flatten.size)
+                periods.append(own := np.full(flatten.size, np.inf))
+                for angle in (each for each in angles if each.part == key):
+                    own.reshape(history, -1)[:, angle.place] = angle.period
+                columns = slice(self.size, self.size + len(own) + int(np.isfinite(own).sum()))
                 self.vectors[key] = VectorPart(part, flatten, columns)
                 self.size = columns.stop
+        self.waves = Waves.of(np.concatenate(periods)) if angles else None
         pairs = [
-            (column, column + part.flatten.size // history)
+            (column, column + part.size // history)
             for key, part in self.vectors.items()
             if history > 1 and np.dtype(part.space.dtype).kind == "f" and key not in features
-            for column in range(
-                part.columns.start, part.columns.stop - part.flatten.size // history
-            )
+            for column in range(part.columns.start, part.columns.stop - part.size // history)
         ]
         self.older, self._newer = np.array(pairs, int).reshape(-1, 2).T
 
@@ -178,7 +217,8 @@ class ObservationCodec:
         rows = [part.flatten(parts[key], dtype) for key, part in self.vectors.items()]
         if not rows:
             return np.empty((len(parts[next(iter(self.parts))]), 0), np.float32)
-        return self.differenced(rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1))
+        raw = rows[0] if len(rows) == 1 else np.concatenate(rows, axis=1)
+        return self.differenced(self.waves(raw) if self.waves else raw)
 
     def differenced(self, vectors: np.ndarray) -> np.ndarray:
         if len(self.older):
@@ -199,7 +239,7 @@ class ObservationCodec:
         return [
             f"{key or 'observation'}[{index}]"
             for key, part in self.vectors.items()
-            for index in range(part.flatten.size)
+            for index in range(part.size)
         ]
 
     def images(self, observations: Observations) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from gymnasium import spaces
 
 from runner.envs.limits import Limits
-from runner.envs.spaces import ObservationCodec, Space
+from runner.envs.spaces import Angle, ObservationCodec, Space
 from runner.envs.window import Window
 from runner.errors import InputError
 
@@ -30,11 +30,13 @@ class Task:
     limits: Limits | None = None  # of a robot's single actions
     # If images have become features: the observation space before that, and their keys.
     unencoded: tuple[Space, tuple[str, ...]] | None = None
+    angles: tuple[Angle, ...] = ()  # that the networks read as a sine and a cosine
 
     @property
     def codec(self) -> ObservationCodec:
         features = self.unencoded[1] if self.unencoded else ()
-        return ObservationCodec(self.observation_space, self.flat_images, self.history, features)
+        layout = self.flat_images, self.history, features, self.angles
+        return ObservationCodec(self.observation_space, *layout)
 
     @property
     def with_images(self) -> Self:
@@ -53,10 +55,11 @@ class Task:
     @property
     def plain(self) -> Self:
         """With the environment's own spaces."""
+        task = replace(self.with_images, angles=())
         if not (window := self.window):
-            return self.with_images
+            return task
         own = {"observation_space": window.observation_space, "action_space": window.action_space}
-        return replace(self.with_images, **own, probe=None, window=None)  # type: ignore[arg-type]
+        return replace(task, **own, probe=None, window=None)  # type: ignore[arg-type]
 
     def check_steady(self) -> None:
         if self.drift:

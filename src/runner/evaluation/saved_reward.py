@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from runner.algos.discriminator.learned_reward import LearnedReward
 from runner.data.buffer import Buffer
 from runner.data.encoder import Encoder
-from runner.data.tensors import flat
+from runner.data.tensors import flat, waves_of
 from runner.data.transitions import Transitions
 from runner.devices.generators import own_generators
 from runner.devices.transfer import to_numpy
@@ -28,6 +28,7 @@ from runner.policy.fit import check_fit
 from runner.policy.graph_file import About, Exported, export
 from runner.policy.policy_file import (
     build_policy,
+    described_angles,
     described_spaces,
     described_window,
     has_flat_images,
@@ -79,8 +80,9 @@ class Reward:
         description = state["policy"]["description"]
         self.observation_space, self.action_space = described_spaces(description)
         policy, own = seeing_policy(state), (self.observation_space, self.action_space, None)
-        window = described_window(description)
-        task = Task("", *own, flat_images=has_flat_images(description), window=window)
+        window, self.angles = described_window(description), described_angles(description)
+        flat_images = has_flat_images(description)
+        task = Task("", *own, flat_images=flat_images, window=window, angles=self.angles)
         self.vision = Vision.of(policy, _CPU)
         self.codec = (self.vision.task(task) if self.vision else task).codec
         mean, deviation = (
@@ -189,6 +191,7 @@ class _StandaloneReward(nn.Module):
         self._vision, self.encoders = vision, vision and vision.encoders
         self.network, self.normaliser = network, encoder.normaliser
         self._codec, self._actions = encoder.observations, encoder.actions
+        self.waves = waves_of(self._codec)
         has_history = len(self._codec.older) > 0
         differences = torch.tensor(self._codec.differences()).float() if has_history else None
         self.register_buffer("differences", differences)
@@ -215,9 +218,9 @@ class _StandaloneReward(nn.Module):
         parts = laid_out(observation, codec.space)
         parts = parts if codec.is_dict else {WHOLE: parts}
         vectors = [flat(parts[key], part.flatten.categories) for key, part in codec.vectors.items()]
+        vectors = [self.waves(torch.cat(vectors, dim=1))] if vectors else []
         if self.differences is not None:
-            vectors = [torch.cat(vectors, dim=1) @ self.differences]
-        normalised = [self.normaliser(torch.cat(vectors, dim=1))] if vectors else []
-        return normalised, {
+            vectors = [vectors[0] @ self.differences]
+        return list(map(self.normaliser, vectors)), {
             key: as_chw(parts[key], shape) for key, shape in codec.image_shapes.items()
         }

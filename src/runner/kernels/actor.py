@@ -9,7 +9,16 @@ from runner.kernels.adam import AdamState, adam_step, fill
 from runner.kernels.constants import KNEE, PRUNED, TAIL
 from runner.kernels.distributions import Head, cloning_loss, sample
 from runner.kernels.jit import kernel, subroutine
-from runner.kernels.mlp import Mlp, backward, forward, inputs, layer_parameters, outputs, set_column
+from runner.kernels.mlp import (
+    Mlp,
+    backward_dropping,
+    forward,
+    forward_dropping,
+    inputs,
+    layer_parameters,
+    outputs,
+    set_column,
+)
 from runner.kernels.numbers import ONE, ZERO, Float, IndexMatrix, Matrix, Vector, floats
 
 _PRUNED, _KNEE = floats(PRUNED, KNEE)
@@ -24,6 +33,7 @@ class CloningTerm(NamedTuple):
     rows: IndexMatrix  # (steps, B) which of them each step takes
     weight: Vector  # (1,)
     robust: Float  # e of the robust loss, or 0
+    kept: Matrix  # (steps, ·) dropout's factors, or none
 
 
 @subroutine
@@ -35,7 +45,7 @@ def add_cloning_gradients(term: CloningTerm, step: int) -> Float:
         return ZERO
     for column in range(len(rows)):
         set_column(x, 0, column, term.expert[rows[column], : len(x)])
-    forward(actor)
+    forward_dropping(actor, term.kept[step])
     loss, share = ZERO, term.weight[0] / np.float32(len(rows))
     for column in range(len(rows)):
         action = term.expert[rows[column], len(x) : TAIL - len(x)]
@@ -46,7 +56,7 @@ def add_cloning_gradients(term: CloningTerm, step: int) -> Float:
                 deltas[i, column] *= term.robust / (knee + error)
             error = term.robust * math.log(ONE + error / knee)
         loss += share * error
-    backward(actor, True, False)
+    backward_dropping(actor, term.kept[step], True, False)
     return loss
 
 

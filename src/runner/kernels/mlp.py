@@ -84,6 +84,12 @@ def set_column(matrix: Matrix, row: int, column: int, vector: Vector) -> None:
 @subroutine
 def forward(mlp: Mlp) -> None:
     """h = activation(LayerNorm(W x + b)) for each hidden layer, and then W h + b."""
+    forward_dropping(mlp, mlp.values[:0])
+
+
+@subroutine
+def forward_dropping(mlp: Mlp, kept: Vector) -> None:
+    """Hidden ReLU unit i of sample j is multiplied by kept[i + j], unless that is empty."""
     layers, norms = mlp.layers, mlp.normalised
     for layer in range(len(layers)):
         weight, bias = layer_parameters(mlp.values, layers, layer)
@@ -94,11 +100,18 @@ def forward(mlp: Mlp) -> None:
             if len(norms):
                 _layer_norm(h, layer_rows(norms, layers, layer)[1], norms[-3 - layer], norms[-2])
             _activate(h, mlp.uses_tanh)
+            if len(kept):
+                _drop(h, kept, layers, layer)
 
 
 @subroutine
 def backward(mlp: Mlp, to_weights: bool, to_input: bool) -> None:
     """Carry the output's deltas back. The weights' gradients are added to what is there."""
+    backward_dropping(mlp, mlp.values[:0], to_weights, to_input)
+
+
+@subroutine
+def backward_dropping(mlp: Mlp, kept: Vector, to_weights: bool, to_input: bool) -> None:
     layers, norms, last = mlp.layers, mlp.normalised, outputs(mlp)[1].reshape(-1)
     for i in range(len(last)):
         last[i] = ZERO if abs(last[i]) < _NEGLIGIBLE else last[i]
@@ -111,6 +124,8 @@ def backward(mlp: Mlp, to_weights: bool, to_input: bool) -> None:
             multiply(d_x, layer_parameters(mlp.values, layers, layer)[0], delta, True)
         if layer > 0:
             times_slope(d_x, x, mlp.uses_tanh)
+            if len(kept):
+                _drop(d_x, kept, layers, layer - 1)
             if len(norms):
                 normalised = layer_rows(norms, layers, layer)[0]
                 _layer_norm_backward(d_x, normalised, norms[-2 - layer], norms[-2], norms[-1])
@@ -140,6 +155,16 @@ def times_slope(delta: Matrix, hidden: Matrix, uses_tanh: bool) -> None:
     else:
         for i in range(len(d)):
             d[i] *= _is_on(h[i])
+
+
+@subroutine
+def _drop(rows: Matrix, kept: Vector, layers: IndexMatrix, layer: int) -> None:
+    """That hidden layer's `rows`. `kept` has a number for each hidden unit and for each sample."""
+    first, samples = layers[layer, 3] - layers[0, 3], len(kept) - (layers[-1, 3] - layers[0, 3])
+    for unit in range(len(rows)):
+        row, factors = rows[unit], kept[first + unit :]
+        for sample in range(samples):
+            row[sample] *= factors[sample]
 
 
 @subroutine

@@ -34,7 +34,8 @@ class Learner(ABC):
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     sb3_class: ClassVar[str]  # of the policy and of policy.zip: "sac" or "ppo"
     on_policy: ClassVar[bool]
-    capturable: ClassVar[bool] = False  # as for an Algorithm
+    capturable: ClassVar[bool] = False  # as for an Algorithm,
+    takes_residuals: ClassVar[bool] = False  # and so is this
 
     buffer: Buffer
     updater: Update

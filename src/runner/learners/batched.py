@@ -27,7 +27,7 @@ class TensorCollector:
     def __call__(self, envs: BatchedPool) -> None:
         learner, objective = self._learner, self._learner.objective
         now = self._obs(envs.tensors)
-        sent, stored = self._encoder.actions(learner.explore_tensors(now))
+        sent, stored = self._encoder.actions(now, learner.explore_tensors(now))
         successors, flags, host = envs.step_tensors(sent)
         learner.count(envs)
         if not host.finite.all():

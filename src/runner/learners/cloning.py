@@ -1,5 +1,9 @@
 """How an actor learns from an expert's actions: as a term of its loss, or from those alone."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -19,18 +23,40 @@ class CloningTerm:
         self.actor, self.cloning, self._generator = setup.policy.actor, cloning, setup.generator
         size = (cloning.batch_size or setup.learner.batch_size) if cloning else 0
         self.rows = self.actor.flat.values.new_zeros(steps, size, dtype=torch.int64)
+        # Dropout multiplies hidden unit i of sample j by kept[step, i + j]. That is as good as a
+        # number for each pair, and drawing those would take longer than the step.
+        shapes, layers = self.actor.flat.shapes, self.actor.layers[:-1]
+        self._widths = [shapes[f"{layer[0]}.bias"][0] for layer in layers]
+        count = sum(self._widths) + size if cloning and cloning.dropout else 0
+        self.kept = self.actor.flat.values.new_zeros(steps, count)
 
     def draw(self) -> None:
         if self.cloning:
             self.rows.random_(len(self.cloning.expert), generator=self._generator)
+            if share := self.cloning.dropout:
+                self.kept.uniform_(generator=self._generator).ge_(share).div_(1 - share)
 
     def added_to(self, loss: Tensor, step: int) -> Tensor:
         if not (cloning := self.cloning):
             return loss
         batch = cloning.expert[self.rows[step]]
-        if cloning.robust:
-            return loss + cloning.weight * self._robust_loss(batch, cloning.robust)
-        return loss + cloning.weight * self.actor.cloning_loss(batch)
+        with self._dropping(step):
+            if cloning.robust:
+                return loss + cloning.weight * self._robust_loss(batch, cloning.robust)
+            return loss + cloning.weight * self.actor.cloning_loss(batch)
+
+    @contextmanager
+    def _dropping(self, step: int) -> Iterator[None]:
+        """A factor that is not negative may come before a ReLU as well as after it."""
+        with ExitStack() as hooks:
+            if self.kept.numel():
+                factors = (
+                    self.kept[step].unfold(0, sum(self._widths), 1)[:-1].split(self._widths, 1)
+                )
+                for (name,), own in zip(self.actor.layers[:-1], factors, strict=True):
+                    linear = self.actor.flat.module.get_submodule(name)
+                    hooks.enter_context(linear.register_forward_hook(partial(_times, own)))
+            yield
 
     def _robust_loss(self, batch: Transitions, scale: float) -> Tensor:
         """Where a person acts in several ways, it settles on one, and not on their mean."""
@@ -68,6 +94,10 @@ class Cloner:
         weight = first_layer(self.term.actor)
         kept = weight * (weight.abs() > PRUNED)
         return self.sparsity * (kept.square().sum(0) + PRUNED**2).sqrt().sum()
+
+
+def _times(factors: Tensor, _module: object, _inputs: object, output: Tensor) -> Tensor:
+    return output * factors
 
 
 def first_layer(actor: Actor) -> Tensor:

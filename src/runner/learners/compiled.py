@@ -20,6 +20,7 @@ def cloning_term(term: CloningTerm) -> kernels.CloningTerm:
         shared(term.rows),
         shared(torch.as_tensor(cloning.weight if cloning else 0, dtype=torch.float32)),
         np.float32(cloning.robust if cloning else 0),
+        shared(term.kept),
     )
 
 

@@ -25,10 +25,11 @@ class Cloning:
     sparsity: float = 0.0  # the weight of Σⱼ ‖W[:, j]‖ for the first layer, in cloning alone
     # For Box actions: a row whose squared error is beyond this counts less, and one within it more.
     robust: float = 0.0
+    dropout: float = 0.0  # of an MLP's hidden ReLU units, in cloning alone
 
     @classmethod
     def alone(cls, expert: Transitions, clone: Clone) -> Self:
-        return cls(expert, sparsity=clone.sparsity, robust=clone.robust)
+        return cls(expert, sparsity=clone.sparsity, robust=clone.robust, dropout=clone.dropout)
 
 
 class CloningSettings(AlgorithmSettings):

@@ -19,11 +19,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from runner.config.registry import import_subclass
 from runner.envs.limits import Limits
-from runner.envs.spaces import ObservationCodec, Space
+from runner.envs.spaces import Angle, ObservationCodec, Space
 from runner.envs.window import Window
 from runner.errors import InputError, described
 from runner.nn.flat import ACTIVATIONS
-from runner.policy.extractor import encoding_extractor, own_extractor
+from runner.policy.extractor import encoding_extractor, feature_space, own_extractor
 
 _MODELS: dict[str, Any] = {"sac": SAC, "ppo": PPO}
 
@@ -61,6 +61,7 @@ class Architecture:
     window: Window | None = None  # if the spaces are those of a history or of chunks
     limits: Limits | None = None  # that whoever plays it must apply
     encoded_images: list[str] | None = None  # the parts that an image encoder of ours reads
+    angles: tuple[Angle, ...] = ()  # that it reads as a sine and a cosine
 
     def model(self, device: torch.device, **settings: Any) -> Any:
         """SB3 gets no seed: it would reseed the global generators and change cuDNN's flags."""
@@ -85,7 +86,7 @@ class Architecture:
             policy = _MODELS[self.learner].policy_aliases[self._policy_name](
                 self.observation_space, self.action_space, lambda _: 0.0, **self._policy_kwargs()
             )
-        for name in ("flat_images", "window", "limits", "encoded_images"):
+        for name in ("flat_images", "window", "limits", "encoded_images", "angles"):
             setattr(policy, name, getattr(self, name))
         return policy.to(device)
 
@@ -107,8 +108,11 @@ class Architecture:
                 BaseFeaturesExtractor,
                 "learner.features_extractor_class",
             )
-        elif self.encoded_images:
-            kwargs["features_extractor_class"] = encoding_extractor(self.encoded_images)
+        elif (images := self.encoded_images or []) or self.angles:
+            space = feature_space(self.observation_space, images)
+            history = self.window.history if self.window else 1
+            codec = ObservationCodec(space, self.flat_images, history, images, self.angles)
+            kwargs["features_extractor_class"] = encoding_extractor(images, codec.waves)
         elif extractor := own_extractor(ObservationCodec(self.observation_space, self.flat_images)):
             kwargs["features_extractor_class"] = extractor
         return kwargs
@@ -117,6 +121,10 @@ class Architecture:
 def window_of(policy: BasePolicy) -> Window | None:
     """A policy that stock SB3 saved has none."""
     return getattr(policy, "window", None)
+
+
+def angles_of(policy: BasePolicy) -> tuple[Angle, ...]:
+    return getattr(policy, "angles", ())
 
 
 def limits_of(policy: BasePolicy) -> Limits | None:

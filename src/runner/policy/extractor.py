@@ -17,7 +17,8 @@ from stable_baselines3.common.torch_layers import (
 )
 from torch import Tensor, nn
 
-from runner.envs.spaces import WHOLE, ObservationCodec
+from runner.envs.spaces import WHOLE, ObservationCodec, Space, Waves
+from runner.nn.angles import wave_layer
 
 IMAGE_FEATURES = 16
 _LARGEST_SIDE = 32  # to which a frame is scaled down
@@ -87,9 +88,18 @@ def image_encoder() -> Any:
     return ImageEncoder
 
 
-def encoding_extractor(images: Sequence[str]) -> type[BaseFeaturesExtractor]:
-    """It passes those parts through an `image_encoder` each, and flattens the others."""
-    encoder = image_encoder()
+def feature_space(space: Space, images: Sequence[str]) -> Space:
+    """With an encoder's features in place of those parts."""
+    features = spaces.Box(-1, 1, (IMAGE_FEATURES,))
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(k, features if k in images else v) for k, v in space.items()])
+    return features if images else space
+
+
+def encoding_extractor(images: Sequence[str], waves: Waves | None) -> type[BaseFeaturesExtractor]:
+    """It passes those parts through an `image_encoder` each, flattens the others, and applies any
+    `waves` to the result."""
+    encoder, layer, lists = image_encoder(), wave_layer(), waves.lists() if waves else None
 
     class EncodingExtractor(BaseFeaturesExtractor):
         def __init__(self, observation_space: Any) -> None:
@@ -97,7 +107,9 @@ def encoding_extractor(images: Sequence[str]) -> type[BaseFeaturesExtractor]:
             others = [
                 get_flattened_obs_dim(part) for key, part in parts.items() if key not in images
             ]
-            super().__init__(observation_space, IMAGE_FEATURES * len(images) + sum(others))
+            size = len(lists[0]) if lists else IMAGE_FEATURES * len(images) + sum(others)
+            super().__init__(observation_space, size)
+            self.waves = layer(*lists) if lists else nn.Identity()
             self.encoders = nn.ModuleList(encoder(parts[key].shape) for key in images)
             # SB3 divides what it takes for an image by 255.
             self.scales = {key: 255 if is_image_space(part) else 1 for key, part in parts.items()}
@@ -106,7 +118,7 @@ def encoding_extractor(images: Sequence[str]) -> type[BaseFeaturesExtractor]:
             parts = dict(observations) if isinstance(observations, dict) else {WHOLE: observations}
             for key, own in zip(images, self.encoders, strict=True):
                 parts[key] = own(self.scales[key] * parts[key])
-            return torch.cat([parts[key].flatten(1) for key in self.scales], dim=1)
+            return self.waves(torch.cat([parts[key].flatten(1) for key in self.scales], dim=1))
 
     return EncodingExtractor
 

@@ -1,5 +1,6 @@
 """What the SB3 policy takes and gives: normalised in training, raw once it is exported."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +46,7 @@ _OWNERS = {
 
 class PolicyIo:
     """The two policies have the same tensors. They differ by a change of units, which `fold` makes,
-    and by any frozen image encoder, which it adds.
+    and by what it adds: any frozen image encoder, and the units that turn residuals into actions.
 
     A user's features extractor has no first layer that we know of, so it gets the space
     and the tensors that SB3 would give it.
@@ -86,8 +87,8 @@ class PolicyIo:
 
         trained = self._as_exported(codec)
         for key, part in () if self.is_custom else codec.vectors.items():
-            sizes = part.flatten.categories
-            shape = (sum(sizes),) if sizes else part.space.shape or (1,)
+            is_as_given = not part.flatten.categories and part.size == part.flatten.size
+            shape = (is_as_given and part.space.shape) or (part.size,)
             trained[key] = spaces.Box(-np.inf, np.inf, shape, np.float32)
         self._spaces, self._sums = trained, None
         if self.is_custom and len(codec.older):  # what undoes a history's differences
@@ -96,7 +97,11 @@ class PolicyIo:
         scaled = spaces.Box(-1, 1, (actions.size,)) if actions.continuous else actions.space
         self.trained = architecture(trained, scaled)
         exported = architecture(self._as_exported(task.with_images.codec), actions.space)
-        self.exported = replace(exported, encoded_images=vision.keys) if vision else exported
+        images = vision.keys if vision else exported.encoded_images
+        self.exported = replace(exported, encoded_images=images, angles=task.angles)
+        if residual := encoder.residual:
+            sizes = {"pi": residual.widened(settings.layers()), "qf": settings.layers("qf")}
+            self.exported = replace(self.exported, net_arch=sizes)
 
     def _as_exported(self, codec: ObservationCodec) -> dict[str, Space]:
         parts = dict(codec.parts)
@@ -133,6 +138,7 @@ class PolicyIo:
     def fold(self, weights: Weights, undo: bool = False) -> Weights:
         """A copy on the CPU for the exported policy or, with `undo`, for the one in training."""
         weights = {name: tensor.cpu().clone() for name, tensor in weights.items()}
+        self._fold_residual(weights)
         self._fold_normaliser(weights, undo)
         for name, tensor in self.vision.weights().items() if self.vision else ():
             for key in (
@@ -152,6 +158,16 @@ class PolicyIo:
             weights["log_std"].add_(radius.log(), alpha=-1 if undo else 1)
         return weights
 
+    def _fold_residual(self, weights: Weights) -> None:
+        """It is never undone: a run that starts from this policy takes it as one of actions."""
+        if residual := self.encoder.residual:
+            names = [
+                n.removesuffix(".bias") for n in weights if re.fullmatch(r"actor\..*\.bias", n)
+            ]
+            *hidden, mean, log_std = ((weights[f"{n}.weight"], weights[f"{n}.bias"]) for n in names)
+            for name, layer in zip(names, residual.folded(hidden, mean, log_std), strict=True):
+                weights[f"{name}.weight"], weights[f"{name}.bias"] = layer
+
     def _fold_normaliser(self, weights: Weights, undo: bool) -> None:
         """W (x − m) / d + b = (W / d) x + b − (W / d) m, where x may hold differences."""
         if self.is_custom or not self._codec.size:
@@ -165,7 +181,7 @@ class PolicyIo:
         image_width = IMAGE_FEATURES if self.shares_encoder else image_width
         is_vector = np.concatenate(
             [
-                np.full(self._codec.vectors[key].flatten.size, True)
+                np.full(self._codec.vectors[key].size, True)
                 if key in self._codec.vectors
                 else np.full(image_width, False)
                 for key in self._codec.parts

@@ -50,6 +50,9 @@ class Policy:
 
     def sample(self, observations: Observations, noise: Tensor | None = None) -> np.ndarray:
         """(N, ·) for `ActionCodec.to_env`, under `noise` (N, A) from the actor's distribution."""
+        return self.encoder.as_actions(observations, self._drawn(observations, noise))
+
+    def _drawn(self, observations: Observations, noise: Tensor | None) -> np.ndarray:
         if self.compiled:
             return self._kernel(self.encoder.normalised(observations), noise)
         with torch.no_grad():

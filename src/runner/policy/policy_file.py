@@ -18,7 +18,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from runner.devices.transfer import to_numpy
 from runner.envs.limits import Limits
-from runner.envs.spaces import Space
+from runner.envs.spaces import Angle, Space
 from runner.envs.window import Window
 from runner.errors import InputError
 from runner.policy.architecture import Architecture, idle_optimisers
@@ -51,9 +51,8 @@ def describe_policy(policy: Policy) -> dict[str, Any]:
         values["window"] = _with_spaces_described(window)
     if limits := values.pop("limits"):
         values["limits"] = limits.described()
-    if not values["encoded_images"]:
-        del values["encoded_images"]
-    return values
+    values["angles"] = [list(angle) for angle in values["angles"]]
+    return {key: v for key, v in values.items() if v or key not in ("encoded_images", "angles")}
 
 
 def _with_spaces_described(holder: Architecture | Window) -> dict[str, Any]:
@@ -65,6 +64,10 @@ def described_window(description: Mapping[str, Any]) -> Window | None:
     if not (window := description.get("window")):
         return None
     return Window(window["history"], window["chunk"], *described_spaces(window))
+
+
+def described_angles(description: Mapping[str, Any]) -> tuple[Angle, ...]:
+    return tuple(map(Angle._make, description.get("angles", ())))
 
 
 def described_spaces(description: Mapping[str, Any]) -> list[Space]:
@@ -79,10 +82,11 @@ def has_flat_images(description: Mapping[str, Any]) -> bool:
 def build_policy(
     description: Mapping[str, Any], weights: Mapping[str, torch.Tensor], device: torch.device
 ) -> BasePolicy:
-    rebuilt = dict(zip(_SPACES, described_spaces(description), strict=True))
+    rebuilt: dict[str, Any] = dict(zip(_SPACES, described_spaces(description), strict=True))
     limits = (stored := description.get("limits")) and Limits.from_description(stored)
     extras = {"window": described_window(description), "limits": limits}
-    policy = Architecture(**{**description, **rebuilt, **extras}).policy(device)
+    rebuilt |= extras | {"angles": described_angles(description)}
+    policy = Architecture(**{**description, **rebuilt}).policy(device)
     policy.load_state_dict(weights)
     return policy
 

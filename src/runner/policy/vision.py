@@ -20,7 +20,7 @@ from runner.envs.pool import EnvPool, Step
 from runner.envs.spaces import WHOLE, Observations, Space, has_pixels, parts_by_key
 from runner.envs.task import Task
 from runner.envs.windowed import PoolWrapper
-from runner.policy.extractor import IMAGE_FEATURES, image_encoder
+from runner.policy.extractor import IMAGE_FEATURES, feature_space, image_encoder
 
 SMALLEST_FRAME = 7  # pixels a side
 _BYTES_AT_A_TIME = 2**22
@@ -35,11 +35,8 @@ def image_keys(space: Space) -> list[str]:
 
 def with_features(task: Task, keys: list[str]) -> Task:
     """In place of those images. Its probe stays as it is."""
-    own, features = task.observation_space, spaces.Box(-1, 1, (IMAGE_FEATURES,))
-    seen: Space = features
-    if isinstance(own, spaces.Dict):
-        seen = spaces.Dict([(k, features if k in keys else v) for k, v in own.items()])
-    return replace(task, observation_space=seen, unencoded=(own, tuple(keys)))
+    own = task.observation_space
+    return replace(task, observation_space=feature_space(own, keys), unencoded=(own, tuple(keys)))
 
 
 class Vision:

@@ -112,6 +112,8 @@ class Clone:
     scaling: Literal["standardised", "centred"] = "standardised"  # of the observations
     history: int | None = None  # only in a trial of whether one would help
     robust: float = 0.0  # the scale of a robust loss; 0 is the usual one
+    dropout: float = 0.0  # the share of hidden units that each sample goes without
+    residual: bool = False  # whether the actor gives residuals, which are then the error's units
     error: float | None = field(default=None, compare=False)  # on held-out transitions,
     whole_episodes: bool = field(default=True, compare=False)  # which are those, or else stretches
     seconds: float = field(default=0.0, compare=False)  # that measuring it took

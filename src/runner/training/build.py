@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from runner.algos.base import Algorithm
 from runner.algos.discriminator.learned_reward import LearnedReward
@@ -25,6 +26,7 @@ from runner.learners.precision import cloning_weight
 from runner.learners.setup import Setup
 from runner.learners.update import choose_path, is_small_mlp
 from runner.nn.normaliser import Normaliser
+from runner.nn.residual import Residual
 from runner.policy.io import PolicyIo
 from runner.policy.policy import Policy
 from runner.policy.shared_encoder import whiten
@@ -32,6 +34,7 @@ from runner.policy.starting_policy import load_actor
 from runner.runs.record import Clone
 from runner.training.checks import room_for_networks
 from runner.training.normalisation import run_normaliser, warn_of_lost_precision
+from runner.training.positions import fitted_residual
 from runner.training.prepare import Inputs
 from runner.training.robot import check_start
 
@@ -83,11 +86,16 @@ def encoded(inputs: Inputs, clone: Clone) -> tuple[Task, Encoder, Expert | None]
     imitated = windowed(inputs.demos, task.window) if inputs.demos and config.algo.needs() else None
     if vision := inputs.vision:
         task, imitated = vision.task(task), imitated and vision.demonstrations(imitated)
+    task = replace(task, angles=inputs.angles)
     normaliser = run_normaliser(inputs.stored, task, imitated, device)
     if clone.scaling == "centred" and not inputs.stored:
         normaliser = normaliser.centred(task.codec)
     check_placement({"normaliser": normaliser}, device)
     encoder = Encoder(task.codec, ActionCodec(task.action_space), normaliser, device)
+    if clone.residual and inputs.stored:
+        encoder = replace(encoder, residual=Residual(inputs.stored["residual"], device))
+    elif clone.residual and imitated:
+        encoder = replace(encoder, residual=fitted_residual(task, imitated, encoder))
     needs_next = "next_observations" in config.algo.needs()
     return task, encoder, None if imitated is None else Expert.of(imitated, encoder, needs_next)
 
@@ -124,7 +132,8 @@ def build_setup(inputs: Inputs, task: Task, encoder: Encoder, clone: Clone) -> S
 def plain_normaliser(inputs: Inputs, algorithm: Algorithm) -> Normaliser:
     """One that standardises single observations, as the distance to the expert needs."""
     setup = algorithm.setup
-    if setup.task.history == 1 and setup.clone.scaling == "standardised" and not inputs.vision:
+    is_plain = setup.task.history == 1 and not (inputs.vision or inputs.angles)
+    if is_plain and setup.clone.scaling == "standardised":
         return algorithm.encoder.normaliser
     return run_normaliser(None, inputs.task, inputs.demos, inputs.choice.device)
 
@@ -147,6 +156,11 @@ def remarks(setup: Setup) -> Iterator[str]:
         yield "Images pass through one frozen encoder, and the networks learn from its features."
     if io.shares_encoder:
         yield "Images pass through one encoder, which goes on training."
+    if angles := setup.task.angles:
+        names = ", ".join(f"{each.part or 'observation'}[{each.place}]" for each in angles)
+        yield f"The networks read the sine and cosine of each angle that wraps around: {names}."
+    if io.encoder.residual:
+        yield "The actions follow observed positions, so the networks work on their differences."
     if setup.task.limits:
         yield str(setup.task.limits)
     on_gpu = io.encoder.device.type == "cuda"

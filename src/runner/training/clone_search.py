@@ -10,7 +10,10 @@ from operator import attrgetter
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 
+from runner.config.registry import plugin_class
+from runner.config.schema import PLUGINS
 from runner.data.expert import Expert
 from runner.data.transitions import Transitions
 from runner.demos import Demonstrations
@@ -40,6 +43,7 @@ _LARGER: tuple[tuple[tuple[int, ...], int, int], ...] = (
     ((256, 256), 6000, 2000),
     ((256, 256, 256), 20_000, 10_000),
 )
+_DROPOUT = 0.1
 _LONGER = 3  # times the steps, where the actor keeps its size
 # A candidate must lower a simpler one's error by this share, over the root of the number of
 # episodes, and by at most the second. Less may be luck.
@@ -70,6 +74,14 @@ def rows_for_encoder(inputs: Inputs) -> np.ndarray:
     return rows[_folds(inputs.demos, rows) != 0] if has_search(inputs) else rows
 
 
+def _takes_residuals(inputs: Inputs) -> bool:
+    """Only a squashed actor of ReLU units can be exported as one of actions."""
+    config = inputs.config
+    classes = (plugin_class(group, getattr(config, group).target) for group in PLUGINS)
+    fits = config.learner.activation_fn == "relu" and isinstance(inputs.task.action_space, Box)
+    return fits and all(vars(each).get("takes_residuals") for each in classes)
+
+
 class Search:
     """`record` grows with each candidate. Those that it holds already are not trained again."""
 
@@ -83,10 +95,14 @@ class Search:
         assert inputs.demos is not None
         self._inputs, self._config, self._demos = inputs, inputs.config, inputs.demos
         self._record, self._check_stop, self._progress = record, check_stop, progress
-        self._usual = usual_clone(self._config)
+        wanted = _takes_residuals(inputs)
         self._encoded = cache(
-            lambda scaling, history: encoded(inputs, Clone((), 0, 0, scaling, history))
+            lambda scaling, history: encoded(
+                inputs, Clone((), 0, 0, scaling, history, residual=wanted)
+            )
         )
+        found = self._encoded("standardised", None)[1].residual
+        self._usual = replace(usual_clone(self._config), residual=found is not None)
         self._variance = self._blind_error()
 
     def run(self) -> Clone:
@@ -102,7 +118,7 @@ class Search:
             best = min(map(self._measured, others), key=attrgetter("error"))
             best = best if self._is_better(best, plain) else plain
             self._try_history(best)
-            return self._grown(best, plain)
+            return self._with_dropout(self._grown(best, plain))
 
     def _is_flattered(self, clone: Clone) -> bool:
         """Frames give no such precision, unless the held-out ones repeat their neighbours. SAC's
@@ -114,7 +130,9 @@ class Search:
         for layers, steps in self._growth():
             if self._is_good(best):
                 break
-            for_people = layers != plain.net_arch and self._config.policy.chunk > 1
+            for_people = layers != plain.net_arch and (
+                self._config.policy.chunk > 1 or plain.residual
+            )
             like = self._for_people(best, plain) if for_people else best
             grown = self._measured(replace(like, net_arch=layers, steps=steps))
             favoured = for_people or best.net_arch != plain.net_arch
@@ -123,9 +141,18 @@ class Search:
             best = grown
         return best
 
+    def _with_dropout(self, best: Clone) -> Clone:
+        """The largest actor can learn every episode by heart. With chunks that does no harm, and
+        dropout blurs the ways that it must tell apart."""
+        relu = self._config.learner.activation_fn == "relu"
+        if best.net_arch != _LARGER[-1][0] or self._config.policy.chunk > 1 or not relu:
+            return best
+        thinned = self._measured(replace(best, dropout=_DROPOUT))
+        return thinned if self._is_better(thinned, best) else best
+
     def _for_people(self, best: Clone, plain: Clone) -> Clone:
-        """Chunks are for people's demonstrations. A wide actor can tell their ways apart, if the
-        loss is robust and no input is pruned for a small gain."""
+        """Chunks and target positions are typical of people's demonstrations. A wide actor can tell
+        their ways apart, if the loss is robust and no input is pruned for a small gain."""
         continuous = self._encoded(plain.scaling, None)[1].actions.continuous
         scale = float(f"{plain.error:.2g}")  # rounded, to be alike on every device
         like = plain if _is_tolerable(plain, best) else best
@@ -224,7 +251,8 @@ def described(clone: Clone) -> str:
     lasso = f", a group lasso of {clone.sparsity:.2g}" * bool(clone.sparsity)
     history = f", a history of {clone.history}" * bool(clone.history)
     size = f"layers {list(clone.net_arch)}, {clone.steps:,} steps"
-    return f"{size}, {clone.scaling} inputs{lasso}{history}{', a robust loss' * bool(clone.robust)}"
+    others = ", a robust loss" * bool(clone.robust) + ", dropout" * bool(clone.dropout)
+    return f"{size}, {clone.scaling} inputs{lasso}{history}{others}"
 
 
 def _is_tolerable(clone: Clone, best: Clone) -> bool:

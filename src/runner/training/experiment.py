@@ -13,6 +13,7 @@ from typing import Any
 from runner import tracking
 from runner.config.paths import anchored
 from runner.config.schema import DESCRIPTIVE, EARLIER_RUNS, RunConfig
+from runner.demos.angles import wrapping_angles
 from runner.devices.determinism import flags_in_force
 from runner.devices.generators import own_generators
 from runner.devices.threads import default_threads, threads
@@ -164,6 +165,8 @@ class Experiment:
                 self._tally.keep_in(self._folder.calls_file)
         begun = self._config, self._folder, self._info, self._launch
         inputs = prepare(*begun, resources, self._tally, self._announce)
+        if inputs.demos and has_search(inputs):
+            inputs = replace(inputs, angles=wrapping_angles(inputs.demos, inputs.task.codec))
         inputs, seconds = self._with_encoder(inputs)
         trainer, conditions = self._build(inputs, resources, seconds)
         self._begin(inputs, trainer, conditions)

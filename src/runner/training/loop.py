@@ -212,6 +212,7 @@ class Trainer:
                 "algorithm": self.algorithm.state_dict(),
                 "normaliser": dict(policy.encoder.normaliser.state_dict()),
                 "feature_normaliser": dict(features.state_dict()) if shares else None,
+                "residual": (residual := policy.encoder.residual) and dict(residual.state_dict()),
                 "policy": {
                     "description": describe_policy(policy),
                     "weights": policy.exported_weights(),

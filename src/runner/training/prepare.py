@@ -21,7 +21,7 @@ from runner.envs.factory import Env, EnvFactory
 from runner.envs.instances import Instances
 from runner.envs.pool import Step
 from runner.envs.probe import load_probe, take_probe
-from runner.envs.spaces import ObservationCodec
+from runner.envs.spaces import Angle, ObservationCodec
 from runner.envs.tally import Tally
 from runner.envs.task import Task
 from runner.evaluation.saved_reward import encoder_trains_on
@@ -75,6 +75,7 @@ class Inputs:
     vision: Vision | None = None  # the frozen image encoder,
     needs_encoder: bool = False  # and whether that is yet to be trained
     shares_encoder: bool = False  # whether there is one that trains on instead
+    angles: tuple[Angle, ...] = ()  # that the networks read as a sine and a cosine
 
 
 def prepare(
@@ -98,7 +99,7 @@ def prepare(
     instances = enter(closing(Instances(EnvFactory(config.env, launch.env_function), tally)))
     task = checked_task(config, instances, choice.device, announce, is_new=not info.device)
     checkpoint = Checkpoints(folder.checkpoints).load_latest()
-    config, task, start, stored, seeing = inheritance(config, task, checkpoint)
+    config, task, start, stored, seeing, angles = inheritance(config, task, checkpoint)
     encodes = bool(seeing) or (not (start or stored) and wants_encoder(config, task))
     shares = encoder_trains_on(checkpoint) if checkpoint else shares_encoder(config, task)
     shares = shares and not encodes
@@ -117,8 +118,8 @@ def prepare(
     if demos and config.policy.history == config.policy.chunk == 1:
         demos = replace(demos, whole=None)
     found = demos, sha256, checkpoint, start, stored, episodes, added
-    vision = Vision.of(seeing, choice.device)
-    return Inputs(config, choice, instances, task, *found, vision, encodes and not seeing, shares)
+    images = Vision.of(seeing, choice.device), encodes and not seeing, shares
+    return Inputs(config, choice, instances, task, *found, *images, angles)
 
 
 def _demonstrations(

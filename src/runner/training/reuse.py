@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from runner.algos.discriminator.learned_reward import reordered_reward
 from runner.config.registry import make_importable, plugin_class
 from runner.config.schema import RunConfig
 from runner.devices.generators import own_generators
-from runner.envs.spaces import ActionCodec
+from runner.envs.spaces import ActionCodec, Angle
 from runner.envs.task import Task
 from runner.envs.windowed import windowed_task
 from runner.errors import InputError
@@ -24,8 +25,9 @@ from runner.evaluation.saved_reward import (
     reward_normaliser,
     seeing_policy,
 )
-from runner.policy.architecture import window_of
+from runner.policy.architecture import angles_of, window_of
 from runner.policy.fit import as_seen_by
+from runner.policy.policy_file import described_angles
 from runner.policy.sb3_file import load_named_policy
 from runner.policy.starting_policy import actor_settings
 from runner.policy.vision import Vision
@@ -43,20 +45,23 @@ class Inheritance(NamedTuple):
     start: BasePolicy | None
     stored: Mapping[str, Any] | None  # a normaliser and a reward
     seeing: BasePolicy | None  # a policy whose frozen image encoder the run goes on with
+    angles: tuple[Angle, ...]  # that the earlier networks read as a sine and a cosine
 
 
 def inheritance(config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | None) -> Inheritance:
     """A run's own checkpoint stands in for all earlier runs."""
     if checkpoint is not None:
         seeing = None if encoder_trains_on(checkpoint) else seeing_policy(checkpoint)
-        return Inheritance(config, as_begun(task, checkpoint), None, checkpoint, seeing)
+        angles = described_angles(checkpoint.get("policy", {}).get("description", {}))
+        return Inheritance(config, as_begun(task, checkpoint), None, checkpoint, seeing, angles)
     task.check_steady()
     policy = stored = seeing = None
+    angles = ()
     if config.init_from:
         config, task, policy = _starting_policy(config, task)
-        seeing = policy if Vision.of(policy, _CPU) else None
+        seeing, angles = policy if Vision.of(policy, _CPU) else None, angles_of(policy)
     if config.reward_from:
-        task, stored, seeing = _inherited_reward(config, task, policy)
+        task, stored, seeing, angles = _inherited_reward(config, task, policy)
     if (policy or stored) and not seeing and config.learner.image_encoder == "frozen":
         raise InputError(
             "learner.image_encoder=frozen does not fit the earlier run, which has no frozen "
@@ -67,7 +72,7 @@ def inheritance(config: RunConfig, task: Task, checkpoint: Mapping[str, Any] | N
             "learner.image_encoder=separate does not fit the earlier run, whose encoder is frozen. "
             "Leave it out."
         )
-    return Inheritance(config, task, policy, stored, seeing)
+    return Inheritance(config, task, policy, stored, seeing, angles)
 
 
 def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, BasePolicy]:
@@ -95,16 +100,21 @@ def _starting_policy(config: RunConfig, task: Task) -> tuple[RunConfig, Task, Ba
 
 def _inherited_reward(
     config: RunConfig, task: Task, start: BasePolicy | None
-) -> tuple[Task, Mapping[str, Any], BasePolicy | None]:
-    """The task as the reward sees it, the entries of a checkpoint that make up the reward, and any
-    policy whose encoder it reads."""
+) -> tuple[Task, Mapping[str, Any], BasePolicy | None, tuple[Angle, ...]]:
+    """The task as the reward sees it, the entries of a checkpoint that make up the reward, any
+    policy whose encoder it reads, and its angles."""
     state = reward_checkpoint(config.reward_from or "")
     reward = Reward(state)
     window = config.policy.history, config.policy.chunk
     reward.check_fit(windowed_task(task, *window))
     if not config.init_from:
         task = task.laid_out_like(reward.observation_space, reward.codec.flat_images)
-    seen, vision = windowed_task(task, *window), reward.vision
+    if start and set(angles_of(start)) != set(reward.angles):
+        raise InputError(
+            "The runs in init_from and reward_from differ in the angles that they read as a sine "
+            "and a cosine. Take both from one run, or train both with learner.clone_search=false."
+        )
+    seen, vision = replace(windowed_task(task, *window), angles=reward.angles), reward.vision
     theirs = Vision.of(start, _CPU)
     if start and not (vision.equals(theirs) if vision and theirs else vision is theirs):
         raise InputError(
@@ -132,4 +142,5 @@ def _inherited_reward(
             },
         },
         seeing_policy(state),
+        reward.angles,
     )

@@ -11,6 +11,7 @@ from runner.config.schema import Section
 from runner.data.encoder import Encoder
 from runner.data.transitions import Transitions
 from runner.envs.spaces import ObservationCodec
+from runner.nn.residual import Residual
 
 # From the logit. log D − log(1 − D) is the logit itself, and −log(1 − D) is its softplus.
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -43,11 +44,14 @@ class LearnedReward(nn.Module):
         size = states * codec.size + self.form.reads.count("a") * encoder.actions.size
         self.scorer = Scorer(size, states * list(codec.image_shapes.values()), self.form.network)
         self.scorer.requires_grad_(False).load_state_dict(saved["weights"])
+        self.residual = (stored := saved.get("residual")) and Residual(stored, torch.device("cpu"))
 
     def forward(self, batch: Transitions) -> Tensor:
-        form = self.form
+        """`batch` has actions, even if the scorer reads residuals."""
+        form, residual = self.form, self.residual
+        action = residual(batch.obs.vector, batch.action) if residual else batch.action
         states = [batch.obs, batch.next_obs][: form.reads.count("s")]
-        vectors = [state.vector for state in states] + [batch.action] * form.reads.count("a")
+        vectors = [state.vector for state in states] + [action] * form.reads.count("a")
         inputs = as_inputs(vectors, *states)
         rewards = ending = reward_of(self.scorer(inputs), form.kind, form.clip)
         if form.absorbing_state == "shared":
@@ -57,8 +61,9 @@ class LearnedReward(nn.Module):
         return rewards + form.absorbing_weight * batch.terminated * ending
 
 
-def saved_reward(form: RewardForm, scorer: Scorer) -> dict[str, Any]:
-    return {"form": form.model_dump(), "weights": dict(scorer.state_dict())}
+def saved_reward(form: RewardForm, scorer: Scorer, residual: Residual | None) -> dict[str, Any]:
+    saved = {"form": form.model_dump(), "weights": dict(scorer.state_dict())}
+    return saved | ({"residual": dict(residual.state_dict())} if residual else {})
 
 
 def reordered_reward(
@@ -78,4 +83,7 @@ def reordered_reward(
         kind, number, rest = name.split(".", 2)
         if kind == "cnns":
             weights[f"cnns.{cnns.index(int(number))}.{rest}"] = tensor
-    return {"form": saved["form"], "weights": weights}
+    if residual := saved.get("residual"):
+        moved = {k: v[:, new.columns_in(old)] for k, v in residual.items() if v.dim() == 2}
+        saved = {**saved, "residual": residual | moved}
+    return {**saved, "weights": weights}

@@ -30,7 +30,7 @@ _CLONED_LOG_STD = -2.0  # small, to stay near the mean, which is all that clonin
 
 
 class Sac(Learner):
-    capturable = True
+    capturable = takes_residuals = True
     Settings = SacSettings
     settings: SacSettings
     updater: SacUpdate

@@ -17,6 +17,7 @@ from runner.devices.transfer import to_device, to_numpy
 from runner.envs.pool import Step
 from runner.envs.spaces import Angle, ObservationCodec
 from runner.errors import InputError
+from runner.learners.sac.anchor import Anchor
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from runner.runs.record import Clone
@@ -105,6 +106,17 @@ def test_a_simulators_tensors_are_read_and_driven_alike(device):
     sent, stored = encoder.actions(obs, given)
     np.testing.assert_allclose(to_numpy(sent), policy.act(seen), atol=1e-3)
     np.testing.assert_array_equal(to_numpy(stored), to_numpy(given))
+
+
+def test_the_anchor_is_stronger_until_the_runs_steps_outweigh_the_demonstrations():
+    algorithm, envs = assemble(*tiny(), *wheel(), clone=Clone((8,), 0, residual=True))
+    learner, rows = algorithm.learner, algorithm.expert.buffer.storage
+    learner.collect(envs)
+    anchor, found = Anchor(learner.setup, 2.0, runner.Cloning(rows, 0.0)), []
+    for steps in (25_000, 50_000, 100_000):
+        anchor.hold(learner.buffer, steps, share=1.0)
+        found.append(anchor.cloning.weight.item())
+    assert len(rows) == 2000 and found == [4, 2, 2]
 
 
 @pytest.mark.parametrize("given", [{"episodes": 30}, {"lag": 0}])

@@ -23,16 +23,16 @@ Linear = tuple[Tensor, Tensor]  # a weight and a bias
 
 
 class Residual(nn.Module):
-    """a = tanh(atanh(p) + m + scale · atanh(u)), for the action a and the residual u in [−1, 1].
+    """a = tanh(atanh(p) + d + scale · atanh(u)), for the action a and the residual u in [−1, 1].
 
-    The position p and the motion m are linear in the normalised observation. The position is the
+    The position p and the drift d are linear in the normalised observation. The position is the
     same for every step of a chunk. Where both are 0 and the scale is 1, u is a.
     """
 
     position_weight: Tensor  # (n, D), for the n numbers of a single action
     position_bias: Tensor
-    motion_weight: Tensor  # (A, D), for those of a whole chunk
-    motion_bias: Tensor
+    drift_weight: Tensor  # (A, D), for those of a whole chunk
+    drift_bias: Tensor
     scale: Tensor
     knots: Tensor
     bends: Tensor
@@ -42,7 +42,9 @@ class Residual(nn.Module):
         for name, values in state.items():
             self.register_buffer(name, values.to(device))
         for name, numbers in (("knots", KNOTS), ("bends", _BENDS)):
-            self.register_buffer(name, to_device(np.float32(numbers), device), persistent=False)
+            self.register_buffer(
+                name, to_device(np.asarray(numbers, np.float32), device), persistent=False
+            )
 
     def forward(self, vectors: Tensor, actions: Tensor) -> Tensor:
         """(N, A) residuals."""
@@ -54,29 +56,29 @@ class Residual(nn.Module):
 
     def widened(self, layers: list[int]) -> list[int]:
         """The hidden layers of an actor that is `folded`."""
-        count, moving = len(self.position_bias), 2 * int(self.motion_weight.cpu().any(0).sum())
-        first = layers[0] + count * len(self.knots) + moving
-        return [first, *(width + count + moving for width in layers[1:])]
+        count, inputs = len(self.position_bias), 2 * self.drift_weight.shape[1]
+        first = layers[0] + count * len(self.knots) + inputs
+        return [first, *(width + count + inputs for width in layers[1:])]
 
     def folded(self, hidden: list[Linear], mean: Linear, log_std: Linear) -> list[Linear]:
         """A ReLU actor of residuals as one of actions, with its layers in that order, on the CPU.
 
-        Further units carry atanh(p) + _REACH through it, and ±x for each x that the motion reads.
+        Further units carry atanh(p) + _REACH through it, and the observation with either sign.
         """
         own, (weight, bias) = Residual(self.state_dict(), torch.device("cpu")), hidden[0]
-        count, picks = len(own.position_bias), torch.eye(weight.shape[1])[own.motion_weight.any(0)]
-        picks = torch.cat([picks, -picks])
-        weights = weight, own.position_weight.repeat_interleave(len(KNOTS), 0), picks
-        biases = bias, (own.position_bias[:, None] - own.knots).flatten(), torch.zeros(len(picks))
+        count, signs = len(own.position_bias), torch.eye(weight.shape[1])
+        signs = torch.cat([signs, -signs])
+        weights = weight, own.position_weight.repeat_interleave(len(KNOTS), 0), signs
+        biases = bias, (own.position_bias[:, None] - own.knots).flatten(), torch.zeros(len(signs))
         layers = [(torch.cat(weights), torch.cat(biases))]
-        carried = torch.block_diag(*[own.bends[None]] * count, torch.eye(len(picks)))
+        carried = torch.block_diag(*[own.bends[None]] * count, torch.eye(len(signs)))
         for weight, bias in hidden[1:]:
-            biases = bias, torch.zeros(count), torch.zeros(len(picks))
+            biases = bias, torch.zeros(count), torch.zeros(len(signs))
             layers.append((torch.block_diag(weight, carried), torch.cat(biases)))
             carried = torch.eye(len(carried))
         each_step = torch.eye(count).repeat(len(own.scale) // count, 1)
-        baseline = torch.cat([each_step, own.motion_weight @ picks.T], 1) @ carried
-        offset = own.motion_bias - _REACH
+        baseline = torch.cat([each_step, own.drift_weight @ signs.T], 1) @ carried
+        offset = own.drift_bias - _REACH
         return [
             *layers,
             (torch.cat([own.scale[:, None] * mean[0], baseline], 1), own.scale * mean[1] + offset),
@@ -84,11 +86,11 @@ class Residual(nn.Module):
         ]
 
     def _baseline(self, vectors: Tensor) -> Tensor:
-        """(N, A) atanh(p) + m"""
+        """(N, A) atanh(p) + d"""
         positions = nn.functional.linear(vectors, self.position_weight, self.position_bias)
         levels = ((positions[..., None] - self.knots).relu() * self.bends).sum(2) - _REACH
-        motion = nn.functional.linear(vectors, self.motion_weight, self.motion_bias)
-        return motion + levels.repeat(1, len(self.scale) // len(self.position_bias))
+        drift = nn.functional.linear(vectors, self.drift_weight, self.drift_bias)
+        return drift + levels.repeat(1, len(self.scale) // len(self.position_bias))
 
 
 def _atanh(values: Tensor) -> Tensor:

@@ -103,7 +103,7 @@ class Search:
         )
         found = self._encoded("standardised", None)[1].residual
         self._usual = replace(usual_clone(self._config), residual=found is not None)
-        self._variance = self._blind_error()
+        self._variance, self._has_chunks = self._blind_error(), self._config.policy.chunk > 1
 
     def run(self) -> Clone:
         log.info("Choosing how to clone, by the error on held-out demonstrations.")
@@ -130,9 +130,7 @@ class Search:
         for layers, steps in self._growth():
             if self._is_good(best):
                 break
-            for_people = layers != plain.net_arch and (
-                self._config.policy.chunk > 1 or plain.residual
-            )
+            for_people = layers != plain.net_arch and (self._has_chunks or plain.residual)
             like = self._for_people(best, plain) if for_people else best
             grown = self._measured(replace(like, net_arch=layers, steps=steps))
             favoured = for_people or best.net_arch != plain.net_arch
@@ -145,18 +143,18 @@ class Search:
         """The largest actor can learn every episode by heart. With chunks that does no harm, and
         dropout blurs the ways that it must tell apart."""
         relu = self._config.learner.activation_fn == "relu"
-        if best.net_arch != _LARGER[-1][0] or self._config.policy.chunk > 1 or not relu:
+        if best.net_arch != _LARGER[-1][0] or self._has_chunks or not relu:
             return best
         thinned = self._measured(replace(best, dropout=_DROPOUT))
         return thinned if self._is_better(thinned, best) else best
 
     def _for_people(self, best: Clone, plain: Clone) -> Clone:
         """Chunks and target positions are typical of people's demonstrations. A wide actor can tell
-        their ways apart, if the loss is robust and no input is pruned for a small gain."""
+        their ways apart, if no input is pruned for a small gain and a chunk's loss is robust."""
         continuous = self._encoded(plain.scaling, None)[1].actions.continuous
         scale = float(f"{plain.error:.2g}")  # rounded, to be alike on every device
         like = plain if _is_tolerable(plain, best) else best
-        return replace(like, robust=scale * continuous)
+        return replace(like, robust=scale * (continuous and self._has_chunks))
 
     def _growth(self) -> list[tuple[tuple[int, ...], int]]:
         """Ever costlier layers and steps, as far as the settings leave them open."""
@@ -217,6 +215,8 @@ class Search:
         with torch.no_grad():
             outputs = torch.cat([setup.policy.actor.outputs(part.obs) for part in unseen.chunks()])
             error = setup.policy.actor.distribution.error(outputs, unseen.action)
+        if (own := encoder.residual) and (usual := self._encoded(clone.scaling, None)[1].residual):
+            error = error * (own.scale / usual.scale).square().mean()  # a history shrinks the unit
         return float(to_numpy(error)) if outputs.isfinite().all() else math.inf
 
     def _train(self, setup: Setup, rows: Transitions, clone: Clone) -> None:

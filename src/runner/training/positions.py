@@ -21,12 +21,11 @@ def fitted_residual(task: Task, demos: Demonstrations, encoder: Encoder) -> Resi
     """None unless most of the numbers in an action follow a position. Others stay as they are."""
     assert demos.actions is not None
     rows = np.flatnonzero(demos.has_next)
-    if len(rows) < _LEAST_ROWS or not (columns := _measured(task)):
+    if len(rows) < _LEAST_ROWS or not (newest := _measured(task)):
         return None
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
     now, then = (_vectors(encoder, demos, f, rows) for f in ("observations", "next_observations"))
     chunks = encoder.actions.vector(demos.actions[rows]).reshape(len(rows), task.chunk, -1)
-    newest = [own[-1] for own in columns]
     explained = _explained(now[:, newest], chunks[:, 0])
     explained[_explained(then[:, newest], chunks[:, -1]) >= _ECHOES] = 0
     following = np.flatnonzero(explained.max(0) >= _FOLLOWS)
@@ -34,34 +33,31 @@ def fitted_residual(task: Task, demos: Demonstrations, encoder: Encoder) -> Resi
         return None
 
     size, inputs = now.shape[1], np.column_stack([now, np.ones(len(now))])
-    position, motion = (
-        np.zeros((chunks.shape[2], size + 1)),
-        np.zeros((*chunks.shape[1:], size + 1)),
-    )
-    scale = np.ones(chunks.shape[1:])
+    position, scale = np.zeros((chunks.shape[2], size + 1)), np.ones(chunks.shape[1:])
+    drift = np.zeros((*scale.shape, size + 1))
     for i in following:
-        *speeds, place = columns[explained[:, i].argmax()]
-        position[i] = _least_squares(inputs, [place, size], chunks[:, 0, i])
+        read = [newest[explained[:, i].argmax()], size]
+        position[i, read] = _least_squares(inputs[:, read], chunks[:, 0, i])
         level = np.interp(inputs @ position[i], KNOTS, LEVELS)
         left = np.arctanh(chunks[:, :, i].clip(-_INSIDE, _INSIDE)) - level[:, None]
-        motion[:, i] = _least_squares(inputs, [*speeds, place, size], left)
-        deviation = (left - inputs @ motion[:, i].T).std(0)
+        drift[:, i] = _least_squares(inputs, left).T
+        deviation = (left - inputs @ drift[:, i].T).std(0)
         scale[:, i] = np.maximum(_DEVIATIONS * deviation, _LEAST_SCALE)
     state = {"scale": scale.ravel()}
-    for name, fit in (("position", position), ("motion", motion.reshape(-1, size + 1))):
+    for name, fit in (("position", position), ("drift", drift.reshape(-1, size + 1))):
         state |= {f"{name}_weight": fit[:, :-1], f"{name}_bias": fit[:, -1]}
     device = encoder.device
     return Residual({k: to_device(v.astype(np.float32), device) for k, v in state.items()}, device)
 
 
-def _measured(task: Task) -> list[list[int]]:
-    """For each measured number, its columns through the history. The newest is the last."""
+def _measured(task: Task) -> list[int]:
+    """The columns of the newest observation's measured numbers."""
     encoded = task.unencoded[1] if task.unencoded else ()
     return [
-        list(range(first, part.columns.stop, part.size // task.history))
+        column
         for key, part in task.codec.vectors.items()
         if np.dtype(part.space.dtype).kind == "f" and key not in encoded
-        for first in range(part.columns.start, part.columns.start + part.size // task.history)
+        for column in range(part.columns.stop - part.size // task.history, part.columns.stop)
     ]
 
 
@@ -75,8 +71,6 @@ def _explained(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.square(x.T @ y / len(x))
 
 
-def _least_squares(inputs: np.ndarray, chosen: list[int], targets: np.ndarray) -> np.ndarray:
-    """(…, inputs) weights, which are 0 but for the chosen inputs."""
-    weights = np.zeros((*targets.shape[1:], inputs.shape[1]))
-    weights[..., chosen] = np.linalg.lstsq(inputs[:, chosen], targets, rcond=1e-4)[0].T
-    return weights
+def _least_squares(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Inputs that nearly repeat each other get no huge weights."""
+    return np.linalg.lstsq(inputs, targets, rcond=1e-4)[0]

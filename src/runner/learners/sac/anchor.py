@@ -19,6 +19,9 @@ _JITTER = 0.3
 # The weight falls from this many times its last value, by the time that the critics can guide the
 # actor or a shorter run ends. A run with still fewer transitions than this does not hurry it.
 _AT_FIRST, _SHORTEST_FALL = 15, 25_000
+# Critics that see residuals pull harder, and what they know must first outweigh the demonstrations.
+# So until the run has this many steps for each of those, the weight is larger by what is lacking.
+_STEPS_FOR_A_ROW = 25
 
 
 def steps_given_and_needed(setup: Setup) -> tuple[int, int]:
@@ -41,6 +44,7 @@ class Anchor:
         self._rows, self._last_weight = encoder.allocate(_ROWS), weight
         self._expert_weight = float(expert.weight) if expert else 0.0
         self._span = min(steps_given_and_needed(setup))
+        self._enough = _STEPS_FOR_A_ROW * len(expert.expert) if expert and encoder.residual else 0
         for tensor in self._rows.tensors.values():
             tensor.zero_()
         self._weight, self._rounds = self._rows.rows.new_zeros(()), 0
@@ -57,6 +61,7 @@ class Anchor:
         if not self._rounds:
             self.frozen = self._live.copy()
         own = self._last_weight * _AT_FIRST ** (1 - self.progress(steps))
+        own *= max(self._enough / steps, 1)
         whole = own + self._expert_weight
         if self._rounds % _ROUNDS_A_DRAW == 0:
             self._draw(buffer, round(_ROWS * own / whole))

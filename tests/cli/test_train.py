@@ -10,7 +10,7 @@ import pytest
 
 from runner.cli.main import main
 from runner.runs.folder import RunFolder
-from running import custom, finish, tiny, train
+from running import command, custom, finish, tiny, train
 
 
 def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
@@ -36,6 +36,33 @@ def test_the_folder_and_the_summary_tell_the_whole_run(capsys):
     assert all(key.startswith("eval/") for key in lines[-1] if "return" in key)
     assert lines[-1]["eval/return_mean"] == result["return_mean"]
     assert RunFolder(path).read_info().update == "compiled"
+
+
+OPEN_ENDED = """
+import hydra.experimental.callback
+
+LOG = open("own.log", "w")
+LOG.write("imported")
+
+class Hook(hydra.experimental.callback.Callback): ...
+
+def watch(row): ...
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting, more",
+    [
+        ("callbacks=[own.watch]", ""),
+        ("+hydra.callbacks.own._target_=own.Hook", ""),
+        ("algo._target_=own.Gail", "from runner.algos.gail import Gail"),
+    ],
+)
+def test_a_file_that_a_users_module_leaves_open_is_flushed_at_exit(setting, more):
+    Path("own.py").write_text(OPEN_ENDED + more)
+    done = command(*tiny(), setting)
+    assert (done.returncode, Path("own.log").read_text()) == (0, "imported"), done.stderr
 
 
 def test_the_launch_folders_commit_is_recorded():

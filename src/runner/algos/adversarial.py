@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from torch import Tensor
 
 from runner.algos.base import Algorithm
-from runner.algos.discriminator.batches import Batches, EndingBatches
+from runner.algos.discriminator.batches import Batches
 from runner.algos.discriminator.learned_reward import Reads, RewardForm, reward_of, saved_reward
 from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
@@ -71,7 +71,7 @@ class Adversarial(Algorithm):
         )
 
     def build(self) -> None:
-        kind = EndingBatches if self._absorbing_state == "last" else Batches
+        kind = self.discriminator.ending_batches if self._absorbing_state == "last" else Batches
         buffers = self.expert.buffer, self.learner.buffer
         self.discriminator.draw_from(kind(*buffers, self.settings.discriminator, self.generator))
         self._graph = self.setup.graphs.new("discriminator")

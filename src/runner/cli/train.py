@@ -6,11 +6,12 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from runner.config.compose import CommandLine, source_of
-from runner.config.registry import parse
+from runner.config.registry import parse, parse_common
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.record import Result
 from runner.runs.summary import summary
+from runner.system.garbage import import_for_good
 from runner.system.signals import stop_on
 
 
@@ -26,9 +27,12 @@ def main(words: list[str]) -> int:
     composed.hydra.mode, composed.hydra.job.chdir = RunMode.RUN, False
 
     def task(_: DictConfig) -> Result:
-        config = parse(line.settings(composed))
+        parse_common(settings := line.settings(composed))
+        if not composed.hydra.callbacks:
+            import_for_good("runner.training.experiment")
         from runner.training import experiment  # only now: it imports torch
 
+        config = parse(settings)
         with stop_on() as stop:
             launch = experiment.Launch(stop, overrides=words, source=source)
             return experiment.start(config, RunFolder(composed.hydra.runtime.output_dir), launch)

@@ -86,7 +86,8 @@ class EpisodicEnv:
             self._was_stepped, self._gives_reward = True, answer[1] is not None
         self._tally.steps += 1
         observation, reward, terminated, truncated, info = answer
-        ended, reward = bool(terminated or truncated), np.asarray(reward, dtype=float).item()
+        ended = bool(terminated or truncated)
+        reward = reward if isinstance(reward, float) else np.asarray(reward, dtype=float).item()
         kept = self.state_dicts() if ended else None
         return Outcome(
             _snapshot(observation), reward, bool(terminated), ended, _success(info), kept
@@ -111,11 +112,15 @@ def _success(info: Any) -> float:
 
 def _as_action(action: np.ndarray) -> Any:
     """A copy, because some environments change their action in place."""
+    if isinstance(action, np.generic):
+        return action
     return action.copy() if action.ndim else action[()]
 
 
 def _snapshot(observation: Any) -> Any:
     """A copy, because some environments write every observation into the same array."""
-    if isinstance(observation, Mapping):
+    if type(observation) is not np.ndarray and isinstance(
+        observation, Mapping
+    ):  # the first is quick
         return {key: np.array(value) for key, value in observation.items()}
     return np.array(observation)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.kernels import constants
-from runner.kernels.adam import AdamState, adam_step, fill
+from runner.kernels.adam import AdamState, adam_step, copy, fill
 from runner.kernels.functions import clip, sigmoid
 from runner.kernels.jit import kernel, subroutine
 from runner.kernels.mlp import (
@@ -41,6 +41,16 @@ class Penalty(NamedTuple):
     most: Float
     between: Mlp  # for the points between expert and learner
     tangents: Matrix  # like its `units`
+
+
+@kernel
+def gather(
+    rows: Matrix, endings: Indices, share: Vector, chances: Vector, numbers: Indices, batch: Matrix
+) -> None:
+    """Fill `batch` with random `rows`. That `share` (1,) of it comes from those that are `endings`."""
+    for s, number in enumerate(numbers):
+        is_ending = chances[s] < share[0] and len(endings) > 0
+        copy(batch[s], rows[endings[number % len(endings)] if is_ending else number % len(rows)])
 
 
 @subroutine

@@ -32,6 +32,20 @@ class Constants(NamedTuple):
 
 
 @kernel
+def forward_rows(mlp: Mlp, rows: Matrix, column: int, results: Matrix) -> None:
+    """Write the outputs (N, ·), for the inputs that start in that column of the N `rows`."""
+    x, out = inputs(mlp)[0], outputs(mlp)[0]
+    for first in range(0, len(rows), x.shape[1]):
+        size = min(x.shape[1], len(rows) - first)
+        for s in range(size):
+            set_column(x, 0, s, rows[first + s, column : column + len(x)])
+        forward(mlp)
+        for s in range(size):
+            for i in range(len(out)):
+                results[first + s, i] = out[i, s]
+
+
+@kernel
 def estimate_advantages(
     rollout: Rollout,
     rewards: Vector,

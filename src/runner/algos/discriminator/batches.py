@@ -81,8 +81,12 @@ class EndingBatches(Batches):
                 self._ending_counts[side].fill_(max(1, len(rows)))
 
     def draw(self) -> None:
-        numbers = self._numbers.random_(generator=self._generator)
+        self._numbers.random_(generator=self._generator)
         self._uniform.uniform_(generator=self._generator)
+        self._gather()
+
+    def _gather(self) -> None:
+        numbers = self._numbers
         torch.stack([buffer.filled for buffer in self._buffers], out=self._filled[:, 0])
         endings = self._endings.gather(1, numbers % self._ending_counts)
         rows = torch.where(self._chances < self.absorbing_share, endings, numbers % self._filled)

@@ -1,12 +1,14 @@
-"""`discriminator.update` for GAIL's network, on the kernels."""
+"""`discriminator.batches`, and `discriminator.update` for GAIL's network, on the kernels."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from runner.algos.discriminator.batches import Batches
+from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.networks import GailNetwork
 from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.algos.discriminator.update import Discriminator
@@ -19,7 +21,26 @@ from runner.nn.flat import linears
 _SCORED_AT_ONCE = 64
 
 
+class CompiledEndingBatches(EndingBatches):
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._shares = shared(self.absorbing_share)
+        drawn = self._shares, shared(self._chances), shared(self._numbers)
+        batches = self.expert.shared_rows, self.learner.shared_rows
+        self._sides = list(zip(self._buffers, *drawn, batches, strict=True))
+
+    def prepare(self, absorbing_shares: Sequence[float]) -> None:
+        """The kernel asks the buffers for their endings itself."""
+        self._shares[:, 0] = absorbing_shares
+
+    def _gather(self) -> None:
+        for buffer, *drawn in self._sides:
+            kernels.gather(buffer.storage.shared_rows[: buffer.size], buffer.terminal_rows, *drawn)
+
+
 class CompiledDiscriminator(Discriminator):
+    ending_batches = CompiledEndingBatches
+
     def __init__(
         self, network: GailNetwork, settings: DiscriminatorSettings, example: Transitions
     ) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from runner.algos.discriminator.batches import Batches
+from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.networks import Network, absorb
 from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.data.transitions import Transitions
@@ -24,6 +24,7 @@ class Discriminator(HasTensors):
     """
 
     batches: Batches  # from `draw_from` on
+    ending_batches: type[Batches] = EndingBatches
     # What the network reads of transitions, if an encoder that is not its own takes their images.
     view: Callable[[Transitions], Transitions] = staticmethod(lambda batch: batch)
 

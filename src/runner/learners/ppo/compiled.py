@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from runner.kernels import ppo as kernels
+from runner.kernels.constants import TAIL
+from runner.kernels.mlp import outputs
 from runner.kernels.numbers import floats
 from runner.learners.compiled import cloning_term
 from runner.learners.ppo.update import PpoUpdate
@@ -23,10 +25,12 @@ class CompiledPpoUpdate(PpoUpdate):
         critic = linears(self.actor.flat.module, "mlp_extractor.value_net", "value_net")
         room = min(settings.batch_size, len(transitions))
         numbers = settings.clip_range, settings.ent_coef, settings.vf_coef, settings.max_grad_norm
+        self._actor = actor_mlp(self.actor, room)
+        self._critic = build_mlp(self.actor.flat, critic, settings.activation_fn, room)
         self._kernel = partial(
             kernels.train,
-            actor_mlp(self.actor, room),
-            build_mlp(self.actor.flat, critic, settings.activation_fn, room),
+            self._actor,
+            self._critic,
             adam_state(self.adam),
             self._rollout,
             shared(self.orders),
@@ -34,6 +38,14 @@ class CompiledPpoUpdate(PpoUpdate):
             kernels.Constants._make([*floats(*numbers), settings.batch_size]),
             shared(self.losses),
         )
+
+    def _pass_rollout(self) -> tuple[Tensor, ...]:
+        rows, following = self._rollout.transitions, TAIL - self.rollout.transitions.obs_size
+        passes = []
+        for mlp, column in ((self._actor, 0), (self._critic, 0), (self._critic, following)):
+            passes.append(torch.empty(len(rows), len(outputs(mlp)[0])))
+            kernels.forward_rows(mlp, rows, column, shared(passes[-1]))
+        return passes[0], passes[1][:, 0], passes[2][:, 0]
 
     def _estimate_advantages(self, rewards: Tensor, values: Tensor, next_values: Tensor) -> None:
         arrays = shared(rewards), shared(values), shared(next_values)

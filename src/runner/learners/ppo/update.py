@@ -71,12 +71,16 @@ class PpoUpdate(HasTensors):
         """Under the objective's reward as it is now."""
         rollout, chunks = self.rollout, self.rollout.transitions.chunks()
         rewards = torch.cat([self.objective.rewards(chunk) for chunk in chunks]).float()
-        passes = [self._forward(chunk.obs) for chunk in chunks]
-        outputs, values = (torch.cat(parts) for parts in zip(*passes, strict=True))
-        next_values = torch.cat([self.value(chunk.next_obs) for chunk in chunks])
+        outputs, values, next_values = self._pass_rollout()
         rollout.log_probs.copy_(self.distribution.log_prob(outputs, rollout.actions))
         self._estimate_advantages(self.settings.reward_scale * rewards, values, next_values)
         torch.add(rollout.advantages, values, out=rollout.returns)
+
+    def _pass_rollout(self) -> tuple[Tensor, ...]:
+        """The actor's outputs at s, V(s) and V(s')."""
+        chunks = self.rollout.transitions.chunks()
+        passes = [(*self._forward(chunk.obs), self.value(chunk.next_obs)) for chunk in chunks]
+        return tuple(torch.cat(parts) for parts in zip(*passes, strict=True))
 
     def _estimate_advantages(self, rewards: Tensor, values: Tensor, next_values: Tensor) -> None:
         """GAE: A(t) = δ(t) + γλ A(t + 1) within an episode, where δ = r + γ V(s') − V(s).

@@ -47,7 +47,7 @@ class Penalty(NamedTuple):
 def gather(
     rows: Matrix, endings: Indices, share: Vector, chances: Vector, numbers: Indices, batch: Matrix
 ) -> None:
-    """Fill `batch` with random `rows`. That `share` (1,) of it comes from those that are `endings`."""
+    """Fill `batch` with random `rows`. That `share` (1,) of it comes from the `endings`."""
     for s, number in enumerate(numbers):
         is_ending = chances[s] < share[0] and len(endings) > 0
         copy(batch[s], rows[endings[number % len(endings)] if is_ending else number % len(rows)])

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,6 +39,13 @@ class CompiledPpoUpdate(PpoUpdate):
             kernels.Constants._make([*floats(*numbers), settings.batch_size]),
             shared(self.losses),
         )
+
+    def _order_by(self, keys: Tensor) -> None:
+        """A plain sort is ten times as fast. Keys from 0 to 1 have the order of their bits."""
+        orders = shared(self.orders)
+        orders[:] = shared(keys).view(np.int32).astype(np.int64) << 32 | np.arange(keys.shape[1])
+        orders.sort()
+        orders &= 2**32 - 1
 
     def _pass_rollout(self) -> tuple[Tensor, ...]:
         rows, following = self._rollout.transitions, TAIL - self.rollout.transitions.obs_size

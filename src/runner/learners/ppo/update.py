@@ -62,9 +62,12 @@ class PpoUpdate(HasTensors):
     def _round(self) -> None:
         self.prepare_rollout()
         keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.setup.generator)
-        self.orders.copy_(keys.argsort(dim=1, stable=True))
+        self._order_by(keys)
         self.cloning.draw()
         self.train_on_rollout()
+
+    def _order_by(self, keys: Tensor) -> None:
+        self.orders.copy_(keys.argsort(dim=1, stable=True))
 
     @torch.no_grad()
     def prepare_rollout(self) -> None:

@@ -93,6 +93,16 @@ def test_a_success_that_the_expert_stops_short_of_is_no_absorbing_end(succeeds):
     assert last.ended.all() and last.terminated.any() != succeeds
 
 
+def test_nor_does_such_a_success_pay_for_the_states_after_it_unless_flags_are_not_read():
+    words = [*tiny("bc"), *recorded("Clock", 2, length=99), "demos.actions=current"]
+    settings = ["env.kwargs.succeeds=true"], ["env.kwargs.succeeds=false"]
+    success, fall, unread = (
+        finish(f"run{n}", *words, "demos.repair=false", *own).expert_distance
+        for n, own in enumerate([*settings, [*settings[0], "policy.select=closest"]])
+    )
+    assert success < fall == unread
+
+
 def check_resume(words, checks):
     whole = finish("whole", *words)
     assert 0 < train("broken", *words, stop=StopAfter(checks)).steps < whole.steps

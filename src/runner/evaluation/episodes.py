@@ -79,9 +79,12 @@ class Episodes(list[Episode]):
         flags = self.column("success")
         return None if np.isnan(flags).all() else float((flags == 1).mean())
 
-    def distance(self, reference: Reference) -> float:
-        in_time = self.column("length") <= reference.horizon
-        return reference.distance(self.states, self.column("terminated") & in_time)
+    def distance(self, reference: Reference, reads_flags: bool) -> float:
+        """Where the expert goes on, an episode that ends in success still lacks no state."""
+        terminated = self.column("terminated") & (self.column("length") <= reference.horizon)
+        if reads_flags and not reference.ends_early:
+            terminated &= self.column("success") != 1
+        return reference.distance(self.states, terminated)
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [vars(episode) for episode in self]

@@ -41,6 +41,7 @@ class Evaluator:
     ) -> None:
         """`most_episodes` are played at a time, and `each_step` may raise to stop."""
         self.config, self.seed, self.reference = config.eval, config.seed or 0, reference
+        self.reads_flags = config.policy.select != "closest"  # in the distance
         self.width, self._device, self._each_step = instances.width, device, each_step
         self._opened, self._warned = ExitStack(), set[str]()
         with own_generators(derive_seed(self.seed, Stream.EVALUATION), device):
@@ -93,7 +94,7 @@ class Evaluator:
             figures = {"return_mean": returns.mean(), "return_std": returns.std()}
             figures["score"] = self._score(played, returns.mean())
         if self.reference:
-            figures["expert_distance"] = played.distance(self.reference)
+            figures["expert_distance"] = played.distance(self.reference, self.reads_flags)
         figures["episode_length"] = played.column("length").mean()
         figures["terminated_share"] = played.column("terminated").mean()
         figures["success_rate"] = played.success_rate

@@ -183,7 +183,7 @@ class Selector:
     def _rated(self, candidate: Candidate, played: Episodes) -> Candidate:
         cost = -float(played.column("total").mean()) if self._by_return else 0.0
         if not self._by_return and self._evaluator.reference:
-            cost = played.distance(self._evaluator.reference)
+            cost = played.distance(self._evaluator.reference, self._evaluator.reads_flags)
         if not np.isfinite(cost):
             raise NotFiniteError("The environment's reward", candidate.step, FAULTY_ENVIRONMENT)
         success = played.success_rate if self._criterion == "success" else None

@@ -1,5 +1,7 @@
 """`python -m runner key=value ...`: one run, as a Hydra job."""
 
+from contextlib import nullcontext
+
 from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
@@ -11,7 +13,7 @@ from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.record import Result
 from runner.runs.summary import summary
-from runner.system.garbage import import_for_good
+from runner.system.garbage import first_import
 from runner.system.signals import stop_on
 
 
@@ -28,9 +30,9 @@ def main(words: list[str]) -> int:
 
     def task(_: DictConfig) -> Result:
         parse_common(settings := line.settings(composed))
-        if not composed.hydra.callbacks:
-            import_for_good("runner.training.experiment")
-        from runner.training import experiment  # only now: it imports torch
+        # Only now, as it is slow. A plug-in that has come already has imported torch itself.
+        with nullcontext() if composed.hydra.callbacks else first_import("torch"):
+            from runner.training import experiment
 
         config = parse(settings)
         with stop_on() as stop:

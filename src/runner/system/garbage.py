@@ -1,8 +1,9 @@
 """Python's garbage collector, in the processes that are ours alone."""
 
 import gc
-import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def collect_less_often() -> None:
@@ -11,16 +12,18 @@ def collect_less_often() -> None:
     gc.set_threshold(10_000)
 
 
-def import_for_good(name: str) -> None:
-    """What exists after this import is never searched, not even at exit, which saves a second.
+@contextmanager
+def first_import(library: str) -> Iterator[None]:
+    """If `library` is new, what exists by the end is never searched, which saves a second or two.
 
-    A user's module must not be among that, or a file that it leaves open would not be flushed.
-    A plug-in imports torch, so there is nothing to do once that is there.
+    No module of a user's may be among that: a file that it left open would not be flushed at exit.
     """
-    if "torch" not in sys.modules:
-        gc.disable()
-        try:
-            importlib.import_module(name)
-            gc.freeze()
-        finally:
-            gc.enable()
+    if library in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()

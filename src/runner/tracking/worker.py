@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from tenacity import RetryError, Retrying, stop_after_attempt, wait_exponential, wait_fixed
 
 from runner.runs.record import Result
+from runner.system.garbage import first_import
 from runner.tracking.link import link_lock
 from runner.tracking.mirror import Mirror
 from runner.tracking.notice import explain
@@ -80,7 +81,8 @@ class Worker:
         self._mirror = mirror
 
     def _connect(self) -> Mirror:
-        store = Store(self._uri, self._timeout)
+        with first_import("mlflow"):
+            store = Store(self._uri, self._timeout)
         if not self._connected:
             self._lock.acquire()  # the mirror of the attempt before may still be ending
             # Not sooner: priority cannot be raised again, and a busy machine would starve the

@@ -153,6 +153,23 @@ class Wheel(gymnasium.Env):
         return np.float32([*self.hand + 0.2 * self.way(), np.sign(0.5 - self.turns % 1)])
 
 
+class InParts(gymnasium.ObservationWrapper):
+    """The wheel's observation as a Dict, in the order of `keys`. A camera shows the mark."""
+
+    def __init__(self, env, keys):
+        super().__init__(env)
+        parts = {key: spaces.Box(-400, 400, (n,)) for key, n in (("hand", 2), ("angle", 1))}
+        parts["camera"] = spaces.Box(0, 255, (36, 36, 1), np.uint8)
+        self.observation_space = spaces.Dict([(key, parts[key]) for key in keys])
+
+    def observation(self, seen):
+        frame = np.zeros((36, 36, 1), np.uint8)
+        row, column = (int(16 + 12 * wave(seen[2])) for wave in (np.sin, np.cos))
+        frame[row : row + 4, column : column + 4] = 255
+        parts = {"hand": seen[:2], "angle": seen[2:], "camera": frame}
+        return {key: parts[key] for key in self.observation_space}
+
+
 for _kind, _limit in ((Arm, 40), (BlindPole, 200), (Clock, 9), (Wheel, 50)):
     gymnasium.register(f"{_kind.__name__}-v0", _kind, max_episode_steps=_limit)
 

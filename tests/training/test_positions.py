@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,12 +10,13 @@ import torch
 from gymnasium import spaces
 
 import runner
-from goal_tasks import recorded
+from goal_tasks import InParts, Wheel, recorded
+from runner import demos
 from runner.data.tensors import TensorEncoder
 from runner.demos import Demonstrations
 from runner.demos.angles import wrapping_angles
 from runner.devices.transfer import to_device, to_numpy
-from runner.envs.pool import Step
+from runner.envs.pool import Step, stack
 from runner.envs.spaces import Angle, ObservationCodec
 from runner.errors import InputError
 from runner.learners.sac.anchor import Anchor
@@ -62,9 +64,9 @@ TURNING = np.arange(0, 20, 0.3)
 def test_an_angle_is_known_by_its_jumps(values, period):
     frames = {"observations/arm": np.float32([[[0.5, each]] for each in values])}
     flags = np.zeros(len(values) - 1, bool)
-    demos = Demonstrations(frames, np.arange(len(flags)), ~flags, None, None, flags, flags, 1, 0, 0)
+    given = Demonstrations(frames, np.arange(len(flags)), ~flags, None, None, flags, flags, 1, 0, 0)
     codec = ObservationCodec(spaces.Dict(arm=spaces.Box(-999, 999, (1, 2))))
-    assert wrapping_angles(demos, codec) == ((Angle("arm", 1, period),) if period else ())
+    assert wrapping_angles(given, codec) == ((Angle("arm", 1, period),) if period else ())
 
 
 def test_no_number_jumps_with_it_even_in_a_history():
@@ -187,6 +189,44 @@ def test_policy_and_reward_serve_every_later_use():
     finish("plain", *later)
     with pytest.raises(InputError, match="differ in the angles"):
         train("mixed", *later, "init_from=plain", "reward_from=run")
+
+
+def in_parts(*keys):
+    """Settings for the wheel with a Dict, its demonstrated observations, and their actions."""
+    words, env = wheel(), InParts(Wheel(), keys)
+    with np.load("Wheel.npz") as file:
+        arrays = {name: file[name] for name in file if name != "format_version"}
+    for name in ("observations", "next_observations"):
+        arrays[name] = stack(list(map(env.observation, arrays[name])))
+    demos.save(Path(f"{keys[0]}.npz"), **arrays)
+    wrapper = f"{{name:goal_tasks.InParts,kwargs:{{keys:[{','.join(keys)}]}}}}"
+    words += [f"env.wrappers=[{wrapper}]", f"demos.path={keys[0]}.npz"]
+    return words, arrays["observations"], arrays["actions"]
+
+
+@pytest.mark.slow
+def test_a_reward_of_residuals_serves_a_dict_in_another_order():
+    words, seen, actions = in_parts("hand", "angle")
+    finish("run", *tiny(), *words, *SEARCHED)
+    assert RunFolder("run").read_info().clone_search.chosen.residual
+    words = [*tiny("rl"), *in_parts("angle", "hand")[0], "demos.path=null"]
+    finish("other", *words, "reward_from=run")
+    first, second = (runner.load_reward(name)(seen, actions) for name in ("run", "other"))
+    assert first.std() > 1e-3
+    np.testing.assert_allclose(second, first, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_both_are_found_beside_a_camera():
+    words, seen, actions = in_parts("camera", "hand", "angle")
+    result = finish("run", *tiny(), *words, *SEARCHED)
+    said = RunFolder("run").log_file.read_text()
+    assert "wraps around: angle[0]" in said and "follow observed positions" in said
+    given = runner.load("run").policy().predict(seen, deterministic=True)[0]
+    staying = np.abs(seen["hand"] - actions[:, :2]).mean()
+    assert np.abs(given - actions)[:, :2].mean() < staying / 2
+    assert runner.load("run").export("policy.onnx").difference < 1e-2
+    assert resume("run", total_steps=result.steps + 40).status == "finished"
 
 
 @pytest.mark.slow

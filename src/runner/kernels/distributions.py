@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.kernels import constants
 from runner.kernels.functions import clip, exp, sigmoid, tanh
-from runner.kernels.jit import subroutine
+from runner.kernels.jit import inlined, subroutine
 from runner.kernels.numbers import HALF, ONE, TWO, ZERO, Float, Indices, Matrix, Vector
 
 SQUASHED_GAUSSIAN, GAUSSIAN, CATEGORICAL, BERNOULLI = range(4)
@@ -47,7 +47,7 @@ def sample(head: Head, outputs: Matrix, column: int, noise: Vector, action: Vect
                     best, action[i] = noisy, option - head.starts[i]
 
 
-@subroutine
+@inlined
 def log_prob_and_entropy(
     head: Head, outputs: Matrix, column: int, action: Vector
 ) -> tuple[Float, Float]:
@@ -74,7 +74,7 @@ def log_prob_and_entropy(
     return log_prob, entropy
 
 
-@subroutine
+@inlined
 def differentiate(
     head: Head,
     outputs: Matrix,
@@ -107,7 +107,7 @@ def differentiate(
             deltas[i, column] = d_log_prob * (action[i] - p) - d_entropy * output * p * (ONE - p)
 
 
-@subroutine
+@inlined
 def cloning_loss(
     head: Head, outputs: Matrix, deltas: Matrix, column: int, action: Vector, weight: Float
 ) -> Float:
@@ -127,7 +127,7 @@ def cloning_loss(
     return loss
 
 
-@subroutine
+@inlined
 def softmax_terms(logits: Matrix, start: int, end: int, column: int) -> tuple[Float, Float]:
     """log Σ exp(logit) and the entropy, of one choice."""
     largest = logits[start, column]

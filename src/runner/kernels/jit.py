@@ -73,6 +73,11 @@ def subroutine(function: Function) -> Function:
     return register_jitable(**_SUBROUTINE)(function)
 
 
+def inlined(function: Function) -> Function:
+    """A subroutine for one sample, where passing its arrays would take as long as its work."""
+    return register_jitable(**_SUBROUTINE, forceinline=True)(function)
+
+
 def summing(function: Function) -> Function:
     """A subroutine whose sums LLVM may put in another order, as it must to vectorise them."""
     return register_jitable(**_SUBROUTINE | {"fastmath": {"contract", "reassoc"}})(function)

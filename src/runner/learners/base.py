@@ -217,9 +217,12 @@ class Learner(ABC):
         """The policy whose actor a `snapshot` has."""
         return self.policy
 
+    def current(self) -> Policy:
+        """The policy that would be saved if training ended now. Training goes on changing it."""
+        return self.policy
+
     def snapshot(self) -> Policy:
-        """A copy of the policy that would be saved if training ended now."""
-        return self.policy.copy()
+        return self.current().copy()
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -69,11 +69,14 @@ class Examiner:
 
     def candidate(self) -> Candidate:
         """The policy as it would be saved now."""
+        self.check_weights()
+        return Candidate(self._algorithm.steps, self._algorithm.learner.snapshot())
+
+    def check_weights(self) -> None:
         algorithm = self._algorithm
         weights = algorithm.weights() | algorithm.policy.weights()
         peaks = {f"The tensor {name}": w.float().abs().max() for name, w in weights.items()}
         check_finite(to_floats(peaks), algorithm.steps)
-        return Candidate(algorithm.steps, algorithm.learner.snapshot())
 
     def begin(self) -> None:
         if self._selector and self._algorithm.learner.starts_skilled:

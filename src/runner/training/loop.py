@@ -202,7 +202,8 @@ class Trainer:
     def _save(self, ask_envs: bool = True) -> None:
         with self._timed():
             self._read_losses()
-            policy = self.examiner.candidate().policy  # checked, lest it displace a sound one
+            self.examiner.check_weights()  # lest they displace sound ones
+            policy = self.algorithm.learner.current()
             if ask_envs:
                 self._envs.plain.note_state()
             if self._robot:  # which must not be sent an episode's actions again

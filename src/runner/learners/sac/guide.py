@@ -92,5 +92,6 @@ class Guide:
 
 def set_deviation(policy: Policy, log_std: float) -> None:
     if policy.encoder.actions.continuous:
-        policy.network.actor.log_std.weight.data.zero_()
-        policy.network.actor.log_std.bias.data.fill_(log_std)
+        layer = policy.network.actor.log_std
+        layer.weight.data.zero_()
+        layer.bias.data.fill_(log_std)

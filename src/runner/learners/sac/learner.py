@@ -163,11 +163,11 @@ class Sac(Learner):
     def kept(self) -> Policy:
         return self.average if self.settings.actor_average else self.policy
 
-    def snapshot(self) -> Policy:
+    def current(self) -> Policy:
         if not (self.settings.actor_average and self.rounds):
-            return super().snapshot()
+            return self.policy
         self.average.follow(self.policy)
-        return self.average.copy()
+        return self.average
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {

@@ -3,12 +3,16 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
+from batched_tasks import expert_episodes
+from goal_tasks import recorded
 from runner.algos.gail import Gail
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
+from runner.runs.record import Clone
 from running import (
     PAIRS,
     SCARCE_RECIPE,
@@ -63,7 +67,7 @@ assert not torch._C._cuda_hasPrimaryContext(0)
     assert done.returncode == 0, done.stderr
 
 
-def check_graphs(words, replayed):
+def check_graphs(words, replayed, stop_after=90):
     words = [*words, "device=cuda", "total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
     words += ["learner.cuda_graph=true"]
@@ -71,7 +75,7 @@ def check_graphs(words, replayed):
     assert (eager.cuda_graphs, graphed.cuda_graphs) == (None, replayed)
     assert graphed.weights_sha256 == eager.weights_sha256
     assert without_times("graphed") == without_times("eager")
-    assert 0 < train("broken", *words, stop=StopAfter(90)).steps < 200
+    assert 0 < train("broken", *words, stop=StopAfter(stop_after)).steps < 200
     assert resume("broken").weights_sha256 == eager.weights_sha256
 
 
@@ -101,6 +105,30 @@ def test_the_cloned_start_and_other_spaces_are_captured_too(learner, task, extra
 
 def test_graphs_replay_the_recipe_without_cloning():
     check_graphs([*tiny(), *custom("Reach", 3), *SCARCE_RECIPE], ["discriminator", "learner"])
+
+
+def test_graphs_replay_every_way_to_clone():
+    clone = Clone((8, 8), 6, sparsity=0.01, robust=0.1, dropout=0.1, residual=True)
+    words = [*tiny(), *recorded("Wheel", 10), "demos.actions=current", "algo.bc_start_steps=6"]
+    found = []
+    for graphs in ("false", "true"):
+        own = "device=cuda", f"learner.cuda_graph={graphs}"
+        algorithm, envs = assemble(*words, *own, clone=clone)
+        algorithm.start(lambda: None)
+        while algorithm.learner.rounds < 4:
+            algorithm.advance(envs, 1.0)
+        found.append(algorithm.policy.weights())
+    assert algorithm.setup.graphs.replayed == {"cloning", "discriminator", "learner"}
+    torch.testing.assert_close(*found, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("style, learner", [("NEXT_STEP", "sac"), ("maniskill", "ppo")])
+def test_graphs_replay_beside_a_simulator_on_the_gpu(style, learner):
+    np.save("demos.npy", expert_episodes(), allow_pickle=True)
+    words = [*tiny("gail", learner), "env=custom", "env.id=batched_tasks:KeptDrift-v0"]
+    words += ["env.vector=true", "env.n_envs=4", "env.probe_steps=20", "demos.path=demos.npy"]
+    words += [f"env.kwargs.style={style}", "env.kwargs.device=cuda"]
+    check_graphs(words, ["discriminator", "learner"], stop_after=50)
 
 
 class Counting(Gail):

@@ -22,8 +22,9 @@ def winner(monkeypatch, **entrants):
         share = (successes + (path[1] == 1)) // 2
         return Episodes(Episode(total=distance, success=float(n < share)) for n in range(count))
 
-    monkeypatch.setattr(Episodes, "distance", lambda played, _: played[0].total)
-    evaluator, policy = SimpleNamespace(play=play, reference=True), SimpleNamespace(player=list)
+    monkeypatch.setattr(Episodes, "distance", lambda played, *_: played[0].total)
+    evaluator = SimpleNamespace(play=play, reference=True, reads_flags=True)
+    policy = SimpleNamespace(player=list)
     selector = Selector(config, evaluator, "success", Budget(config, Tally(), 10))
     selector.start = Candidate(0, policy)
     selector.note(Candidate(500, policy), play(None, 1, 10, (0, 1), 500))

@@ -68,7 +68,7 @@ def test_a_reward_of_two_states_and_two_cameras_is_the_same_in_any_order():
         return LearnedReward(saved, buffer.encoder)(buffer.storage)
 
     form = RewardForm.model_validate(form)
-    saved = saved_reward(form, Scorer(10, [(1, 36, 36)] * 4, form.network))
+    saved = saved_reward(form, Scorer(10, [(1, 36, 36)] * 4, form.network), None)
     expected = rewards(old, saved)
     torch.testing.assert_close(rewards(new, reordered_reward(saved, old, new)), expected)
     assert not torch.allclose(rewards(new, saved), expected)
@@ -98,7 +98,8 @@ def test_a_resume_matches_them_by_key():
 )
 def test_a_users_extractor_gets_what_sb3_gives_it(task, kwargs, device):
     env, arrays = gymnasium.make(f"{task}-v0", **kwargs), tasks.expert_arrays(task, 1, **kwargs)
-    stock = PPO("MlpPolicy", env, policy_kwargs={"features_extractor_class": Watching})
+    own, place = {"features_extractor_class": Watching}, "cuda" if device == "cuda" else "cpu"
+    stock = PPO("MlpPolicy", env, policy_kwargs=own, device=place)
     stock.predict(arrays["observations"])
     space, expected = Watching.spaces[-1], Watching.inputs[-1]
     Watching.spaces.clear()
@@ -107,7 +108,7 @@ def test_a_users_extractor_gets_what_sb3_gives_it(task, kwargs, device):
     words += ["learner.features_extractor_class=networks.Watching"]
     algorithm, _ = assemble(*words)
     algorithm.learner.policy.actor.outputs(algorithm.expert.buffer.storage.obs)
-    torch.testing.assert_close(Watching.inputs[-1].cpu(), expected, rtol=0, atol=0)
+    torch.testing.assert_close(Watching.inputs[-1].cpu(), expected.cpu(), rtol=0, atol=0)
     finish("run", *words)
     assert Watching.spaces and all(each == space for each in Watching.spaces)
     PPO.load("run/policy.zip", env=env).predict(arrays["observations"])

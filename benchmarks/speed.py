@@ -117,11 +117,8 @@ def main() -> None:
             trainers["GAIL, one environment"] = partial(run, *ONE_ENV, "algo.discriminator.every=4")
             trainers["Plain SAC, one environment"] = partial(run, *PLAIN, *ONE_ENV)
         trainers["Stock SB3"] = partial(stock_sb3, work, arguments.device)
-        trainers["GAIL, torch"] = partial(run, "learner.fast=false")
-        if arguments.device == "cpu":
-            trainers["GAIL, compiled"] = run
-        elif work.learner == "sac":
-            trainers["GAIL, CUDA graphs"] = partial(run, "learner.cuda_graph=true")
+        trainers["GAIL, torch"] = partial(run, "learner.fast=false", "learner.cuda_graph=false")
+        trainers["GAIL, compiled" if arguments.device == "cpu" else "GAIL, CUDA graphs"] = run
         if name == "pendulum":
             trainers["GAIL with a plug-in's actor loss"] = partial(run, PLUG_IN)
             trainers["Plain GAIL, torch"] = partial(run, *PLAIN_GAIL, "learner.fast=false")

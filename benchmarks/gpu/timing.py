@@ -78,7 +78,7 @@ def measurements(
             found["speed", name, "SB3"] = partial(stock_sb3, work, device, seconds)
         elif work.images or work.width == 64:
             for mode in MODES:
-                settings = {"device": device, "determinism": mode, "learner.cuda_graph": True}
+                settings = {"device": device, "determinism": mode}
                 run = partial(ours, work, settings, math.inf, laps)
                 found["determinism", name, mode] = partial(_twice, run)
     return found

@@ -56,6 +56,7 @@ class Work:
 
 WORK = {
     "SAC, 64 units, batch 128": Work("sac", 64, 128, lap=400),
+    "SAC, 128 units, batch 128": Work("sac", 128, 128, lap=400),
     "SAC, 256 units, batch 256": Work("sac", 256, 256, lap=200),
     "SAC, 1,024 units, batch 1,024": Work("sac", 1024, 1024, lap=40),
     "SAC, images, batch 128": Work("sac", 256, 128, lap=40, images=True),

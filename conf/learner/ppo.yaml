@@ -28,4 +28,4 @@ learner:
   log_std_init: -0.5  # with actions measured in [-1, 1]
   reward_scale: 0.15  # keeps the critic's targets near 1
   fast: true  # on the CPU, use the compiled update; false uses torch's
-  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs
+  cuda_graph: true  # on a GPU, replay the updates as CUDA graphs

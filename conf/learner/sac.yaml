@@ -35,4 +35,4 @@ learner:
   anchor_weight: auto  # of a term that holds a cloned actor, or that of init_from, near its start
   keep_noise: true  # such an actor's noise stays at its error, with no entropy bonus; false learns it
   fast: true  # on the CPU, use the compiled update; false uses torch's
-  cuda_graph: false  # on a GPU, replay the updates as CUDA graphs
+  cuda_graph: true  # on a GPU, replay the updates as CUDA graphs

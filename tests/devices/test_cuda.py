@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import torch
 from batched_tasks import expert_episodes
 from goal_tasks import recorded
 from runner.algos.gail import Gail
+from runner.devices.graphs import Graphs
+from runner.devices.transfer import to_device
 from runner.errors import InputError
 from runner.runs.folder import RunFolder
 from runner.runs.record import Clone
@@ -70,7 +73,6 @@ assert not torch._C._cuda_hasPrimaryContext(0)
 def check_graphs(words, replayed, stop_after=90):
     words = [*words, "device=cuda", "total_steps=200", "learner.lr_decay=0.5"]
     eager = finish("eager", *words, "learner.cuda_graph=false")
-    words += ["learner.cuda_graph=true"]
     graphed = finish("graphed", *words)
     assert (eager.cuda_graphs, graphed.cuda_graphs) == (None, replayed)
     assert graphed.weights_sha256 == eager.weights_sha256
@@ -141,9 +143,7 @@ class Counting(Gail):
 
 def test_a_plug_ins_python_runs_in_every_round(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "counting", sys.modules[__name__])
-    result = finish(
-        "run", *tiny(), "device=cuda", "learner.cuda_graph=true", "algo._target_=counting.Counting"
-    )
+    result = finish("run", *tiny(), "device=cuda", "algo._target_=counting.Counting")
     assert (result.cuda_graphs, Counting.calls) == (None, 9)  # at steps 32, 34, ..., 48
     assert "Counting does not set capturable = True" in caplog.text
 
@@ -161,6 +161,33 @@ def test_updates_never_make_the_host_wait(algo):
             algorithm.discriminator.absorbing_score.item()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_an_array_may_change_once_it_is_sent_to_a_busy_gpu():
+    for size in (4, 2**24):
+        array = np.ones(size, np.float32)
+        torch.cuda._sleep(10**8)
+        tensor = to_device(array, torch.device("cuda"))
+        array[:] = 0
+        assert tensor.min().item() == 1
+
+
+def test_another_thread_may_use_the_gpu_during_a_capture():
+    total = torch.zeros((), device="cuda")
+
+    def simulate():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return torch.ones(2**24, device="cuda").sum().item()
+
+    def update():
+        total.add_(1)
+        assert other.submit(simulate).result() == 2**24
+
+    graph = Graphs(total.device).new("update")
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(3):
+            graph(update)
+    assert total.item() == 3
 
 
 @pytest.mark.slow

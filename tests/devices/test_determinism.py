@@ -127,7 +127,7 @@ def test_a_subclass_is_captured_only_if_it_says_so_itself():
     class Pure(Gail):
         capturable = True
 
-    words = *tiny(), "learner.cuda_graph=true"
+    words = tuple(tiny())
     settings = composed(words).learner
     assert graph_obstacle(settings, Gail, Sac) is graph_obstacle(settings, Pure, Sac) is None
     assert graph_obstacle(settings, Counting, Sac) == "Counting does not set capturable = True"

@@ -66,7 +66,6 @@ def test_a_small_network_on_a_gpu_is_pointed_to_the_cpu(width, advised):
         ("Reach", [], None, True),
         ("Reach", [], "cpu", True),
         ("Reach", [], "cuda:0", False),
-        ("Reach", ["learner.cuda_graph=true"], None, False),
         ("Reach", ["learner.net_arch=[512,512]"], None, False),
         ("Reach", ["learner.features_extractor_class=networks.Sound"], None, False),
         ("Pixels", [], None, False),
@@ -78,8 +77,3 @@ def test_auto_keeps_a_small_mlp_on_the_cpu(task, words, before, on_cpu, monkeypa
     choice = prepare.automatic_device(config, EnvFactory(config.env).describe(), before)
     assert choice.name == ("cpu" if on_cpu else "cuda:0")
     assert ("this small trains faster" in choice.reason) == on_cpu
-
-
-def test_graphs_that_cannot_be_used_are_pointed_out(caplog):
-    finish("run", *tiny(), "learner.cuda_graph=true")
-    assert "learner.cuda_graph has no effect" in caplog.text

@@ -130,10 +130,9 @@ def test_a_device_draws_the_cpus_numbers_whatever_generator_it_is_given(name):
 @pytest.mark.parametrize(
     "speeds, errors, advice",
     [
-        ({"cuda:0": 50}, {}, "0.5 times the CPU's speed, so use device=cpu"),
-        ({"cuda:0": 300}, {}, "3 times the CPU's speed, so use device=cuda:0"),
-        ({"cuda:0": 50, "graphs": 200}, {}, "use the GPU with learner.cuda_graph=true"),
-        ({"cuda:0": 300}, {"graphs": ""}, "Leave learner.cuda_graph=false"),
+        ({"cuda:0": 10, "graphs": 50}, {}, "0.5 times the CPU's speed, so use device=cpu"),
+        ({"cuda:0": 50, "graphs": 300}, {}, "3 times the CPU's speed, so use device=cuda:0"),
+        ({"cuda:0": 300}, {"graphs": ""}, "Add learner.cuda_graph=false"),
         ({"cuda:0": 300}, {"graphs": "", "update": ""}, "Do not train on cuda:0, and use the CPU"),
     ],
 )

@@ -169,7 +169,7 @@ class LearnerSettings(PluginSettings):
     batch_size: Annotated[int, Field(ge=2)]
     gamma: Annotated[float, Field(ge=0, lt=1)]
     fast: bool
-    cuda_graph: bool = False
+    cuda_graph: bool = True
 
     def layers(self, network: str = "pi") -> list[int]:
         """Of the actor, or of the `critic_key`. Under auto, cloning may choose a larger actor."""

@@ -40,7 +40,11 @@ class _Graph:
                 return
             if self._graph is None:
                 graph = torch.cuda.CUDAGraph()
-                with without_garbage_collection(), torch.cuda.graph(graph, stream=self._stream):
+                # A simulator's own threads may go on using the GPU.
+                capture = torch.cuda.graph(
+                    graph, stream=self._stream, capture_error_mode="thread_local"
+                )
+                with without_garbage_collection(), capture:
                     function()
                 self._graph = graph
                 self._on_capture()

@@ -7,8 +7,12 @@ import torch
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """On the CPU the tensor may share the array's memory."""
-    return torch.from_numpy(array if array.flags.carray else np.array(array, order="C")).to(device)
+    """On the CPU the tensor may share the array's memory.
+
+    CUDA takes its copy of ordinary memory at once, so there is no need to wait for earlier kernels.
+    """
+    tensor = torch.from_numpy(array if array.flags.carray else np.array(array, order="C"))
+    return tensor.to(device, non_blocking=True)
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:

@@ -26,7 +26,7 @@ _BRIEF = {
     **{"eval.every": 0, "eval.episodes": 1, "eval.random_return": -100, "checkpoint.every": 0},
     **{"env.probe_steps": 16, "demos.episodes": 2, "tracking.enabled": False},
     **{"algo.expert": f"{__name__}.brake", "algo.bc_start_steps": 80},
-    "learner.clone_search": False,
+    **{"learner.clone_search": False, "learner.cuda_graph": False},
 }
 _SMALL = {
     **{"total_steps": 80, "log.every": 8, "determinism": "strict", "env.n_envs": 2},

@@ -70,19 +70,15 @@ def advise(device: str, findings: Sequence[Finding]) -> str:
     if failed - {"graphs"}:
         return f"Do not train on {device}{'' if device == 'cpu' else ', and use the CPU'}. {report}"
     if failed:
-        return f"Leave learner.cuda_graph=false on {device}. {report}"
+        return f"Add learner.cuda_graph=false on {device}. {report}"
     if not device.startswith("cuda"):
         return (
             f"Every check passed on {device}. Train with device=cpu, or check a GPU: device=cuda."
         )
     speeds = [finding.steps_per_second for finding in findings if not finding.refusal]
-    eager = statistics.geometric_mean(each[device] / each["cpu"] for each in speeds)
-    text = f"Every check passed. With the default networks, {device} has {eager:.2g} times the "
-    text += f"CPU's speed, so use device={device if eager > 1 else 'cpu'} for those."
-    if any(each.get(GRAPHED, 0) > max(each[device], each["cpu"]) for each in speeds):
-        text += (
-            " Where the graphs' column is the highest, use the GPU with learner.cuda_graph=true."
-        )
+    ratio = statistics.geometric_mean(each[GRAPHED] / each["cpu"] for each in speeds)
+    text = f"Every check passed. With the default networks, {device} has {ratio:.2g} times the "
+    text += f"CPU's speed, so use device={device if ratio > 1 else 'cpu'} for those."
     return f"{text} Larger networks and images gain more from a GPU."
 
 

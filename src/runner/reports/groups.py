@@ -17,7 +17,7 @@ from runner.reports.statistics import Estimate, estimate_band, estimate_iqm
 from runner.runs.summary import FIGURES
 
 # These cannot change a result.
-BOOKKEEPING = ("tracking", "checkpoint", "log", *DESCRIPTIVE)
+BOOKKEEPING = ("tracking", "checkpoint", "log", "learner.cuda_graph", *DESCRIPTIVE)
 # These change what a return means.
 _TASK = ("env.kwargs", "env.wrappers", "eval.max_episode_steps")
 MAX_CURVE_POINTS = 100

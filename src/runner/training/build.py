@@ -163,10 +163,7 @@ def remarks(setup: Setup) -> Iterator[str]:
         yield "The actions follow observed positions, so the networks work on their differences."
     if setup.task.limits:
         yield str(setup.task.limits)
-    on_gpu = io.encoder.device.type == "cuda"
-    if setup.learner.cuda_graph and not on_gpu:
-        yield "learner.cuda_graph has no effect without a GPU."
-    if on_gpu and not setup.path.graphed and is_small_mlp(setup.learner, codec):
+    if io.encoder.device.type == "cuda" and is_small_mlp(setup.learner, codec):
         yield "A network this small usually trains faster with device=cpu than on the GPU."
 
 

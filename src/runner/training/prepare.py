@@ -153,10 +153,9 @@ def _demonstrations(
 
 def automatic_device(config: RunConfig, task: Task, before: Any, encodes: bool = False) -> Choice:
     """What device=auto means. `before` is the device that a resumed run was on."""
-    wants_gpu = config.learner.cuda_graph or str(before).startswith("cuda")
     codec = ObservationCodec(spaces.Box(-1, 1, (IMAGE_FEATURES,))) if encodes else task.codec
     is_small = is_small_mlp(config.learner, codec) and not task.on_gpu
-    return _CPU if is_small and not wants_gpu else resolve_device("auto")
+    return _CPU if is_small and not str(before).startswith("cuda") else resolve_device("auto")
 
 
 def load_demonstrations(

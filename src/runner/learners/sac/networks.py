@@ -50,7 +50,8 @@ class Critics:
     def under_policy(self, obs: Obs, noise: Tensor) -> tuple[Tensor, Tensor]:
         """(N,) min Q(s, a) and (N,) log π(a|s), for the actor's a."""
         actions, log_probs = _sample(self._actor.outputs(obs), noise)
-        return self._q(obs, actions).min(0).values, log_probs
+        # The gradient of `min` is a scatter, which a GPU makes deterministic with 25 kernels.
+        return self._q(obs, actions).amin(0), log_probs
 
     def _q(self, obs: Obs, actions: Tensor) -> Tensor:
         """With one output, a dot product is quicker than a matrix product."""

@@ -82,6 +82,7 @@ def settings(name: str, variant: str, demos: Path) -> list[str]:
             "eval.every=0",
             "policy.select=last",
         ],
+        "shared": [steps, "learner.image_encoder=shared"],  # on a GPU, if there is one
         "iq": [steps, "algo=iq", "eval.every=0"],
         "iq-first-states": [steps, "algo=iq", "algo.first_states=true", "eval.every=0"],
         "plain": ["+tuned=scarce_gail", "policy.select=last", "eval.every=0"],
@@ -119,7 +120,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("outputs/recipe"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS)[:-1], choices=list(TASKS))
-    others = "also bc, frozen, plain, iq and iq-first-states"
+    others = "also bc, frozen, plain, shared, iq and iq-first-states"
     parser.add_argument("--variants", nargs="+", default=["default"], help=others)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, one core each")
     arguments = parser.parse_args()

@@ -18,6 +18,13 @@ def report(*words):
     return done, [json.loads(line) for line in out.read_text().splitlines()]
 
 
+def test_the_manuals_figures_are_those_of_the_stored_report():
+    command = [sys.executable, "-m", "gpu.tables", ROOT / "docs/data/gpu-report.jsonl"]
+    printed = subprocess.check_output(command, cwd=ROOT / "benchmarks", text=True)
+    manual = " ".join((ROOT / "docs/devices.md").read_text().split())
+    assert "| Steps a second" in printed and " ".join(printed.split()) in manual
+
+
 @pytest.mark.slow
 def test_the_rehearsal_goes_through_every_part():
     words = ["make", "-o", "install", "gpu-report", f"BIN={Path(sys.executable).parent}"]

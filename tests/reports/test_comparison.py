@@ -58,7 +58,8 @@ def test_a_long_curve_is_thinned_and_keeps_its_ends(add_run, rows):
 
 def test_bookkeeping_and_the_gpu_number_do_not_split_a_group(add_run, rows):
     for seed in range(2):
-        add_run(10 * seed, seed, typed={"log.every": seed + 1, "device": f"cuda:{seed}"})
+        typed = {"log.every": seed + 1, "device": f"cuda:{seed}", "learner.cuda_graph": seed > 0}
+        add_run(10 * seed, seed, typed=typed)
     (row,) = rows(kind="iqm", metric="return")
     assert (row["setting"], row["runs"], row["value"]) == ("algo=gail learner=sac", "2", "5.0")
 

@@ -14,7 +14,8 @@ from runner.data.encoder import Encoder
 from runner.envs.spaces import ObservationCodec
 from runner.errors import InputError
 
-_GPU_PAYS_FROM = 10_000_000  # multiply-adds for a batch through the actor; an estimate
+# Multiply-adds for a batch through the actor, by the speeds in docs/devices.md.
+_GPU_PAYS_FROM, _WITHOUT_GRAPHS_FROM = 2_000_000, 10_000_000
 _MOST_BATCHES = 64  # in one draw
 
 
@@ -43,10 +44,11 @@ def is_plain_mlp(settings: LearnerSettings, observations: ObservationCodec) -> b
     return settings.features_extractor_class is None and not observations.image_shapes
 
 
-def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec) -> bool:
-    """Whether the CPU is likely to train it faster than a GPU that launches kernels one by one."""
+def is_small_mlp(settings: LearnerSettings, observations: ObservationCodec, graphed: bool) -> bool:
+    """Whether the CPU is likely to train it faster than a GPU."""
     weights = sum(a * b for a, b in pairwise([observations.size, *settings.layers()]))
-    return is_plain_mlp(settings, observations) and settings.batch_size * weights < _GPU_PAYS_FROM
+    limit = _GPU_PAYS_FROM if graphed else _WITHOUT_GRAPHS_FROM
+    return is_plain_mlp(settings, observations) and settings.batch_size * weights < limit
 
 
 def choose_path(settings: LearnerSettings, encoder: Encoder, *classes: type) -> UpdatePath:

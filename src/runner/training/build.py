@@ -163,7 +163,7 @@ def remarks(setup: Setup) -> Iterator[str]:
         yield "The actions follow observed positions, so the networks work on their differences."
     if setup.task.limits:
         yield str(setup.task.limits)
-    if io.encoder.device.type == "cuda" and is_small_mlp(setup.learner, codec):
+    if io.encoder.device.type == "cuda" and is_small_mlp(setup.learner, codec, setup.path.graphed):
         yield "A network this small usually trains faster with device=cpu than on the GPU."
 
 

@@ -109,6 +109,13 @@ def test_graphs_replay_the_recipe_without_cloning():
     check_graphs([*tiny(), *custom("Reach", 3), *SCARCE_RECIPE], ["discriminator", "learner"])
 
 
+@pytest.mark.parametrize("updates", [67, 75])  # drawn one at a time, and 25 at a time
+def test_graphs_replay_a_long_round_in_parts(updates):
+    words = [*tiny(), *custom("Reach", 3), "learner.train_freq=25"]
+    words += [f"learner.gradient_steps={updates}", f"algo.discriminator.updates={updates}"]
+    check_graphs(words, ["discriminator", "learner"])
+
+
 def test_graphs_replay_every_way_to_clone():
     clone = Clone((8, 8), 6, sparsity=0.01, robust=0.1, dropout=0.1, residual=True)
     words = [*tiny(), *recorded("Wheel", 10), "demos.actions=current", "algo.bc_start_steps=6"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ import torch
 
 from runner.algos.discriminator.networks import GailNetwork
 from runner.data import buffer
+from runner.devices.graphs import Graphs
 from runner.devices.resolve import resolve_device
+from runner.learners import update
 from runner.learners.sac.learner import Sac
 from runner.learners.sac.update import SacUpdate
 from runner.nn.normaliser import Normaliser
@@ -114,9 +117,16 @@ def test_metrics_cost_one_copy_a_logging_interval(traffic):
     assert copies[2] == (copies[48][0] + 8, copies[48][1])
 
 
-@pytest.mark.parametrize("words", [tiny(), [*tiny(), *SCARCE_RECIPE]])
-def test_updates_keep_their_shapes_and_addresses(words):
-    """What a CUDA graph needs: every call is the same operations on the same lasting tensors."""
+@pytest.mark.parametrize(
+    "words",
+    [
+        [*tiny(), *SCARCE_RECIPE],
+        [*tiny(), "learner.gradient_steps=5", "algo.discriminator.updates=5"],
+        [*tiny("gail", "ppo"), "learner.n_epochs=3", "learner.n_steps=10"],
+    ],
+)
+def test_graphs_keep_their_shapes_and_addresses_and_stay_small(words, monkeypatch):
+    """A CUDA graph needs the same operations on the same lasting tensors in every call."""
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._pytree import tree_leaves, tree_map
 
@@ -143,16 +153,21 @@ def test_updates_keep_their_shapes_and_addresses(words):
                     self.made[tensor.backing.untyped_storage().data_ptr()] = tensor
             return result
 
-    algorithm, envs = after_warm_up(*words)
-    traces = []
-    for rate_factor in (1.0, 0.3):
-        algorithm.advance(envs, rate_factor)
+    def graph(function, *arguments):
         with Trace() as trace:
-            algorithm.discriminator.update()
-            algorithm.learner.updater._round()
-        traces.append(trace)
-    assert len(traces[0].calls) > 100
-    assert traces[0].calls == traces[1].calls
+            function(*arguments)
+        traces[function, arguments].append(trace.calls)
+
+    traces, most = defaultdict(list), 2
+    monkeypatch.setattr(Graphs, "new", lambda *_: graph)
+    monkeypatch.setattr(update, "_MOST_BATCHES", most)
+    algorithm, envs = after_warm_up(*words)
+    while (rounds := algorithm.learner.rounds) < 3:
+        algorithm.advance(envs, 1 / rounds)
+    assert 2 <= len(traces) <= 5
+    for _warm_up, captured, *replayed in traces.values():
+        assert len(captured) > 50 and replayed and all(each == captured for each in replayed)
+        assert sum("fused_adam" in str(op) for op, _ in captured) <= 3 * most
 
 
 def leave_discriminator(patch):

@@ -86,7 +86,7 @@ class Adversarial(Algorithm):
             rates = self.expert.termination_rate, batches.learner_termination_rate()
             batches.prepare([self._absorbing_share(rate) for rate in rates])
             self.discriminator.adam.set_rate(settings.learning_rate * rate_factor)
-            self._graph(self.discriminator.update)
+            self.discriminator.update(self._graph)
         return {}  # `metrics` works them out only when they are logged
 
     def reward(self, batch: Transitions) -> Tensor:

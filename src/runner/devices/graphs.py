@@ -1,11 +1,27 @@
 """Replaying an update as one CUDA graph, in place of a hundred kernel launches."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Protocol
 
 import torch
+
+
+class Graph(Protocol):
+    """Each call does the work of `function(*arguments)` exactly once.
+
+    It must be the same function every time, use fixed shapes and addresses, and read nothing from
+    the device. Each set of arguments gets a graph of its own. A graph takes a megabyte of the
+    host's memory for each gradient step, so a long round must be many calls.
+    """
+
+    def __call__(self, function: Callable[..., None], *arguments: Hashable) -> None: ...
+
+
+def eagerly(function: Callable[..., None], *arguments: Hashable) -> None:
+    function(*arguments)
 
 
 class Graphs:
@@ -14,49 +30,46 @@ class Graphs:
     def __init__(self, device: torch.device | None) -> None:
         self.device, self.replayed = device, set[str]()
 
-    def new(self, name: str) -> Callable[[Callable[[], None]], None]:
-        """What calls an update. `name` is in `replayed` once a graph has done its work."""
+    def new(self, name: str) -> Graph:
+        """`name` is in `replayed` once a graph has done its work."""
         if self.device is None:
-            return lambda function: function()
-        return _Graph(self.device, partial(self.replayed.add, name))
+            return eagerly
+        return _CudaGraph(self.device, partial(self.replayed.add, name))
 
 
-class _Graph:
-    """Each call does the function's work exactly once: eagerly the first time, then by replay.
-
-    It must be the same function every time, use fixed shapes and addresses, and read nothing from
-    the device. It is not kept, because its owner keeps this graph.
-    """
+class _CudaGraph:
+    """Eager at first, and then a replay. It keeps no function, whose owner keeps the graph."""
 
     def __init__(self, device: torch.device, on_capture: Callable[[], None]) -> None:
         self._device, self._on_capture = device, on_capture
-        self._stream: torch.cuda.Stream | None = None
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._stream = torch.cuda.Stream(device)
+        self._graphs: dict[Hashable, torch.cuda.CUDAGraph | None] = {}
 
-    def __call__(self, function: Callable[[], None]) -> None:
+    def __call__(self, function: Callable[..., None], *arguments: Hashable) -> None:
         with torch.cuda.device(self._device):
-            if self._stream is None:
-                self._warm_up(function)
+            if arguments not in self._graphs:
+                self._warm_up(partial(function, *arguments))
+                self._graphs[arguments] = None
                 return
-            if self._graph is None:
-                graph = torch.cuda.CUDAGraph()
-                # A simulator's own threads may go on using the GPU.
-                capture = torch.cuda.graph(
-                    graph, stream=self._stream, capture_error_mode="thread_local"
-                )
-                with without_garbage_collection(), capture:
-                    function()
-                self._graph = graph
-                self._on_capture()
-            self._graph.replay()
+            if (graph := self._graphs[arguments]) is None:
+                graph = self._graphs[arguments] = self._captured(partial(function, *arguments))
+            graph.replay()
 
-    def _warm_up(self, function: Callable[[], None]) -> None:
+    def _warm_up(self, work: Callable[[], None]) -> None:
         """cuBLAS sets itself up for a stream on first use, which a capture would not allow."""
-        self._stream = torch.cuda.Stream()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
-            function()
+            work()
         torch.cuda.current_stream().wait_stream(self._stream)
+
+    def _captured(self, work: Callable[[], None]) -> torch.cuda.CUDAGraph:
+        """A simulator's own threads may go on using the GPU meanwhile."""
+        graph = torch.cuda.CUDAGraph()
+        capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        with without_garbage_collection(), capture:
+            work()
+        self._on_capture()
+        return graph
 
 
 @contextmanager

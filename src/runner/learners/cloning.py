@@ -36,6 +36,11 @@ class CloningTerm:
             if share := self.cloning.dropout:
                 self.kept.uniform_(generator=self._generator).ge_(share).div_(1 - share)
 
+    def move_to_front(self, step: int) -> None:
+        """What was drawn for that step takes the place of step 0's."""
+        for drawn in (self.rows, self.kept):
+            drawn[0] = drawn[step]
+
     def added_to(self, loss: Tensor, step: int) -> Tensor:
         if not (cloning := self.cloning):
             return loss

@@ -11,6 +11,7 @@ from runner.algos.discriminator.batches import Batches, EndingBatches
 from runner.algos.discriminator.networks import Network, absorb
 from runner.algos.discriminator.settings import DiscriminatorSettings
 from runner.data.transitions import Transitions
+from runner.devices.graphs import Graph, eagerly
 from runner.kernels.constants import EASING_RATE, WANTED_GAP
 from runner.nn.adam import Adam
 from runner.nn.flat import FlatParameters
@@ -40,12 +41,15 @@ class Discriminator(HasTensors):
         """It scores from the start, but trains only once there is a learner to tell apart."""
         self.batches = batches
 
-    def update(self) -> None:
+    def update(self, graph: Graph = eagerly) -> None:
         """A round of `settings.updates` gradient steps."""
         for _ in range(0, self.settings.updates, self.batches.count):
-            self.batches.draw()
-            self.train_on_batches()
+            graph(self._draw_and_train)
         self._updated = True
+
+    def _draw_and_train(self) -> None:
+        self.batches.draw()
+        self.train_on_batches()
 
     @torch.no_grad()
     def score(self, batch: Transitions) -> Tensor:

@@ -48,23 +48,24 @@ class PpoUpdate(HasTensors):
         steps = settings.n_epochs * math.ceil(size / settings.batch_size)
         self.cloning = CloningTerm(setup, objective.cloning, steps)
         self.losses = new(len(LOSSES))
-        self._graph = setup.graphs.new("learner")
+        self._rows = torch.empty_like(self.orders[0, : settings.batch_size])  # of the next step
+        self._begin_graph, self._step_graph = (setup.graphs.new("learner") for _ in range(2))
 
     def run(self, rate: float, actor_share: float = 1.0) -> None:
         """Actor and critic have one optimiser, so the actor goes that share of the way only."""
         before = self.setup.policy.copy().weights() if actor_share < 1 else {}
         self.adam.set_rate(rate)
-        self._graph(self._round)
+        self._begin_graph(self._begin_round)
+        self.train_on_rollout()
         for name, weights in self.adam.flat.split(self.adam.flat.values).items() if before else ():
             if "value_net" not in name:
                 weights.copy_(before[name].lerp_(weights, actor_share))
 
-    def _round(self) -> None:
+    def _begin_round(self) -> None:
         self.prepare_rollout()
         keys = self.losses.new_empty(self.orders.shape).uniform_(generator=self.setup.generator)
         self._order_by(keys)
         self.cloning.draw()
-        self.train_on_rollout()
 
     def _order_by(self, keys: Tensor) -> None:
         self.orders.copy_(keys.argsort(dim=1, stable=True))
@@ -98,9 +99,12 @@ class PpoUpdate(HasTensors):
             by_time[time].addcmul_(carry[time], by_time[time + 1])
 
     def train_on_rollout(self) -> None:
+        """Every step reads its rows from the same place, so that one graph serves them all."""
         with training_mode(self.actor.io.is_custom, self.adam.flat.module):
             for step, rows in enumerate(self._batches()):
-                self._step(rows, step)
+                self._rows[: len(rows)].copy_(rows)
+                self.cloning.move_to_front(step)
+                self._step_graph(self._step, len(rows), step == len(self.cloning.rows) - 1)
 
     def _batches(self) -> list[Tensor]:
         return [rows for order in self.orders for rows in order.split(self.settings.batch_size)]
@@ -117,11 +121,12 @@ class PpoUpdate(HasTensors):
     def _value_of(self, features: Tensor) -> Tensor:
         return self._network.value_net(self._network.mlp_extractor.value_net(features)).squeeze(1)
 
-    def _step(self, rows: Tensor, step: int) -> None:
+    def _step(self, size: int, is_last: bool) -> None:
         """Descend −mean(min(ρA, clip(ρ)A)) − ent_coef · entropy + vf_coef · mean((V − R)²)."""
         settings, rollout, distribution = self.settings, self.rollout, self.distribution
+        rows = self._rows[:size]
         advantages = rollout.advantages[rows]
-        if len(rows) > 1:
+        if size > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         batch = rollout.transitions[rows]
         outputs, values = self._forward(batch.obs)
@@ -133,11 +138,11 @@ class PpoUpdate(HasTensors):
         loss = policy_loss + settings.vf_coef * value_loss
         if settings.ent_coef:
             loss = loss - settings.ent_coef * distribution.entropy(outputs).mean()
-        if step == len(self.cloning.rows) - 1:
+        if is_last:
             entropy, divergence = distribution.entropy(outputs), ratios - 1 - log_ratios
             losses = [value_loss, policy_loss, -entropy.mean(), divergence.mean()]
             self.losses.copy_(torch.stack(losses).detach())
-        loss = self.cloning.added_to(loss, step)
+        loss = self.cloning.added_to(loss, 0)
         self.adam.descend(sum(self._terms(batch), loss), settings.max_grad_norm)
 
     def _terms(self, batch: Transitions) -> list[Tensor]:

@@ -59,16 +59,16 @@ class SacUpdate(HasTensors):
         for adam in (self.actor_adam, self.temperature_adam):
             adam.set_rate(actor_share * rate)
         self.sampler.prepare()
-        self._graph(self._round)
-
-    def _round(self) -> None:
         for first in range(0, self.settings.gradient_steps, len(self.sampler.batches)):
-            self.sampler.draw(self.temperature)
-            if self._shares_encoder:
-                self._shift_frames()
-            self.cloning.draw()
-            self.noise.normal_(generator=self.setup.generator)
-            self.train_on_batches(first)
+            self._graph(self._draw_and_train, first % self.settings.actor_every)
+
+    def _draw_and_train(self, first: int) -> None:
+        self.sampler.draw(self.temperature)
+        if self._shares_encoder:
+            self._shift_frames()
+        self.cloning.draw()
+        self.noise.normal_(generator=self.setup.generator)
+        self.train_on_batches(first)
 
     def _shift_frames(self) -> None:
         """So that the critics cannot learn them by rote, as in DrQ-v2 (Yarats et al., 2022)."""
@@ -77,7 +77,7 @@ class SacUpdate(HasTensors):
             frames.copy_(shifted(frames, self.setup.generator))
 
     def train_on_batches(self, first: int) -> None:
-        """One update for each of the drawn batches. `first` counts the round's earlier updates."""
+        """One update for each of the drawn batches. `first` is the place in the actor's cycle."""
         with training_mode(self.actor.io.is_custom, self.actor.flat.module, self.critics.module):
             for index, batch in enumerate(self.sampler.batches):
                 alpha = self.temperature()

@@ -197,6 +197,28 @@ def test_another_thread_may_use_the_gpu_during_a_capture():
     assert total.item() == 3
 
 
+def test_the_first_replay_draws_the_eager_numbers_though_the_capture_lags(monkeypatch):
+    noise, begin = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph.capture_begin
+
+    def lagging(*args, **kwargs):
+        torch.cuda._sleep(2 * 10**8)
+        begin(*args, **kwargs)
+
+    def update():
+        torch.cuda._sleep(4 * 10**8)
+        noise.uniform_()
+
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_begin", lagging)
+    drawn = []
+    for device in (None, noise.device):
+        torch.cuda.manual_seed(0)
+        graph = Graphs(device).new("update")
+        for _ in range(2):
+            graph(update)
+        drawn.append(noise.tolist())
+    assert drawn[0] == drawn[1]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("learner", ["sac", "ppo"])
 def test_the_headline_command_learns(learner):

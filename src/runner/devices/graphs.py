@@ -68,6 +68,9 @@ class _CudaGraph:
         capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
         with without_garbage_collection(), capture:
             work()
+        # torch resets the generator's offset on that stream. On a busy GPU that could come after
+        # the first replay has set it, which would then draw other numbers.
+        torch.cuda.current_stream().wait_stream(self._stream)
         self._on_capture()
         return graph
 

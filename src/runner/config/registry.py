@@ -30,6 +30,11 @@ def import_subclass(name: str, base: type[Base], setting: str) -> type[Base]:
     return found
 
 
+def plugin_classes(config: RunConfig) -> list[Any]:
+    """The run's algorithm and its learner."""
+    return [plugin_class(group, getattr(config, group).target) for group in PLUGINS]
+
+
 def plugin_class(group: str, target: Any) -> Any:
     """The algorithm or learner that a `_target_` names."""
     found = import_name(target, f"{group}._target_")

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 
-from runner.config.registry import plugin_class
-from runner.config.schema import PLUGINS
+from runner.config.registry import plugin_classes
 from runner.data.expert import Expert
 from runner.data.transitions import Transitions
 from runner.demos import Demonstrations
@@ -77,9 +76,8 @@ def rows_for_encoder(inputs: Inputs) -> np.ndarray:
 def _takes_residuals(inputs: Inputs) -> bool:
     """Only a squashed actor of ReLU units can be exported as one of actions."""
     config = inputs.config
-    classes = (plugin_class(group, getattr(config, group).target) for group in PLUGINS)
     fits = config.learner.activation_fn == "relu" and isinstance(inputs.task.action_space, Box)
-    return fits and all(vars(each).get("takes_residuals") for each in classes)
+    return fits and all(vars(each).get("takes_residuals") for each in plugin_classes(config))
 
 
 class Search:

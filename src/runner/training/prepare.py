@@ -12,8 +12,8 @@ from stable_baselines3.common.policies import BasePolicy
 
 from runner import demos as demonstrations
 from runner.config.paths import anchored
-from runner.config.registry import plugin_class
-from runner.config.schema import PLUGINS, RunConfig, Source
+from runner.config.registry import plugin_classes
+from runner.config.schema import RunConfig, Source
 from runner.demos import Demonstrations
 from runner.devices.determinism import determinism
 from runner.devices.generators import own_generators
@@ -155,8 +155,7 @@ def _demonstrations(
 def automatic_device(config: RunConfig, task: Task, before: Any, encodes: bool = False) -> Choice:
     """What device=auto means. `before` is the device that a resumed run was on."""
     codec = ObservationCodec(spaces.Box(-1, 1, (IMAGE_FEATURES,))) if encodes else task.codec
-    classes = (plugin_class(group, getattr(config, group).target) for group in PLUGINS)
-    graphed = not graph_obstacle(config.learner, *classes)
+    graphed = not graph_obstacle(config.learner, *plugin_classes(config))
     is_small = is_small_mlp(config.learner, codec, graphed) and not task.on_gpu
     return _CPU if is_small and not str(before).startswith("cuda") else resolve_device("auto")
 

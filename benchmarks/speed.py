@@ -23,6 +23,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from common import ONE_THREAD, header, row, train, workspace
 
 SAC_WORK = {"learning_starts": 500, "train_freq": 1, "gradient_steps": 4}  # one update a step
+EAGER = ["learner.fast=false", "learner.cuda_graph=false"]
 ONE_ENV = ["env.n_envs=1", "learner.gradient_steps=1"]
 PLUG_IN = "algo._target_=actor_loss.Gentle"
 SLOW_SECONDS = 15  # a trainer that takes longer is timed once
@@ -117,12 +118,12 @@ def main() -> None:
             trainers["GAIL, one environment"] = partial(run, *ONE_ENV, "algo.discriminator.every=4")
             trainers["Plain SAC, one environment"] = partial(run, *PLAIN, *ONE_ENV)
         trainers["Stock SB3"] = partial(stock_sb3, work, arguments.device)
-        trainers["GAIL, torch"] = partial(run, "learner.fast=false", "learner.cuda_graph=false")
+        trainers["GAIL, torch"] = partial(run, *EAGER)
         trainers["GAIL, compiled" if arguments.device == "cpu" else "GAIL, CUDA graphs"] = run
         if name == "pendulum":
             trainers["GAIL with a plug-in's actor loss"] = partial(run, PLUG_IN)
-            trainers["Plain GAIL, torch"] = partial(run, *PLAIN_GAIL, "learner.fast=false")
-            trainers["Plain SAC, torch"] = partial(run, *PLAIN, "learner.fast=false")
+            trainers["Plain GAIL, torch"] = partial(run, *PLAIN_GAIL, *EAGER)
+            trainers["Plain SAC, torch"] = partial(run, *PLAIN, *EAGER)
         if name == "pendulum" and arguments.rltools:
             trainers["rl-tools"] = partial(rl_tools, work, arguments.rltools)
             trainers["Plain SAC, compiled"] = partial(run, *PLAIN)

@@ -11,6 +11,9 @@ import runner
 import tasks
 from batched_tasks import LIMIT, Drift, expert_episodes
 from runner.config.compose import compose
+from runner.envs.batched import Simulator
+from runner.envs.factory import EnvFactory
+from runner.envs.tally import Tally
 from runner.runs.checkpoints import Checkpoints
 from runner.runs.folder import RunFolder
 from running import StopAfter, assemble, contents, finish, resume, tiny, tiny_settings, train
@@ -117,6 +120,15 @@ def test_what_cannot_work_is_refused_before_training(word, cause):
     with pytest.raises(runner.InputError, match=cause):
         finish("run", *drift("SAME_STEP"), word)
     assert not RunFolder("run").holds_run()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38])
+def test_only_a_copy_whose_observation_is_not_finite_is_flagged(value):
+    simulator = Simulator(EnvFactory(compose(drift("NEXT_STEP")).env), 4, Tally())
+    simulator.reset(0)
+    simulator._env.state[2] = value
+    finite = simulator.step(torch.zeros(4, 1)).host.finite
+    assert finite.tolist() == [True, True, np.isfinite(value), True]
 
 
 @pytest.mark.parametrize("style, learner", [("NEXT_STEP", "sac"), ("maniskill", "ppo")])

@@ -6,6 +6,7 @@ import torch
 
 from runner.envs.spaces import ObservationCodec
 from runner.nn.normaliser import Normaliser
+from runner.policy.playing import own_actor
 from running import assemble, custom, tiny
 
 
@@ -27,7 +28,9 @@ def test_folding_changes_only_the_units(learner, task, kwargs, words):
     for _ in range(10):
         algorithm.advance(envs, 1.0)
     expected = algorithm.policy.act(envs.observations)
-    actions = algorithm.policy.exported().predict(envs.observations, deterministic=True)[0]
+    exported = algorithm.policy.exported()
+    actions = exported.predict(envs.observations, deterministic=True)[0]
+    np.testing.assert_array_equal(own_actor(exported)(envs.observations), actions, strict=True)
     np.testing.assert_allclose(actions, expected, rtol=1e-4, atol=1e-5)
     assert not np.allclose(actions[0], actions[1], rtol=1e-3)
 

@@ -27,10 +27,11 @@ def seed_generators(seed: int, device: torch.device) -> None:
 
 
 def generator_states(device: torch.device) -> dict[str, Any]:
-    name, keys, *rest = np.random.get_state()
+    """The long parts are arrays, which a checkpoint stores far faster than lists."""
+    (version, words, gauss), (name, keys, *rest) = random.getstate(), np.random.get_state()
     states = {
-        "python": random.getstate(),
-        "numpy": (name, np.asarray(keys).tolist(), *rest),
+        "python": (version, np.array(words, np.int64), gauss),
+        "numpy": (name, np.array(keys, np.int64), *rest),
         "torch": torch.get_rng_state(),
     }
     if device.type == "cuda":
@@ -40,8 +41,10 @@ def generator_states(device: torch.device) -> dict[str, Any]:
 
 def restore_generators(states: dict[str, Any], device: torch.device) -> None:
     """States saved on another kind of device leave the GPU's generator as it was seeded."""
-    random.setstate(states["python"])
-    np.random.set_state(states["numpy"])
+    version, words, gauss = states["python"]
+    name, keys, place, has_gauss, cached = states["numpy"]
+    random.setstate((version, tuple(np.asarray(words).tolist()), gauss))
+    np.random.set_state((name, np.asarray(keys, np.uint32), place, has_gauss, cached))
     torch.set_rng_state(states["torch"])
     if device.type == "cuda" and "cuda" in states:
         torch.cuda.set_rng_state(states["cuda"], device)

@@ -85,8 +85,7 @@ class Simulator:
         if final is not None and self._mode in (None, AutoresetMode.SAME_STEP):
             successors = where(ended, self._finals(final), successors)
             successes = self._successes(info.get("final_info", info)).where(ended, successes)
-        finite = [part.reshape(self.size, -1).isfinite().all(1) for part in successors.values()]
-        columns = self._column(rewards), terminated, ended, successes, torch.stack(finite).all(0)
+        columns = self._column(rewards), terminated, ended, successes, self._finite(successors)
         table = torch.stack([column.to(columns[0].dtype) for column in columns])
         rewards, *marks, successes, finite = to_numpy(table)
         host = Flags(rewards.astype(float), marks[0] > 0, marks[1] > 0, successes, finite)
@@ -108,6 +107,12 @@ class Simulator:
     @may_hang
     def close(self) -> None:
         self._env.close()
+
+    def _finite(self, parts: Parts) -> Tensor:
+        """(N,) Only an infinity or a NaN is not 0 when multiplied by 0. `isfinite` is slower."""
+        floats = (part for part in parts.values() if part.is_floating_point())
+        zeros = torch.zeros(self.size, device=self.device)
+        return sum(((0 * part).reshape(self.size, -1).sum(1) for part in floats), zeros) == 0
 
     def _after_ends(self, ended: Tensor, on_host: np.ndarray, has_finals: bool) -> None:
         count = int(np.count_nonzero(on_host))

@@ -20,7 +20,7 @@ from runner.evaluation.episodes import Episodes, Tape, success_interval
 from runner.evaluation.evaluator import Evaluator
 from runner.evaluation.selection import Candidate, Selector, criterion
 from runner.nn.normaliser import Normaliser
-from runner.policy.playing import policy_actor
+from runner.policy.playing import own_actor
 from runner.runs.record import Baselines
 
 log = logging.getLogger(__name__)
@@ -127,9 +127,7 @@ class Judge(Evaluator):
         if (step := candidate.step) not in self._in_full:
             steps = self.budget.left if is_saved else min(self.budget.evaluation, self.budget.spare)
             count = self.budget.episodes(self.config.episodes, steps)
-            self._in_full[step] = self.evaluate(
-                policy_actor(candidate.policy.exported()), count, step
-            )
+            self._in_full[step] = self.evaluate(own_actor(candidate.policy.exported()), count, step)
         return self._in_full[step]
 
     def conclude(self, chosen: Candidate, step: int) -> tuple[dict[str, object], np.ndarray | None]:

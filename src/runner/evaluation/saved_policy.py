@@ -30,7 +30,7 @@ from runner.migrations.records import upgraded_info
 from runner.policy.architecture import limits_of, window_of
 from runner.policy.fit import as_seen_by
 from runner.policy.graph_file import About, Exported, export
-from runner.policy.playing import policy_actor, predictor
+from runner.policy.playing import own_actor, predictor
 from runner.policy.policy_file import build_policy, load_policy, policy_step
 from runner.policy.standalone import StandalonePolicy, may_be_laid_out, metadata_of
 from runner.runs.checkpoints import Checkpoints
@@ -99,7 +99,7 @@ class SavedPolicy:
             closing(Evaluator(config, instances, count, self.device, reference)) as evaluator,
         ):
             evaluator.task, evaluator.baselines = self._check_fit(evaluator.task), info
-            played = evaluator.evaluate(policy_actor(self.policy, deterministic), count)
+            played = evaluator.evaluate(own_actor(self.policy, deterministic), count)
         returns, figures, interval = evaluator.returns(played), evaluator.figures(played), None
         if returns is not None and count > 1:
             margin = float(scipy.stats.t.ppf(0.975, count - 1) * scipy.stats.sem(returns))
@@ -121,11 +121,11 @@ class SavedPolicy:
 
     def film(self, out: Output, deterministic: bool = True) -> None:
         self._check_fit(self.factory.describe())
-        actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
+        actor, limit = own_actor(self.policy, deterministic), self.config.eval.max_episode_steps
         write_video(self.factory, actor, self.config.seed or 0, limit, out)
 
     def record(self, episodes: int, recorder: Recorder, deterministic: bool = True) -> None:
-        actor, limit = policy_actor(self.policy, deterministic), self.config.eval.max_episode_steps
+        actor, limit = own_actor(self.policy, deterministic), self.config.eval.max_episode_steps
         with (
             closing(Instances(self.factory)) as instances,
             instances.pool(instances.width(episodes)) as pool,

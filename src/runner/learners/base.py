@@ -120,8 +120,10 @@ class Learner(ABC):
             self.buffer.add(self.step(envs, self.checked(self.explore(self.observe(envs)))))
         if isinstance(plain, BatchedPool) and (count := len(plain) - plain.taken):
             idle = plain.idle_rows.to(self.encoder.device)
-            on_host = stand_ins(to_device(plain.idle, torch.device("cpu")), count)
-            self.replace_newest(stand_ins(idle, count), to_numpy(on_host))
+            sources = on_host = stand_ins(to_device(plain.idle, torch.device("cpu")), count)
+            if idle.device.type != "cpu":
+                sources = stand_ins(idle, count)
+            self.replace_newest(sources, to_numpy(on_host))
         if self.objective.arrival_reward:
             newest = self.buffer.newest(len(envs))
             newest.reward.copy_(self.objective.arrival_reward(newest))

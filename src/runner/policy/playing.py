@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.policies import BasePolicy
 
+from runner.devices.transfer import to_numpy
 from runner.envs.pool import stack
 from runner.envs.rollouts import Actor, Recall, recalled_step, stepwise
 from runner.envs.spaces import Observations, parts_by_key
 from runner.policy.architecture import limits_of, window_of
+from runner.policy.standalone import StandalonePolicy
 
 
 def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
@@ -16,8 +19,22 @@ def policy_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
     return stepwise(predictor(policy, deterministic), window_of(policy), limits_of(policy))
 
 
+def own_actor(policy: BasePolicy, deterministic: bool = True) -> Actor:
+    """The same for a run's own policy, in half of `predict`'s time if nothing is sampled."""
+    if not deterministic:
+        return policy_actor(policy, deterministic)
+    module = StandalonePolicy(policy).to(policy.device).eval()
+
+    @torch.no_grad()
+    def act(observations: Observations) -> np.ndarray:
+        batch = policy.obs_to_tensor(_with_axes(observations, policy.observation_space))[0]
+        return to_numpy(module(batch))
+
+    return stepwise(act, window_of(policy), limits_of(policy))
+
+
 def predictor(policy: BasePolicy, deterministic: bool = True) -> Actor:
-    """The same in the policy's own spaces, which may be those of a history and of chunks."""
+    """SB3's `predict`, in the policy's own spaces, which may have a history and chunks."""
     space = policy.observation_space
 
     def act(observations: Observations) -> np.ndarray:
